@@ -1,0 +1,1 @@
+//! The C interface, generic over the ABI.

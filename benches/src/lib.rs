@@ -1,0 +1,1 @@
+//! Micro-benchmarks, and the race against other MPI libraries.

@@ -1,0 +1,1 @@
+//! Settings, and how a rank finds its job.

@@ -1,0 +1,1 @@
+//! The ironrail program: launcher, compiler wrappers, info and bench.

@@ -1,0 +1,1 @@
+//! MPI on RDMA verbs and shared memory, with a safe Rust API.

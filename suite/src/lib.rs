@@ -1,0 +1,1 @@
+//! The MPI test suite, and the harness that starts its ranks.

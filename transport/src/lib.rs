@@ -1,0 +1,1 @@
+//! Channels, matching, protocols and progress.

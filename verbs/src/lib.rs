@@ -1,0 +1,1 @@
+//! Owned wrappers over rdma-core, and a registration cache.
