@@ -1,1 +1,43 @@
 //! Datatypes, packing and reduction kernels.
+//!
+//! A [`Primitive`] names the representation of one of MPI's predefined types, a [`Datatype`] says how one element
+//! lies in memory, and a [`Buffer`] where the bytes of a whole message lie. [`kernel`] finds the loop that reduces
+//! vectors with a predefined [`Operator`].
+//!
+//! ```
+//! use ironrail_datatype::{Operator, Primitive, kernel};
+//!
+//! let (input, mut total) = ([1, 2, 3], [10, 20, 30]);
+//! let sum = kernel(Operator::Sum, Primitive::I32).expect("integers can be added");
+//! // SAFETY: both arrays hold three `i32`.
+//! unsafe { sum.apply(input.as_ptr().cast(), total.as_mut_ptr().cast(), 3) };
+//! assert_eq!(total, [11, 22, 33]);
+//! ```
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("the layouts of C's types are known only for Linux on x86-64 and aarch64");
+
+mod buffer;
+mod datatype;
+mod layout;
+mod primitive;
+mod reduction;
+
+pub use buffer::Buffer;
+pub use datatype::Datatype;
+pub use primitive::Primitive;
+pub use reduction::{Kernel, Operator, kernel};
+
+/// Why a message cannot be described.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The elements would span more than `isize::MAX` bytes.
+    #[error("{count} elements of {extent} bytes each do not fit in the address space; check the count")]
+    Overflow {
+        /// The number of elements.
+        count: usize,
+        /// The distance from one element to the next.
+        extent: isize,
+    },
+}

@@ -1,0 +1,200 @@
+//! The predefined reduction operators, and which types each applies to.
+
+mod loops;
+mod real;
+#[cfg(target_arch = "x86_64")]
+mod x87;
+
+use half::f16;
+
+use self::loops::{elementwise, located};
+#[cfg(target_arch = "aarch64")]
+use self::real::Binary128 as LongDouble;
+use self::real::{Binary128, Real};
+#[cfg(target_arch = "x86_64")]
+use self::x87::Extended as LongDouble;
+use crate::Primitive;
+
+/// A predefined reduction operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operator {
+    /// `MPI_MAX`, on integers and reals.
+    Max,
+    /// `MPI_MIN`, on integers and reals.
+    Min,
+    /// `MPI_SUM`, on integers, which wrap, reals and complex numbers.
+    Sum,
+    /// `MPI_PROD`, on integers, which wrap, reals and complex numbers.
+    Product,
+    /// `MPI_LAND`, on integers and logicals.
+    LogicalAnd,
+    /// `MPI_LOR`, on integers and logicals.
+    LogicalOr,
+    /// `MPI_LXOR`, on integers and logicals.
+    LogicalXor,
+    /// `MPI_BAND`, on integers and bytes.
+    BitAnd,
+    /// `MPI_BOR`, on integers and bytes.
+    BitOr,
+    /// `MPI_BXOR`, on integers and bytes.
+    BitXor,
+    /// `MPI_MAXLOC`, on pairs. Of equal values, the one with the lower index wins.
+    MaxLoc,
+    /// `MPI_MINLOC`, on pairs. Of equal values, the one with the lower index wins.
+    MinLoc,
+}
+
+impl Operator {
+    /// Every operator.
+    pub const ALL: &[Operator] = {
+        use Operator::*;
+        &[Max, Min, Sum, Product, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor, MaxLoc, MinLoc]
+    };
+}
+
+/// The loop that applies one operator to vectors of one type.
+///
+/// Vectors are laid out as in the program's memory, and need no alignment. Gaps are neither read nor written.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel(unsafe fn(*const u8, *const u8, *mut u8, usize));
+
+impl Kernel {
+    /// `inout[i] = input[i] op inout[i]`.
+    ///
+    /// # Safety
+    /// Both point to `count` elements, of which `inout`'s are writable. They are the same vector or do not overlap.
+    #[inline]
+    pub unsafe fn apply(self, input: *const u8, inout: *mut u8, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.combine(input, inout, inout, count) }
+    }
+
+    /// `output[i] = left[i] op right[i]`.
+    ///
+    /// # Safety
+    /// All point to `count` elements, of which `output`'s are writable. `output` may be the same vector as either
+    /// operand, but overlaps them in no other way.
+    #[inline]
+    pub unsafe fn combine(self, left: *const u8, right: *const u8, output: *mut u8, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.0)(left, right, output, count) }
+    }
+}
+
+/// The kernel that applies `$function` to each pair of `$type`s.
+macro_rules! each {
+    ($type:ty, $function:expr) => {
+        // SAFETY: the promise of `Kernel::combine`'s caller.
+        Kernel(|left, right, output, count| unsafe { elementwise::<$type>(left, right, output, count, $function) })
+    };
+}
+
+macro_rules! ordered {
+    ($type:ty, $operator:expr) => {
+        match $operator {
+            Operator::Max => Some(each!($type, |a, b| if a > b { a } else { b })),
+            Operator::Min => Some(each!($type, |a, b| if a < b { a } else { b })),
+            _ => None,
+        }
+    };
+}
+
+macro_rules! logical {
+    ($type:ty, $operator:expr) => {
+        match $operator {
+            Operator::LogicalAnd => Some(each!($type, |a, b| <$type>::from((a != 0) & (b != 0)))),
+            Operator::LogicalOr => Some(each!($type, |a, b| <$type>::from((a != 0) | (b != 0)))),
+            Operator::LogicalXor => Some(each!($type, |a, b| <$type>::from((a != 0) ^ (b != 0)))),
+            _ => None,
+        }
+    };
+}
+
+macro_rules! bitwise {
+    ($type:ty, $operator:expr) => {
+        match $operator {
+            Operator::BitAnd => Some(each!($type, |a, b| a & b)),
+            Operator::BitOr => Some(each!($type, |a, b| a | b)),
+            Operator::BitXor => Some(each!($type, |a, b| a ^ b)),
+            _ => None,
+        }
+    };
+}
+
+/// Only the order of integers depends on their sign, so both signs share the other loops.
+macro_rules! integer {
+    ($signed:ty, $unsigned:ty, $operator:expr, $is_signed:expr) => {
+        match $operator {
+            Operator::Max | Operator::Min if $is_signed => ordered!($signed, $operator),
+            Operator::Max | Operator::Min => ordered!($unsigned, $operator),
+            Operator::Sum => Some(each!($unsigned, <$unsigned>::wrapping_add)),
+            Operator::Product => Some(each!($unsigned, <$unsigned>::wrapping_mul)),
+            _ => logical!($unsigned, $operator).or(bitwise!($unsigned, $operator)),
+        }
+    };
+}
+
+#[inline]
+fn real<R: Real>(operator: Operator) -> Option<Kernel> {
+    match operator {
+        Operator::Sum => Some(each!(R, |a, b| a + b)),
+        Operator::Product => Some(each!(R, |a, b| a * b)),
+        _ => ordered!(R, operator),
+    }
+}
+
+#[inline]
+fn complex<R: Real>(operator: Operator) -> Option<Kernel> {
+    match operator {
+        Operator::Sum => Some(each!([R; 2], |[a, b], [c, d]| [a + c, b + d])),
+        Operator::Product => Some(each!([R; 2], |[a, b], [c, d]| [a * c - b * d, a * d + b * c])),
+        _ => None,
+    }
+}
+
+#[inline]
+fn pair<Value: Copy + PartialOrd, Index: Copy + PartialOrd>(operator: Operator) -> Option<Kernel> {
+    match operator {
+        Operator::MaxLoc => Some(Kernel(located::<Value, Index, true>)),
+        Operator::MinLoc => Some(Kernel(located::<Value, Index, false>)),
+        _ => None,
+    }
+}
+
+/// The kernel for `operator` on `primitive`, or `None` if the standard does not define one.
+pub fn kernel(operator: Operator, primitive: Primitive) -> Option<Kernel> {
+    use Primitive as P;
+    match primitive {
+        P::I8 | P::U8 => integer!(i8, u8, operator, primitive == P::I8),
+        P::I16 | P::U16 => integer!(i16, u16, operator, primitive == P::I16),
+        P::I32 | P::U32 => integer!(i32, u32, operator, primitive == P::I32),
+        P::I64 | P::U64 => integer!(i64, u64, operator, primitive == P::I64),
+        P::I128 | P::U128 => integer!(i128, u128, operator, primitive == P::I128),
+        P::F16 => real::<f16>(operator),
+        P::F32 => real::<f32>(operator),
+        P::F64 => real::<f64>(operator),
+        P::F128 => real::<Binary128>(operator),
+        P::LongDouble => real::<LongDouble>(operator),
+        P::ComplexF16 => complex::<f16>(operator),
+        P::ComplexF32 => complex::<f32>(operator),
+        P::ComplexF64 => complex::<f64>(operator),
+        P::ComplexF128 => complex::<Binary128>(operator),
+        P::ComplexLongDouble => complex::<LongDouble>(operator),
+        P::Bool => logical!(u8, operator),
+        P::Logical16 => logical!(u16, operator),
+        P::Logical32 => logical!(u32, operator),
+        P::Logical64 => logical!(u64, operator),
+        P::Logical128 => logical!(u128, operator),
+        P::Byte => bitwise!(u8, operator),
+        P::Char | P::WideChar | P::Packed => None,
+        P::FloatInt => pair::<f32, i32>(operator),
+        P::DoubleInt => pair::<f64, i32>(operator),
+        P::LongInt => pair::<i64, i32>(operator),
+        P::TwoInt => pair::<i32, i32>(operator),
+        P::ShortInt => pair::<i16, i32>(operator),
+        P::LongDoubleInt => pair::<LongDouble, i32>(operator),
+        P::TwoFloat => pair::<f32, f32>(operator),
+        P::TwoDouble => pair::<f64, f64>(operator),
+    }
+}
