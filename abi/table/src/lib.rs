@@ -1,1 +1,38 @@
-//! The table of MPI functions and constants, and the generators that read it.
+//! The table of MPI's functions, types and constants, and the generators that read it.
+//!
+//! The table is the text in `data/`. `functions/` has one file for each chapter of the standard, and in it one entry
+//! for each function:
+//!
+//! ```text
+//! Send(buf: buffer, count, datatype, dest: rank, tag, comm)
+//! Isend(..Send, out request)
+//! Comm_toint(comm) -> int anytime as toint
+//! ```
+//!
+//! A parameter is `[large] [out | inout] [NAME:] KIND[[]]`, where `types.txt` lists the kinds, the name defaults to the
+//! kind, and `large` keeps it out of all but the `_c` form. `..Send` stands for the parameters of an earlier entry.
+//! After the parameters may come:
+//!
+//! | | |
+//! |---|---|
+//! | `-> KIND` | what it returns, if not an error code |
+//! | `anytime` | it may be called before `MPI_Init` and after `MPI_Finalize` |
+//! | `as NAME` | it shares the implementation `NAME` |
+//! | `missing` | it is not implemented: its export raises `MPI_ERR_UNSUPPORTED_OPERATION` |
+//!
+//! To implement a function, delete its `missing` and add a method of its name to `ironrail_abi::Calls`.
+
+mod constants;
+mod functions;
+pub mod generate;
+mod kinds;
+mod text;
+
+pub use constants::{Constant, Value, standard_constants};
+pub use functions::{Chapter, Direction, Form, Function, Parameter, callbacks, chapters, functions};
+pub use kinds::{Kind, Passing, kinds};
+
+/// The C names of the functions that are not implemented, chapter by chapter. Their `_c` forms are not listed.
+pub fn missing() -> impl Iterator<Item = String> {
+    functions().filter(|function| function.missing).map(|function| function.c_name(Form::Plain))
+}

@@ -1,0 +1,140 @@
+//! The Rust that joins an ABI to the generic interface in `ironrail-abi`.
+
+use crate::{Constant, Direction, Form, Function, Parameter, Passing, Value};
+
+/// The trait `Constants`, through which generic code reads an ABI's values, and the enum `NamedDatatype`.
+pub fn constants_trait() -> String {
+    let constants = crate::standard_constants();
+    let declare = |(name, rust_type, _)| format!("    /// `MPI_{name}`.\n    const {name}: {rust_type};\n");
+    let items: String = typed(&constants).map(declare).collect();
+    let datatypes: Vec<_> = datatypes(&constants).map(|(name, _)| name).collect();
+    let each = |item: fn(&str) -> String| datatypes.iter().map(|name| item(name)).collect::<String>();
+    format!(
+        "/// The values that an ABI gives to MPI's constants. Handles are their 32 bits, and pointers their address.
+pub trait Constants {{
+{items}
+    /// The predefined datatype that has this handle.
+    fn named_datatype(handle: u32) -> Option<NamedDatatype>;
+}}
+
+/// A predefined datatype.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(non_camel_case_types)]
+pub enum NamedDatatype {{
+{}}}
+
+impl NamedDatatype {{
+    /// All of them with their names, in the order of their discriminants.
+    pub const ALL: &[(Self, &str)] = &[
+{}    ];
+}}
+",
+        each(|name| format!("    /// `MPI_{name}`.\n    MPI_{name},\n")),
+        each(|name| format!("        (Self::MPI_{name}, \"MPI_{name}\"),\n")),
+    )
+}
+
+/// The implementation of `Constants` for the type `abi`.
+pub fn constants_impl(abi: &str, constants: &[Constant]) -> String {
+    let define = |(name, rust_type, value)| format!("    const {name}: {rust_type} = {value};\n");
+    let items: String = typed(constants).map(define).collect();
+    let arm = |(name, value)| format!("            {value} => Some(ironrail_abi::NamedDatatype::MPI_{name}),\n");
+    let arms: String = datatypes(constants).map(arm).collect();
+    format!(
+        "impl ironrail_abi::Constants for {abi} {{
+{items}
+    #[inline(always)]
+    fn named_datatype(handle: u32) -> Option<ironrail_abi::NamedDatatype> {{
+        match handle {{
+{arms}            _ => None,
+        }}
+    }}
+}}
+"
+    )
+}
+
+/// The name, Rust type and value of each constant that is not a synonym.
+fn typed(constants: &[Constant]) -> impl Iterator<Item = (&'static str, &'static str, i64)> {
+    constants.iter().filter_map(|&Constant { name, c_type, value }| {
+        let Value::Number(number) = value else { return None };
+        let handle = crate::kinds().iter().any(|k| k.passing == Passing::Handle && k.c_type(Form::Plain) == c_type);
+        let rust_type = match c_type {
+            _ if handle => "u32",
+            _ if c_type.ends_with('*') => "usize",
+            "MPI_Offset" => "i64",
+            _ => "i32",
+        };
+        Some((name, rust_type, number))
+    })
+}
+
+fn datatypes(constants: &[Constant]) -> impl Iterator<Item = (&'static str, i64)> {
+    constants.iter().filter_map(|constant| match (constant.c_type, constant.value) {
+        ("MPI_Datatype", Value::Number(value)) if constant.name != "DATATYPE_NULL" => Some((constant.name, value)),
+        _ => None,
+    })
+}
+
+/// An invocation of `ironrail_abi::export!` for each form of each function, for the type `abi`.
+pub fn exports(abi: &str) -> String {
+    let forms = crate::functions().flat_map(|function| function.forms().iter().map(move |&form| (function, form)));
+    forms.map(|(function, form)| export(abi, function, form)).collect()
+}
+
+fn export(abi: &str, function: &Function, form: Form) -> String {
+    let name = function.c_name(form);
+    let parameters = function.parameters(form).map(|p| format!("{}: {}", p.name, rust_type(abi, p, form)));
+    let parameters = parameters.collect::<Vec<_>>().join(", ");
+    let method = function.implementation.to_lowercase();
+    let communicator = function.parameters(form).find(|p| p.kind.name == "comm" && p.direction == Direction::In);
+    let on = communicator.map_or(String::new(), |parameter| format!(" on {}", parameter.name));
+    let body = match &function.returns {
+        // The tool interface never calls error handlers.
+        _ if function.missing && function.name.starts_with("T_") => "declined".into(),
+        _ if function.missing => format!("missing{on}"),
+        Some(kind) => format!("value {method} -> {}", scalar(abi, kind.passing, kind.c_type(form))),
+        None if function.anytime => format!("call Always {method}{on}"),
+        None => format!("call WhileRunning {method}{on}"),
+    };
+    format!("ironrail_abi::export!({abi}, {name}, P{name}, ({parameters}), {body});\n")
+}
+
+fn rust_type(abi: &str, parameter: &Parameter, form: Form) -> String {
+    let Parameter { kind, direction, array, .. } = parameter;
+    let input = *direction == Direction::In;
+    let scalar = || scalar(abi, kind.passing, kind.c_type(form));
+    match kind.passing {
+        Passing::Callback => callback(abi, &kind.name, form),
+        Passing::Triple => format!("*const [{}; 3]", scalar()),
+        Passing::Opaque => scalar(),
+        Passing::Value | Passing::Handle | Passing::Enum if input && !array => scalar(),
+        _ => format!("*{} {}", if input { "const" } else { "mut" }, scalar()),
+    }
+}
+
+fn callback(abi: &str, kind: &str, form: Form) -> String {
+    let callback = crate::callbacks().iter().find(|callback| callback.name.eq_ignore_ascii_case(kind));
+    let callback = callback.expect("each kind of callback is made from a callback");
+    let mut parameters: Vec<_> = callback.parameters(form).map(|parameter| rust_type(abi, parameter, form)).collect();
+    parameters.extend(callback.variadic.then(|| "...".into()));
+    let result = if callback.returns.is_none() { " -> i32" } else { "" };
+    format!("Option<unsafe extern \"C\" fn({}){result}>", parameters.join(", "))
+}
+
+fn scalar(abi: &str, passing: Passing, c_type: &str) -> String {
+    if let Some(target) = c_type.strip_suffix('*') {
+        return format!("*mut {}", scalar(abi, passing, target.trim_end()));
+    }
+    match (passing, c_type) {
+        (Passing::Handle, _) => format!("<{abi} as ironrail_abi::Abi>::Handle"),
+        (_, "MPI_Status") => format!("<{abi} as ironrail_abi::Abi>::Status"),
+        (Passing::Enum, _) | (_, "int") => "i32".into(),
+        (_, "MPI_Aint") => "isize".into(),
+        (_, "MPI_Count" | "MPI_Offset") => "i64".into(),
+        (_, "double") => "f64".into(),
+        (_, "char") => "std::ffi::c_char".into(),
+        (_, "void") => "std::ffi::c_void".into(),
+        _ => panic!("the C type `{c_type}` has no Rust type"),
+    }
+}
