@@ -1,1 +1,28 @@
 //! Settings, and how a rank finds its job.
+//!
+//! [`join`] connects a process to the launcher that started it, or makes it a job of one rank. The [`Job`] that it
+//! returns says where the other ranks are, and carries the few small values that they need to reach each other.
+//!
+//! ```
+//! let job = ironrail_bootstrap::join()?;
+//! job.publish("address", b"here")?;
+//! job.barrier(&mut || {})?;
+//! assert_eq!(job.lookup(job.rank(), "address")?.as_deref(), Some(&b"here"[..]));
+//! job.finalize()?;
+//! # Ok::<(), ironrail_bootstrap::Error>(())
+//! ```
+
+mod error;
+mod exit;
+mod in_process;
+mod job;
+mod launcher;
+pub mod pmi;
+pub mod settings;
+
+pub use error::Error;
+pub use exit::exit_status;
+pub use in_process::in_process;
+pub use job::{HostId, Job, MAX_KEY_LEN, MAX_RANKS};
+pub use launcher::join;
+pub use settings::{ChannelKind, ChannelSet, RcSettings, Settings, TransportSettings};

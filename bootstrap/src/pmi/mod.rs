@@ -1,0 +1,24 @@
+//! The PMI-1 wire protocol, by which a rank talks to its launcher over an inherited socket.
+//!
+//! ```text
+//! rank                                        launcher
+//! cmd=init pmi_version=1 pmi_subversion=1     cmd=response_to_init rc=0
+//! cmd=get_maxes                               cmd=maxes keylen_max=.. vallen_max=..
+//! cmd=get_appnum                              cmd=appnum appnum=..
+//! cmd=get_my_kvsname                          cmd=my_kvsname kvsname=..
+//! cmd=put kvsname=.. key=.. value=..          cmd=put_result rc=0
+//! cmd=barrier_in                              cmd=barrier_out          (once every rank is in)
+//! cmd=get kvsname=.. key=..                   cmd=get_result rc=0 value=..
+//! cmd=finalize                                cmd=finalize_ack
+//! cmd=abort exitcode=..                       (ends the job)
+//! ```
+//!
+//! The codec is public so that a launcher can share it. The client is behind [`join`](crate::join).
+
+pub(crate) mod client;
+mod connection;
+mod line;
+mod mapping;
+
+pub use line::{Line, LineBuffer, LineError, MAX_LINE_LEN};
+pub use mapping::{MAPPING_KEY, format_mapping, parse_mapping};

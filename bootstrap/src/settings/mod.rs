@@ -1,0 +1,124 @@
+//! The `IRONRAIL_*` environment variables, each declared once with its type, default and help.
+
+mod channels;
+mod declare;
+mod rc;
+mod spelling;
+mod syntax;
+mod transport;
+
+use std::ffi::OsStr;
+
+use channels::Channels;
+pub use channels::{ChannelKind, ChannelSet};
+pub use declare::Description;
+use declare::settings;
+pub use rc::RcSettings;
+pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
+use syntax::{List, Switch, Text};
+pub use transport::TransportSettings;
+
+use crate::Error;
+
+/// How the name of every setting starts.
+pub const PREFIX: &str = "IRONRAIL_";
+
+settings! {
+    /// Every setting.
+    pub struct Settings {
+        /// The channels that may carry messages. With `rc` alone, even ranks on one host talk through the device.
+        channels: ChannelSet = ChannelSet::default(), "IRONRAIL_CHANNELS", Channels;
+
+        /// The RDMA devices that may be used. If there are none in the list, any may be.
+        devices: Vec<String> = Vec::new(), "IRONRAIL_DEVICES", List(Text("device names"));
+
+        /// Print each rank's counters on standard error when it finalizes.
+        stats: bool = false, "IRONRAIL_STATS", Switch;
+
+        /// The remote shell through which `mpiexec` reaches other hosts.
+        rsh: String = "ssh".into(), "IRONRAIL_RSH", Text("a command, with any arguments");
+
+        /// The C compiler that `mpicc` runs.
+        cc: String = "cc".into(), "IRONRAIL_CC", Text("a command, with any arguments");
+
+        /// The C++ compiler that `mpicxx` runs.
+        cxx: String = "c++".into(), "IRONRAIL_CXX", Text("a command, with any arguments");
+    }
+    groups {
+        /// Settings of the protocols, the progress engine and the `shm` channel.
+        transport: TransportSettings;
+        /// Settings of the `rc` channel.
+        rc: RcSettings;
+    }
+}
+
+impl Settings {
+    /// Reads this process's environment.
+    pub fn from_env() -> Result<Settings, Error> {
+        Settings::from_vars(std::env::vars_os())
+    }
+
+    /// Reads `variables` in order. A blank value means the default, and names that are not settings are ignored.
+    ///
+    /// ```
+    /// use ironrail_bootstrap::{ChannelKind, Settings};
+    /// let settings = Settings::from_vars([("IRONRAIL_CHANNELS", "rc")]).unwrap();
+    /// assert!(!settings.channels.contains(ChannelKind::Shm));
+    /// ```
+    pub fn from_vars<K: AsRef<OsStr>, V: AsRef<OsStr>>(
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Settings, Error> {
+        let mut settings = Settings::default();
+        for (name, value) in variables {
+            if let Some(name) = name.as_ref().to_str().filter(|name| name.starts_with(PREFIX)) {
+                settings.assign(name, value.as_ref())?;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// Every setting, in the order of declaration, with its value here.
+    pub fn describe(&self) -> Vec<Description> {
+        let mut list = Vec::new();
+        self.describe_into(&mut list);
+        list
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_read_as_people_type_them() {
+        let variables = [
+            ("IRONRAIL_CHANNELS", " RC, \r"),
+            ("IRONRAIL_DEVICES", "rxe0, rxe1,rxe0"),
+            ("IRONRAIL_STATS", "\u{feff}Yes"),
+            ("IRONRAIL_RSH", " "),
+        ];
+        let settings = Settings::from_vars(variables).unwrap();
+        assert_eq!(settings.channels, ChannelSet::only(ChannelKind::Rc));
+        assert_eq!(settings.devices, ["rxe0", "rxe1"]);
+        assert_eq!((settings.stats, &*settings.rsh), (true, "ssh"));
+    }
+
+    #[test]
+    fn a_bad_value_names_the_variable_the_value_and_the_cure() {
+        assert_eq!(
+            Settings::from_vars([("IRONRAIL_CHANNELS", "shm,pigeon")]).unwrap_err().to_string(),
+            "IRONRAIL_CHANNELS=\"shm,pigeon\" is not valid: Ironrail does not offer a channel called \"pigeon\"; \
+             expected a comma-separated list of shm and rc"
+        );
+    }
+
+    #[test]
+    fn every_default_is_allowed_and_every_name_is_unique() {
+        let all = Settings::default().describe();
+        assert_eq!(Settings::from_vars(all.iter().map(|s| (s.name, &s.default))).unwrap(), Settings::default());
+        for setting in &all {
+            assert!(setting.name.starts_with(PREFIX));
+            assert_eq!(all.iter().filter(|other| other.name == setting.name).count(), 1, "{}", setting.name);
+        }
+    }
+}
