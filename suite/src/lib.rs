@@ -1,1 +1,15 @@
-//! The MPI test suite, and the harness that starts its ranks.
+//! Starts the ranks of a test under the installed `mpiexec`, and reports what they did.
+//!
+//! | Variable | Meaning | Default |
+//! |---|---|---|
+//! | `SUITE_PREFIX` | the installed tree under test | `target/stage`, which `make stage` fills |
+//! | `SUITE_CHANNELS` | the `IRONRAIL_CHANNELS` of every job | `shm` |
+
+mod job;
+mod journal;
+mod outcome;
+mod programs;
+
+pub use job::Job;
+pub use outcome::Outcome;
+pub use programs::{build_programs, c_program, prefix};
