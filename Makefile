@@ -1,0 +1,48 @@
+PREFIX ?= /usr/local
+CARGO_TARGET_DIR ?= target
+# Paths reach the recipes through the environment, so they may hold any character.
+export PREFIX DESTDIR PEERS CARGO_TARGET_DIR
+
+out := "$$CARGO_TARGET_DIR"
+product := --locked -p ironrail-cli -p ironrail-abi-standard
+release := $(out)/release-stage
+bench_job := $(release)/bin/ironrail bench $(ARGS)
+
+.PHONY: build install run run-rxe test stage check-abi race bench help
+
+build: ## Build the library and the ironrail program, optimised
+	@ci/setup build
+	cargo build --release $(product)
+	@ci/install $(out)/release $(release)
+
+# Under sudo there is seldom a cargo, so `make && sudo make install` installs what is built.
+install: $(if $(shell command -v cargo),build) ## Install under PREFIX (default /usr/local), below DESTDIR if it is set
+	@ci/install $(out)/release "$$PREFIX" "$$DESTDIR"
+
+run: build ## Measure latency and bandwidth on the best channel present; ARGS go to `ironrail bench`
+	@$(bench_job)
+
+run-rxe: build ## The same on soft-RoCE, in an emulated guest
+	@ci/setup guest
+	@ci/softrdma/run --timeout 0 --env IRONRAIL_CHANNELS=rc -- $(bench_job)
+
+test: ## Run every lint and test; ARGS may name some of the steps that `ci/test --help` lists
+	@ci/test $(ARGS)
+
+stage: ## Install a development build in target/stage, where the suite looks for it
+	@ci/setup build
+	cargo build $(product)
+	@ci/install $(out)/debug $(out)/stage
+
+check-abi: stage ## Compare our header and library with MPICH's standard ABI, installed in MPICH=DIR
+	abi/check-against-mpich $(out)/stage
+
+race: build ## Time us against other MPI libraries (PEERS=DIR...); ARGS=--help lists the options
+	@cargo run --quiet --locked -p ironrail-benches --bin race -- --ironrail $(release) $(ARGS)
+
+bench: ## Run the criterion benchmarks; ARGS go to criterion
+	@ci/setup build
+	cargo bench --locked -p ironrail-benches --bench "*" -- $(ARGS)
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
