@@ -1,0 +1,140 @@
+//! An installed MPI library: how to build the benchmark with it, and how to start it on each channel.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::rows::{Channel, Shape};
+use crate::timed;
+
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/race/race.c");
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Flavour {
+    Ironrail,
+    OpenMpi,
+    Mpich,
+    Mvapich,
+    Other,
+}
+
+impl Flavour {
+    fn name(self) -> &'static str {
+        match self {
+            Flavour::Ironrail => "ironrail",
+            Flavour::OpenMpi => "openmpi",
+            Flavour::Mpich => "mpich",
+            Flavour::Mvapich => "mvapich",
+            Flavour::Other => "other",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Library {
+    /// Unique in a race.
+    pub name: String,
+    pub flavour: Flavour,
+    pub mpiexec: PathBuf,
+    mpicc: PathBuf,
+    /// Its own `lib` folder, if the system's loader does not look there.
+    shared_objects: Option<PathBuf>,
+    program: PathBuf,
+}
+
+impl Library {
+    /// The library whose programs are `mpicc` and `mpiexec` in `bin`, followed by `suffix`, such as Debian's `.mpich`.
+    pub fn open(bin: &Path, suffix: &str) -> Result<Library, String> {
+        let bin = bin.canonicalize().map_err(|error| format!("{}: {error}", bin.display()))?;
+        let [mpicc, mpiexec, mpichversion] =
+            ["mpicc", "mpiexec", "mpichversion"].map(|name| bin.join(format!("{name}{suffix}")));
+        if !mpicc.is_file() || !mpiexec.is_file() {
+            return Err(format!("{} has no mpicc{suffix} and mpiexec{suffix}", bin.display()));
+        }
+        let says = |program: &Path, words: &[&str]| {
+            let output = timed::run(Command::new(program).arg("--version"), PATIENCE);
+            output.is_ok_and(|output| words.iter().any(|word| output.stdout.contains(word)))
+        };
+        let flavour = if mpiexec.canonicalize().is_ok_and(|program| program.ends_with("ironrail")) {
+            Flavour::Ironrail
+        } else if says(&mpiexec, &["Open MPI", "OpenRTE"]) {
+            Flavour::OpenMpi
+        } else if says(&mpichversion, &["MVAPICH"]) {
+            Flavour::Mvapich
+        } else if says(&mpiexec, &["HYDRA"]) {
+            Flavour::Mpich
+        } else {
+            Flavour::Other
+        };
+        let shared_objects = (!bin.starts_with("/usr/bin")).then(|| bin.with_file_name("lib"));
+        Ok(Library { name: flavour.name().into(), flavour, mpiexec, mpicc, shared_objects, program: PathBuf::new() })
+    }
+
+    /// Builds the benchmark in `folder`.
+    pub fn build(&mut self, folder: &Path) -> Result<(), String> {
+        self.program = folder.join(format!("race-{}", self.name));
+        let mut mpicc = Command::new(&self.mpicc);
+        // conda-forge's wrappers would call a compiler that their packages do not bring.
+        mpicc.env("OMPI_CC", "gcc").env("MPICH_CC", "gcc").args(["-O2", SOURCE, "-o"]).arg(&self.program);
+        match timed::run(&mut mpicc, PATIENCE) {
+            Ok(_) => Ok(()),
+            Err(failure) => Err(format!("{} cannot build the benchmark: {failure}", self.name)),
+        }
+    }
+
+    /// The options and the environment that keep it to one channel, or `None` if none are known to.
+    fn recipe(&self, channel: Channel) -> Option<(&'static str, &'static str)> {
+        Some(match (self.flavour, channel) {
+            (Flavour::Ironrail, Channel::Shm) => ("", "IRONRAIL_CHANNELS=shm"),
+            (Flavour::Ironrail, Channel::Rxe) => ("", "IRONRAIL_CHANNELS=rc"),
+            (Flavour::OpenMpi, Channel::Shm) => ("--mca pml ob1 --mca btl self,sm", ""),
+            (Flavour::OpenMpi, Channel::Rxe) => (
+                "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self",
+                "UCX_TLS=rc_v,ud_v,self UCX_NET_DEVICES=rxe0:1",
+            ),
+            (Flavour::Mpich | Flavour::Mvapich, Channel::Shm) => ("", "UCX_TLS=sm,self FI_PROVIDER=shm"),
+            (Flavour::Mpich, Channel::Rxe) => ("", "UCX_TLS=rc_v,ud_v,self UCX_NET_DEVICES=rxe0:1 MPIR_CVAR_NOLOCAL=1"),
+            (Flavour::Other, Channel::Shm) => ("", ""),
+            (Flavour::Mvapich | Flavour::Other, Channel::Rxe) => return None,
+        })
+    }
+
+    pub fn runs_on(&self, channel: Channel) -> bool {
+        self.recipe(channel).is_some()
+    }
+
+    /// The command that starts the benchmark, but for the benchmark's own arguments.
+    pub fn command(&self, channel: Channel, shape: Shape) -> Command {
+        let (options, environment) = self.recipe(channel).expect("only libraries that run on a channel race on it");
+        let crowded = shape == Shape::Crowded;
+        let placement = match self.flavour {
+            // With two slots it knows that it is oversubscribed, and yields, however many cores the machine has.
+            Flavour::OpenMpi if crowded => "--allow-run-as-root --oversubscribe --host localhost:2 --bind-to none",
+            Flavour::OpenMpi => "--allow-run-as-root --oversubscribe",
+            Flavour::Mpich | Flavour::Mvapich if !crowded => "-bind-to core",
+            _ => "",
+        };
+        let mut command = Command::new(if crowded { Path::new("taskset") } else { &self.mpiexec });
+        if crowded {
+            command.args(["-c", &two_cores()]).arg(&self.mpiexec);
+        }
+        command.args(placement.split_whitespace()).args(options.split_whitespace());
+        command.args(["-n", if crowded { "8" } else { "2" }]).arg(&self.program);
+        command.envs(environment.split_whitespace().filter_map(|setting| setting.split_once('=')));
+        command.envs(self.shared_objects.iter().map(|folder| ("LD_LIBRARY_PATH", folder)));
+        if self.flavour == Flavour::Ironrail && shape != Shape::Idle {
+            command.env("IRONRAIL_STATS", "1");
+        }
+        command
+    }
+}
+
+/// The first two of the cores that we may use, as `taskset` lists them.
+fn two_cores() -> String {
+    let allowed = rustix::thread::sched_getaffinity(None).expect("a process can ask for its own affinity");
+    let cores = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+    cores.take(2).map(|core| core.to_string()).collect::<Vec<_>>().join(",")
+}

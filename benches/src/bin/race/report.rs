@@ -1,0 +1,155 @@
+//! Medians, ratios and verdicts, as a table.
+
+use crate::plan::{Cell, Plan, Results};
+use crate::rows::{Channel, Target};
+use crate::timed::Failure;
+
+/// Ratios within this much of 1 are noise.
+const LEVEL: f64 = 0.05;
+
+fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
+}
+
+/// Our figure over the best peer's, in each round. The best peer is the one against which the median is worst.
+fn ratios(ours: &[f64], peers: &[Cell]) -> Option<Vec<f64>> {
+    let against = |peer: &Vec<f64>| ours.iter().zip(peer).map(|(ours, theirs)| ours / theirs).collect::<Vec<_>>();
+    peers.iter().flatten().map(against).max_by(|a, b| median(a).total_cmp(&median(b)))
+}
+
+fn verdict(ours: f64, ratio: Option<f64>, target: Option<Target>) -> &'static str {
+    match (target, ratio) {
+        (Some(Target::Under(limit)), _) if ours < limit => "on target",
+        (Some(Target::Under(_)), _) => "over",
+        (Some(Target::Ratio(target)), Some(ratio)) if ratio <= target => "on target",
+        (_, Some(ratio)) if ratio < 1.0 - LEVEL => "ahead",
+        (_, Some(ratio)) if ratio <= 1.0 + LEVEL => "level",
+        (_, Some(_)) => "behind",
+        (_, None) => "no peer",
+    }
+}
+
+/// At least three significant digits.
+fn rounded(value: f64) -> String {
+    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize)
+}
+
+/// The ratio, its range over the rounds, the target and the verdict.
+fn judgement(cells: &[Cell], target: Option<Target>) -> [String; 4] {
+    let goal = match target {
+        Some(Target::Ratio(ratio)) => format!("{ratio:.2}"),
+        Some(Target::Under(limit)) => format!("under {limit}"),
+        None => String::new(),
+    };
+    let Ok(ours) = &cells[0] else { return [String::new(), String::new(), goal, "FAILED".into()] };
+    let ratios = ratios(ours, &cells[1..]);
+    let verdict = verdict(median(ours), ratios.as_deref().map(median), target).into();
+    let Some(mut ratios) = ratios else { return [String::new(), String::new(), goal, verdict] };
+    ratios.sort_by(f64::total_cmp);
+    [format!("{:.3}", median(&ratios)), format!("{:.2}-{:.2}", ratios[0], ratios[ratios.len() - 1]), goal, verdict]
+}
+
+pub struct Report {
+    title: String,
+    /// The heading, then the rows.
+    lines: Vec<Vec<String>>,
+    notes: Vec<String>,
+}
+
+impl Report {
+    pub fn new(plan: &Plan, results: &Results, mut notes: Vec<String>) -> Report {
+        let names = || plan.libraries.iter().map(|library| library.name.as_str());
+        let heading = ["row", "unit"].into_iter().chain(names()).chain(["ratio", "range", "target", "verdict"]);
+        let mut lines = vec![heading.map(String::from).collect()];
+        for (row, cells) in plan.rows.iter().zip(results) {
+            let mut line = vec![row.to_string(), row.unit().into()];
+            for (name, cell) in names().zip(cells) {
+                line.push(match cell {
+                    Ok(rounds) => rounded(median(rounds)),
+                    Err(Failure::Failed(_)) => "failed".into(),
+                    Err(Failure::Hung(_)) => "hung".into(),
+                });
+                notes.extend(cell.as_ref().err().map(|failure| format!("{name} on {row}: {failure}")));
+            }
+            line.extend(judgement(cells, plan.channel.target(row)));
+            lines.push(line);
+        }
+        let place = match plan.channel {
+            Channel::Shm => "Shared memory",
+            Channel::Rxe => "Soft-RoCE on an emulated CPU, where only the ratios mean anything",
+        };
+        Report { title: format!("{place}. Medians; interleaved rounds: {}.", plan.rounds), lines, notes }
+    }
+
+    pub fn text(&self) -> String {
+        self.render(&self.lines, ["", "  ", ""])
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut lines = self.lines.clone();
+        let rule = (0..lines[0].len()).map(|column| if self.is_numeric(column) { "--:" } else { "---" }.into());
+        lines.insert(1, rule.collect());
+        self.render(&lines, ["| ", " | ", " |"])
+    }
+
+    fn is_numeric(&self, column: usize) -> bool {
+        (2..self.lines[0].len() - 1).contains(&column)
+    }
+
+    fn render(&self, lines: &[Vec<String>], [before, between, after]: [&str; 3]) -> String {
+        let pad = |(column, text): (usize, &String)| {
+            let width = lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+            if self.is_numeric(column) { format!("{text:>width$}") } else { format!("{text:<width$}") }
+        };
+        let mut page = format!("{}\n\n", self.title);
+        for line in lines {
+            let cells: Vec<_> = line.iter().enumerate().map(pad).collect();
+            page += format!("{before}{}{after}", cells.join(between)).trim_end();
+            page += "\n";
+        }
+        if !self.notes.is_empty() {
+            page += "\n";
+            page.extend(self.notes.iter().map(|note| format!("- {note}\n")));
+        }
+        page
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failed() -> Cell {
+        Err(Failure::Failed(String::new()))
+    }
+
+    #[test]
+    fn the_ratio_pairs_rounds_and_takes_the_best_peer() {
+        // The ratio of the medians would be 1.
+        let cells = [Ok(vec![1.0, 4.0, 5.0]), Ok(vec![9.0, 9.0, 9.0]), failed(), Ok(vec![2.0, 8.0, 4.0])];
+        assert_eq!(judgement(&cells, Some(Target::Ratio(0.4))), ["0.500", "0.50-1.25", "0.40", "ahead"]);
+    }
+
+    #[test]
+    fn a_missing_figure_is_never_a_win() {
+        assert_eq!(judgement(&[failed(), Ok(vec![1.0])], None)[3], "FAILED");
+        assert_eq!(judgement(&[Ok(vec![1.0]), failed()], Some(Target::Ratio(0.9)))[3], "no peer");
+    }
+
+    #[test]
+    fn verdicts_change_at_their_bounds() {
+        for (ratio, expected) in
+            [(0.8, "on target"), (0.81, "ahead"), (0.96, "level"), (1.05, "level"), (1.06, "behind")]
+        {
+            assert_eq!(verdict(1.0, Some(ratio), Some(Target::Ratio(0.8))), expected);
+        }
+        assert_eq!([9.9, 10.0].map(|ours| verdict(ours, Some(0.1), Some(Target::Under(10.0)))), ["on target", "over"]);
+    }
+
+    #[test]
+    fn figures_keep_three_digits() {
+        assert_eq!([0.04912, 1.846, 25436.4].map(rounded), ["0.0491", "1.85", "25436"]);
+    }
+}

@@ -1,0 +1,184 @@
+//! What can be measured, and the target for each.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+/// Where the messages travel.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, Deserialize)]
+pub enum Channel {
+    /// Shared memory, on this machine
+    Shm,
+    /// Soft-RoCE, in a guest with an emulated CPU
+    Rxe,
+}
+
+/// What a row should reach.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    /// Our figure over the best peer's.
+    Ratio(f64),
+    /// Our figure alone.
+    Under(f64),
+}
+use Target::{Ratio, Under};
+
+const SHM: &[(&str, Target)] = &[
+    ("latency-8", Ratio(0.8)),
+    ("latency-1024", Ratio(0.75)),
+    ("latency-4096", Ratio(0.75)),
+    ("latency-65536", Ratio(0.65)),
+    ("latency-1048576", Ratio(0.7)),
+    ("stream-8", Ratio(0.4)),
+    ("stream-65536", Ratio(0.65)),
+    ("stream-1048576", Ratio(0.7)),
+    ("deep-queue", Ratio(0.05)),
+    ("barrier", Ratio(0.65)),
+    ("allreduce-8", Ratio(0.65)),
+    ("allreduce-65536", Ratio(0.6)),
+    ("allreduce-1048576", Ratio(0.6)),
+    ("alltoall-65536", Ratio(0.9)),
+    ("allgather-65536", Ratio(0.9)),
+    ("bcast-1048576", Ratio(0.75)),
+    ("crowded-allreduce-8", Ratio(0.85)),
+    ("crowded-alltoall-1024", Ratio(0.85)),
+    (STARTUP, Ratio(0.33)),
+    (MEMORY, Under(10.0)),
+];
+
+const RXE: &[(&str, Target)] = &[
+    ("latency-8", Ratio(0.9)),
+    ("latency-4096", Ratio(1.0)),
+    ("latency-65536", Ratio(1.0)),
+    ("stream-8", Ratio(0.4)),
+    ("allreduce-8", Ratio(0.9)),
+];
+
+pub const STARTUP: &str = "startup";
+pub const MEMORY: &str = "memory";
+const CROWDED: &str = "crowded-";
+const LARGEST: u32 = 1 << 26;
+
+/// The kind of job that measures a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// Two ranks, with a core each.
+    Pair,
+    /// Eight ranks on two cores.
+    Crowded,
+    /// Two ranks that only start and end.
+    Idle,
+}
+
+/// A valid row's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row(String);
+
+impl Row {
+    fn new(name: &str) -> Result<Row, String> {
+        let row = Row(name.into());
+        let kernel = row.kernel();
+        let sized = kernel.rsplit_once('-').and_then(|(kind, size)| Some((kind, size.parse::<u64>().ok()?)));
+        let (kind, size) = sized.map_or((kernel, None), |(kind, size)| (kind, Some(size)));
+        match (kind, size) {
+            (_, Some(size)) if size > LARGEST.into() => Err(format!("{name}: the largest size is {LARGEST} bytes")),
+            ("allreduce", Some(size)) if size % 8 != 0 => Err(format!("{name}: doubles need a multiple of 8 bytes")),
+            ("barrier", None) | ("allreduce" | "alltoall" | "allgather" | "bcast", Some(_)) => Ok(row),
+            ("latency" | "stream", Some(_)) | ("deep-queue" | STARTUP | MEMORY, None) if kernel == name => Ok(row),
+            _ => Err(format!("there is no row named '{name}'; --help lists them")),
+        }
+    }
+
+    /// The name that the C program knows it by.
+    pub fn kernel(&self) -> &str {
+        self.0.strip_prefix(CROWDED).unwrap_or(&self.0)
+    }
+
+    pub fn shape(&self) -> Shape {
+        match self.0.as_str() {
+            STARTUP | MEMORY => Shape::Idle,
+            name if name.starts_with(CROWDED) => Shape::Crowded,
+            _ => Shape::Pair,
+        }
+    }
+
+    pub fn unit(&self) -> &'static str {
+        match self.0.as_str() {
+            STARTUP => "ms",
+            MEMORY => "MB",
+            _ => "µs",
+        }
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl Channel {
+    fn table(self) -> &'static [(&'static str, Target)] {
+        match self {
+            Channel::Shm => SHM,
+            Channel::Rxe => RXE,
+        }
+    }
+
+    pub fn target(self, row: &Row) -> Option<Target> {
+        self.table().iter().find(|(name, _)| *name == row.0).map(|&(_, target)| target)
+    }
+
+    /// The rows that `wanted` names, each by its own name or its family's. Naming none selects the usual ones.
+    pub fn select(self, wanted: &[String]) -> Result<Vec<Row>, String> {
+        let usual = || self.table().iter().map(|(name, _)| Row((*name).into()));
+        let mut rows = if wanted.is_empty() { usual().collect() } else { Vec::new() };
+        for name in wanted.iter().map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()) {
+            let family = format!("{name}-");
+            let named = match Row::new(&name) {
+                Ok(row) => vec![row],
+                Err(_) if SHM.iter().any(|(name, _)| name.starts_with(&family)) => {
+                    usual().filter(|row| row.0.starts_with(&family)).collect()
+                }
+                Err(error) => return Err(error),
+            };
+            for row in named {
+                if !rows.contains(&row) {
+                    rows.push(row);
+                }
+            }
+        }
+        Ok(rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn select(channel: Channel, wanted: &[&str]) -> Result<Vec<String>, String> {
+        let wanted: Vec<_> = wanted.iter().map(|&name| name.into()).collect();
+        Ok(channel.select(&wanted)?.into_iter().map(|row| row.0).collect())
+    }
+
+    #[test]
+    fn every_row_with_a_target_can_be_named() {
+        for (name, _) in SHM.iter().chain(RXE) {
+            assert_eq!(select(Channel::Shm, &[name]).unwrap(), [*name]);
+        }
+    }
+
+    #[test]
+    fn families_expand_for_the_channel_and_any_size_is_a_row() {
+        let rows = select(Channel::Rxe, &["Stream ", "latency-16384", "stream-8", "crowded"]);
+        assert_eq!(rows.unwrap(), ["stream-8", "latency-16384"]);
+    }
+
+    #[test]
+    fn bad_rows_are_named() {
+        for name in ["latncy-8", "latency--8", "allreduce-4", "barrier-8", "crowded-latency-8", "stream-99999999999"] {
+            assert!(select(Channel::Shm, &[name]).unwrap_err().contains(name));
+        }
+    }
+}

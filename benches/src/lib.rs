@@ -1,1 +1,0 @@
-//! Micro-benchmarks, and the race against other MPI libraries.
