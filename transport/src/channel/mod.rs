@@ -1,0 +1,140 @@
+//! Channels move bytes between peers, and know nothing of tags, requests or protocols.
+//!
+//! A channel delivers short packets reliably and in order for each pair of peers, and may read a peer's memory. It
+//! connects on first use. It is driven by the engine's one owner, so it needs no locks, and it never blocks.
+
+mod loopback;
+pub(crate) mod rc;
+mod set;
+pub mod shm;
+
+use std::os::fd::RawFd;
+
+pub(crate) use self::set::{Channels, Path, Router};
+use crate::counters::Counters;
+use crate::team::PeerId;
+
+/// What the protocols put in front of each packet. Channels carry it and do not look inside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// Below 128: the other values are the channel's own.
+    pub kind: u8,
+    /// Their meaning depends on the kind.
+    pub words: [u64; 2],
+}
+
+/// How soon a packet must leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Urgency {
+    /// It must reach the peer even if this channel is never called again.
+    Now,
+    /// The sender will poll before it relies on delivery, so the packet may wait for company.
+    NextPoll,
+}
+
+/// What became of a packet. Its payload has been copied unless it is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Acceptance {
+    /// On its way, with all that was held for the same peer.
+    Sent,
+    /// On its way once the next [`Channel::poll`] returns. For a peer, only under [`Urgency::NextPoll`].
+    Held,
+    /// No room, or not connected yet. Try again after a poll.
+    Refused,
+}
+
+/// The sizes at which a channel changes protocol.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// The longest payload of one packet.
+    pub packet: usize,
+    /// The longest message that is quicker to copy through packets than to read.
+    pub eager: usize,
+}
+
+/// A place in a peer's memory, with the key that its owner's [`rc::Registration`] gave (0 where none is needed).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RemoteAddress {
+    pub address: u64,
+    pub key: u32,
+}
+
+/// A read of a peer's memory, of any length above 0.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Read {
+    pub from: RemoteAddress,
+    pub to: *mut u8,
+    /// The local key of the registration that covers `to` (0 where none is needed).
+    pub local_key: u32,
+    pub len: usize,
+    /// Comes back in [`Sink::read_ended`].
+    pub token: u32,
+}
+
+// SAFETY: the destination is lent to the read, whichever thread carries it out.
+unsafe impl Send for Read {}
+
+/// Where a channel reports what it finds. The sink never calls back into the channel.
+pub(crate) trait Sink {
+    /// A packet has arrived. The payload is valid for this call only.
+    fn deliver(&mut self, from: PeerId, header: Header, payload: &[u8]);
+
+    /// Whether a receive is waiting. When none is, a poll should stop early once it has delivered something, because
+    /// each further message would be copied twice.
+    fn is_hungry(&self) -> bool;
+
+    /// A read is over and no longer touches either buffer. If it did not succeed, the protocol streams the bytes in
+    /// packets instead.
+    fn read_ended(&mut self, token: u32, succeeded: bool);
+
+    /// The peer cannot be reached any more. Said once, after `read_ended` for each of its reads; from then on nothing
+    /// from it is delivered and nothing is sent to it. `cause` is for users: it names the device, the value and the cure.
+    fn peer_failed(&mut self, peer: PeerId, cause: String);
+}
+
+/// One way of reaching peers.
+pub(crate) trait Channel {
+    fn limits(&self) -> Limits;
+
+    /// Sends a packet of `len <= limits().packet` bytes. `fill` writes exactly that many at the address it is given, and
+    /// is called only if the packet is accepted.
+    fn try_send(
+        &mut self,
+        to: PeerId,
+        header: Header,
+        len: usize,
+        urgency: Urgency,
+        fill: impl FnOnce(*mut u8),
+    ) -> Acceptance;
+
+    /// Starts a read from a peer that has sent us a packet. The channel queues and splits it as its limits demand.
+    ///
+    /// # Safety
+    /// `read.to` must stay valid for `read.len` bytes, and untouched, until [`Sink::read_ended`] reports the token.
+    unsafe fn read(&mut self, from: PeerId, read: Read);
+
+    /// Does a bounded amount of work, and says whether anything happened, room for a refused packet included. It makes
+    /// no system call when idle.
+    fn poll(&mut self, sink: &mut impl Sink) -> bool;
+
+    /// Whether all that was accepted has left this process for good.
+    fn is_flushed(&self) -> bool;
+
+    /// Asks that the [descriptors](Self::descriptors) become readable when there is next something to poll, room for a
+    /// refused packet included. The engine polls once more before it sleeps. It sleeps in naps that start at a
+    /// millisecond and double, with a poll after each, so a wake-up that loses a race costs little, and timers can be
+    /// checked here.
+    fn arm(&mut self);
+
+    /// Ends [`arm`](Self::arm), because the engine has something to do. Must be cheap.
+    fn disarm(&mut self);
+
+    /// Consumes the readiness of the descriptors. Called only by the thread that has just slept on them.
+    fn acknowledge(&mut self);
+
+    /// What a sleeper waits on. Fixed for the channel's life.
+    fn descriptors(&self) -> Vec<RawFd>;
+
+    /// Adds this channel's counters, with `counters.add("rc.messages", n)`.
+    fn report(&self, counters: &mut Counters);
+}

@@ -1,0 +1,196 @@
+//! The closed set of channels, and the choice among them.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use ironrail_bootstrap::Job;
+
+use super::loopback::Loopback;
+use super::rc::Rc;
+use super::shm::{Chunk, Shm};
+use super::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
+use crate::counters::Counters;
+use crate::team::PeerId;
+
+/// Which channel reaches a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Path {
+    Loopback,
+    Shm,
+    Rc,
+}
+
+impl Path {
+    /// Whether reads on it need both buffers registered.
+    pub fn needs_registration(self) -> bool {
+        self == Self::Rc
+    }
+}
+
+/// Chooses each peer's path. It never changes, so it can be asked outside the engine.
+#[derive(Clone)]
+pub(crate) struct Router {
+    job: Arc<dyn Job>,
+    loopback: Limits,
+    shm: Option<Limits>,
+    rc: Option<Limits>,
+}
+
+impl Router {
+    pub fn route(&self, peer: PeerId) -> (Path, Limits) {
+        let me = self.job.rank();
+        match (self.shm, self.rc) {
+            _ if peer.0 == me => (Path::Loopback, self.loopback),
+            (Some(shm), _) if self.job.host_of(peer.0) == self.job.host_of(me) => (Path::Shm, shm),
+            (_, Some(rc)) => (Path::Rc, rc),
+            _ => unreachable!("an endpoint opens only if it can reach every rank, and {peer} is not one"),
+        }
+    }
+}
+
+/// A copy that is too long to make inside the engine.
+pub(crate) enum Copying {
+    Loopback(Read),
+    Shm(Chunk),
+}
+
+impl Copying {
+    /// Makes the copy, and gives the token of the read that it ends unless the channel finds that out by itself.
+    pub fn run(self) -> Option<u32> {
+        match self {
+            Self::Loopback(read) => {
+                // SAFETY: a send and a receive of this process have lent the two buffers until the read ends.
+                unsafe { read.to.copy_from(read.from.address as *const u8, read.len) };
+                Some(read.token)
+            }
+            Self::Shm(chunk) => {
+                chunk.copy();
+                None
+            }
+        }
+    }
+}
+
+/// The channels that an endpoint has open.
+pub(crate) struct Channels {
+    shm: Option<Shm>,
+    rc: Option<Box<Rc>>,
+    loopback: Loopback,
+    /// What the channels that are gone had counted.
+    closed: Counters,
+}
+
+/// Runs `$body` for each open channel.
+macro_rules! for_each {
+    ($channel:ident in $($borrow:ident)? ($set:expr) => $body:expr) => {{
+        if let Some($channel) = &$($borrow)? $set.shm {
+            $body;
+        }
+        if let Some($channel) = &$($borrow)? $set.rc {
+            $body;
+        }
+        let $channel = &$($borrow)? $set.loopback;
+        $body;
+    }};
+}
+
+impl Channels {
+    pub fn new(me: PeerId, shm: Option<Shm>, rc: Option<Rc>) -> Self {
+        Self { shm, rc: rc.map(Box::new), loopback: Loopback::new(me), closed: Counters::default() }
+    }
+
+    pub fn router(&self, job: Arc<dyn Job>) -> Router {
+        let (shm, rc) = (self.shm.as_ref().map(Shm::limits), self.rc.as_deref().map(Rc::limits));
+        Router { job, loopback: self.loopback.limits(), shm, rc }
+    }
+
+    /// Releases everything. Nothing may be sent afterwards.
+    pub fn close(&mut self) {
+        self.shm.take().inspect(|shm| shm.report(&mut self.closed));
+        self.rc.take().inspect(|rc| rc.report(&mut self.closed));
+    }
+
+    /// See [`Channel::try_send`].
+    #[inline(always)]
+    pub fn try_send(
+        &mut self,
+        path: Path,
+        to: PeerId,
+        header: Header,
+        len: usize,
+        urgency: Urgency,
+        fill: impl FnOnce(*mut u8),
+    ) -> Acceptance {
+        match (path, &mut self.shm, &mut self.rc) {
+            (Path::Shm, Some(shm), _) => shm.try_send(to, header, len, urgency, fill),
+            (Path::Rc, _, Some(rc)) => rc.try_send(to, header, len, urgency, fill),
+            (Path::Loopback, ..) => self.loopback.try_send(to, header, len, urgency, fill),
+            _ => Acceptance::Refused,
+        }
+    }
+
+    /// See [`Channel::read`], for its safety too.
+    pub unsafe fn read(&mut self, path: Path, from: PeerId, read: Read) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match (path, &mut self.shm, &mut self.rc) {
+                (Path::Shm, Some(shm), _) => shm.read(from, read),
+                (Path::Rc, _, Some(rc)) => rc.read(from, read),
+                (Path::Loopback, ..) => self.loopback.read(from, read),
+                _ => unreachable!("the peers of a closed channel have failed"),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let mut progressed = self.shm.as_mut().is_some_and(|shm| shm.poll(sink));
+        if let Some(rc) = &mut self.rc {
+            progressed |= rc.poll(sink);
+        }
+        if !self.loopback.is_flushed() {
+            progressed |= self.loopback.poll(sink);
+        }
+        progressed
+    }
+
+    /// Whether [`Self::take_copying`] may have something.
+    #[inline(always)]
+    pub fn has_copying(&self) -> bool {
+        self.shm.as_ref().is_some_and(Shm::has_chunks) || !self.loopback.reads.is_empty()
+    }
+
+    pub fn take_copying(&mut self) -> Option<Copying> {
+        let chunk = self.shm.as_mut().and_then(Shm::take_chunk);
+        chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback))
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        let mut flushed = true;
+        for_each!(channel in (self) => flushed &= channel.is_flushed());
+        flushed
+    }
+
+    pub fn arm(&mut self) {
+        for_each!(channel in mut (self) => channel.arm());
+    }
+
+    pub fn disarm(&mut self) {
+        for_each!(channel in mut (self) => channel.disarm());
+    }
+
+    pub fn acknowledge(&mut self) {
+        for_each!(channel in mut (self) => channel.acknowledge());
+    }
+
+    pub fn descriptors(&self) -> Vec<RawFd> {
+        let mut all = Vec::new();
+        for_each!(channel in (self) => all.extend(channel.descriptors()));
+        all
+    }
+
+    pub fn report(&self, counters: &mut Counters) {
+        for_each!(channel in (self) => channel.report(counters));
+        self.closed.0.iter().for_each(|(name, &value)| counters.add(name, value));
+    }
+}

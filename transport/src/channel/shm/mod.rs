@@ -1,0 +1,299 @@
+//! The channel between ranks of one host.
+//!
+//! A sender starts on the receiver's shared queue. Once it has shown itself busy it takes one of the receiver's rings,
+//! if any is left, and says so in its last packet on the queue; the receiver polls that ring from then on, which keeps
+//! the order. No step needs the receiver to be in MPI.
+//!
+//! A sender stores its packet and then reads whether the receiver sleeps, with no fence between: a fence would wait for
+//! the store to cross cores, on every message. The sleeper closes that gap instead, by polling on for a moment after it
+//! raises its flag, and by sleeping in naps.
+
+mod board;
+mod copier;
+mod neighbourhood;
+pub mod ring;
+mod segment;
+
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+pub(crate) use self::copier::Chunk;
+use self::copier::{Copier, Invitation};
+use self::neighbourhood::Neighbourhood;
+use self::ring::{Postmark, Reader, Writer};
+pub(crate) use self::segment::{MAX_NEIGHBOURS, Segment};
+use self::segment::{Mailbox, RINGS};
+use super::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
+use crate::counters::Counters;
+use crate::team::PeerId;
+
+/// A sender takes a ring with this packet.
+const BUSY_AFTER: u32 = 16;
+/// The channel's own kind of packet, whose payload is an [`Invitation`].
+const INVITATION: u8 = 128;
+/// Up to here, two copies through a ring that overlap are quicker than one through the kernel.
+const EAGER_LIMIT: usize = 64 << 10;
+
+/// The way to one neighbour.
+struct Link {
+    mailbox: &'static Mailbox,
+    ring: Option<Writer<'static>>,
+    /// Packets sent through the shared queue, up to [`BUSY_AFTER`].
+    queued: u32,
+    /// The ring that was taken, counted from 1, until the receiver has been told. Otherwise 0.
+    taken: u8,
+    /// Whether a packet was refused since the channel was last armed.
+    starving: bool,
+}
+
+/// The references into the segment are not really `'static`, but none leaves this structure, which keeps it mapped.
+pub(crate) struct Shm {
+    /// Each neighbour's number, by its distance from the first.
+    numbers: Box<[u16]>,
+    first: u32,
+    links: Box<[Link]>,
+    peers: Box<[PeerId]>,
+    mailbox: &'static Mailbox,
+    queue: Reader<'static>,
+    /// The rings that senders have told us of, with their numbers.
+    rings: Vec<(Reader<'static>, u16)>,
+    copier: Copier,
+    packets: u64,
+    queued_packets: u64,
+    bytes: u64,
+    neighbourhood: Arc<Neighbourhood>,
+}
+
+impl Shm {
+    /// `ranks` are the host's, in ascending order, and `name` is unique to the segment.
+    pub fn open(segment: Segment, name: String, ranks: &[u32], me: u32, direct: bool) -> io::Result<Self> {
+        let first = ranks[0];
+        let mut numbers = vec![u16::MAX; (ranks[ranks.len() - 1] - first) as usize + 1];
+        for (number, rank) in (0..).zip(ranks) {
+            numbers[(rank - first) as usize] = number;
+        }
+        let me = numbers[(me - first) as usize];
+        let neighbourhood = Arc::new(Neighbourhood::new(segment, name, me, ranks.len(), direct)?);
+        // SAFETY: see the type's comment.
+        let mailbox = |number| unsafe { &*std::ptr::from_ref(neighbourhood.segment.mailbox(number)) };
+        let link = |number| Link { mailbox: mailbox(number), ring: None, queued: 0, taken: 0, starving: false };
+        Ok(Self {
+            numbers: numbers.into(),
+            first,
+            links: (0..ranks.len() as u16).map(link).collect(),
+            peers: ranks.iter().copied().map(PeerId).collect(),
+            mailbox: mailbox(me),
+            // SAFETY: only a mailbox's owner reads it.
+            queue: unsafe { Reader::new(&mailbox(me).queue) },
+            rings: Vec::new(),
+            copier: Copier::new(neighbourhood.clone()),
+            packets: 0,
+            queued_packets: 0,
+            bytes: 0,
+            neighbourhood,
+        })
+    }
+
+    /// Whether [`Self::take_chunk`] may have something.
+    #[inline(always)]
+    pub fn has_chunks(&self) -> bool {
+        self.copier.has_chunks()
+    }
+
+    /// Claims a piece of a long copy, for the caller to make outside the engine.
+    pub fn take_chunk(&mut self) -> Option<Chunk> {
+        self.copier.take_chunk()
+    }
+
+    #[inline(always)]
+    fn number(&self, peer: PeerId) -> u16 {
+        self.numbers[peer.0.wrapping_sub(self.first) as usize]
+    }
+
+    #[inline(always)]
+    fn push(&mut self, to: u16, header: Header, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        assert!(len <= ring::MAX_PAYLOAD);
+        let link = &mut self.links[usize::from(to)];
+        let mailbox = link.mailbox;
+        let pushed = match &mut link.ring {
+            // SAFETY: the length was checked.
+            Some(ring) => unsafe { ring.push(header, len, fill) },
+            None => self.push_to_queue(to, header, len, fill),
+        };
+        if pushed {
+            self.packets += 1;
+            self.bytes += len as u64;
+            self.neighbourhood.rouse(mailbox, to);
+        } else {
+            self.links[usize::from(to)].starving = true;
+        }
+        pushed
+    }
+
+    #[inline(never)]
+    fn push_to_queue(&mut self, to: u16, header: Header, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        let link = &mut self.links[usize::from(to)];
+        if link.queued == BUSY_AFTER - 1 {
+            link.queued = BUSY_AFTER;
+            let number = link.mailbox.rings_taken.fetch_add(1, Relaxed) as usize;
+            link.taken = if number < RINGS { number as u8 + 1 } else { 0 };
+        }
+        let postmark = Postmark { sender: self.neighbourhood.me, note: link.taken };
+        // SAFETY: a queue has only shared writers, and the caller checked the length.
+        if !unsafe { link.mailbox.queue.push_shared(postmark, header, len, fill) } {
+            return false;
+        }
+        self.queued_packets += 1;
+        link.queued = BUSY_AFTER.min(link.queued + 1);
+        if let Some(number) = std::mem::take(&mut link.taken).checked_sub(1) {
+            let ring = &link.mailbox.rings[usize::from(number)];
+            self.neighbourhood.segment.populate(ring);
+            // SAFETY: the counter gives each ring to one sender.
+            link.ring = Some(unsafe { Writer::new(ring) });
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn drain_queue(&mut self, sink: &mut impl Sink) {
+        self.queue.drain(|Postmark { sender, note }, header, payload| {
+            if let Some(number) = note.checked_sub(1) {
+                let ring = &self.mailbox.rings[usize::from(number)];
+                self.neighbourhood.segment.populate(ring);
+                // SAFETY: each ring is announced once, and only a mailbox's owner reads it.
+                self.rings.push((unsafe { Reader::new(ring) }, sender));
+            }
+            Self::deliver(&mut self.copier, sink, sender, self.peers[usize::from(sender)], header, payload)
+        });
+    }
+
+    /// Says whether to go on reading.
+    #[inline(always)]
+    fn deliver(
+        copier: &mut Copier,
+        sink: &mut impl Sink,
+        sender: u16,
+        peer: PeerId,
+        header: Header,
+        payload: &[u8],
+    ) -> bool {
+        if header.kind == INVITATION {
+            copier.accept(sender, payload);
+            return true;
+        }
+        sink.deliver(peer, header, payload);
+        sink.is_hungry()
+    }
+
+    #[inline(never)]
+    fn poll_reads(&mut self, sink: &mut impl Sink) -> bool {
+        let progressed = self.copier.reap(sink);
+        self.start_reads();
+        progressed
+    }
+
+    fn start_reads(&mut self) {
+        while let Some((peer, invitation)) = self.copier.start_next() {
+            if let Some(invitation) = invitation {
+                // SAFETY: the ring gives room for the bytes that were asked for.
+                let fill = |to: *mut u8| unsafe { to.cast::<Invitation>().write_unaligned(invitation) };
+                // If there is no room, this process makes the whole copy.
+                self.push(peer, Header { kind: INVITATION, words: [0; 2] }, size_of::<Invitation>(), fill);
+            }
+        }
+    }
+
+    /// Wakes the senders that sleep for want of the room that a poll has just made.
+    #[cold]
+    fn feed_starving(&mut self) {
+        self.mailbox.starved.store(0, SeqCst);
+        for (base, word) in (0..self.links.len() as u16).step_by(64).zip(&self.mailbox.starving) {
+            let bits = word.swap(0, SeqCst);
+            (0..64).filter(|bit| bits >> bit & 1 != 0).for_each(|bit| self.neighbourhood.ring(base + bit));
+        }
+    }
+}
+
+impl Channel for Shm {
+    fn limits(&self) -> Limits {
+        Limits { packet: ring::MAX_PAYLOAD, eager: EAGER_LIMIT }
+    }
+
+    #[inline(always)]
+    fn try_send(
+        &mut self,
+        to: PeerId,
+        header: Header,
+        len: usize,
+        _: Urgency,
+        fill: impl FnOnce(*mut u8),
+    ) -> Acceptance {
+        if self.push(self.number(to), header, len, fill) { Acceptance::Sent } else { Acceptance::Refused }
+    }
+
+    unsafe fn read(&mut self, from: PeerId, read: Read) {
+        self.copier.read(self.number(from), read);
+        self.start_reads();
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let mut progressed = false;
+        for (ring, sender) in &mut self.rings {
+            if ring.is_ready() {
+                let peer = self.peers[usize::from(*sender)];
+                ring.drain(|_, header, payload| Self::deliver(&mut self.copier, sink, *sender, peer, header, payload));
+                progressed = true;
+            }
+        }
+        if self.queue.is_ready() {
+            self.drain_queue(sink);
+            progressed = true;
+        }
+        if progressed && self.mailbox.starved.load(Relaxed) != 0 {
+            self.feed_starving();
+        }
+        if self.copier.is_reading() {
+            progressed |= self.poll_reads(sink);
+        }
+        progressed
+    }
+
+    fn is_flushed(&self) -> bool {
+        !self.copier.is_reading()
+    }
+
+    fn arm(&mut self) {
+        self.mailbox.asleep.store(1, SeqCst);
+        let me = usize::from(self.neighbourhood.me);
+        for link in self.links.iter_mut().filter(|link| link.starving) {
+            link.starving = false;
+            link.mailbox.starving[me / 64].fetch_or(1 << (me % 64), SeqCst);
+            link.mailbox.starved.store(1, SeqCst);
+        }
+    }
+
+    fn disarm(&mut self) {
+        self.mailbox.asleep.store(0, Relaxed);
+    }
+
+    fn acknowledge(&mut self) {
+        self.neighbourhood.silence();
+    }
+
+    fn descriptors(&self) -> Vec<RawFd> {
+        vec![self.neighbourhood.doorbell()]
+    }
+
+    fn report(&self, counters: &mut Counters) {
+        counters.add("shm.messages", self.packets);
+        counters.add("shm.bytes", self.bytes + self.copier.read_bytes + self.copier.written_bytes);
+        counters.add("shm.queue_packets", self.queued_packets);
+        counters.add("shm.ring_packets", self.packets - self.queued_packets);
+        counters.add("shm.copied_bytes", self.bytes);
+        counters.add("shm.direct_read_bytes", self.copier.read_bytes);
+        counters.add("shm.direct_written_bytes", self.copier.written_bytes);
+    }
+}

@@ -1,0 +1,118 @@
+//! What any thread may do to the other ranks of its host: wake them, and copy to or from their memory.
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use rustix::process::{PTracer, set_ptracer};
+
+use super::segment::{Mailbox, Segment};
+
+const UNTRIED: u8 = 0;
+const ALLOWED: u8 = 1;
+const DENIED: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Direction {
+    FromPeer,
+    ToPeer,
+}
+
+pub(super) struct Neighbourhood {
+    pub segment: Segment,
+    /// This rank's mailbox.
+    pub me: u16,
+    /// Doorbells are datagram sockets named after this, so ringing one needs no descriptor for each peer.
+    name: String,
+    doorbell: UnixDatagram,
+    /// For each neighbour, whether the kernel lets us into its memory.
+    access: Box<[AtomicU8]>,
+    _proof: Box<u64>,
+}
+
+impl Neighbourhood {
+    pub fn new(segment: Segment, name: String, me: u16, ranks: usize, direct: bool) -> io::Result<Self> {
+        let doorbell = UnixDatagram::bind_addr(&Self::address(&name, me)?)?;
+        doorbell.set_nonblocking(true)?;
+        let secret = Box::new(fastrand::u64(..));
+        if direct {
+            // Yama, where it is on, admits only ancestors, and our peers are siblings or cousins. Other users stay out.
+            let _ = set_ptracer(PTracer::Any);
+            // A peer looks only after a packet from us, which orders these.
+            let proof = &segment.mailbox(me).proof;
+            proof.pid.store(std::process::id(), Relaxed);
+            proof.address.store(&raw const *secret as u64, Relaxed);
+            proof.value.store(*secret, Relaxed);
+        }
+        let access = (0..ranks).map(|_| AtomicU8::new(if direct { UNTRIED } else { DENIED })).collect();
+        Ok(Self { segment, me, name, doorbell, access, _proof: secret })
+    }
+
+    pub fn doorbell(&self) -> RawFd {
+        self.doorbell.as_raw_fd()
+    }
+
+    /// Makes our doorbell unreadable again.
+    pub fn silence(&self) {
+        while self.doorbell.recv(&mut [0]).is_ok() {}
+    }
+
+    /// Wakes the owner of `mailbox`, which is number `index`, if it sleeps.
+    #[inline(always)]
+    pub fn rouse(&self, mailbox: &Mailbox, index: u16) {
+        if mailbox.asleep.load(Relaxed) != 0 {
+            self.ring(index);
+        }
+    }
+
+    #[cold]
+    pub fn ring(&self, index: u16) {
+        if self.segment.mailbox(index).asleep.swap(0, SeqCst) != 0 {
+            // A doorbell that is full has been rung, and one that is gone has nobody to wake.
+            let _ = Self::address(&self.name, index).and_then(|address| self.doorbell.send_to_addr(&[0], &address));
+        }
+    }
+
+    /// Whether [`Self::copy`] can be expected to work. A sandbox may forbid it, and across process namespaces the peer's
+    /// process id names some other process, so the first call fetches the peer's proof.
+    pub fn can_copy(&self, peer: u16) -> bool {
+        let access = &self.access[usize::from(peer)];
+        if access.load(Relaxed) == UNTRIED {
+            let proof = &self.segment.mailbox(peer).proof;
+            let mut found = 0u64;
+            // SAFETY: `found` has room for the bytes.
+            let read =
+                unsafe { self.copy(peer, Direction::FromPeer, &raw mut found as u64, proof.address.load(Relaxed), 8) };
+            access.store(if read && found == proof.value.load(Relaxed) { ALLOWED } else { DENIED }, Relaxed);
+        }
+        access.load(Relaxed) == ALLOWED
+    }
+
+    /// Copies between this process and a peer, and says whether all of it went.
+    ///
+    /// # Safety
+    /// The destination, in whichever process, is lent for writing.
+    pub unsafe fn copy(&self, peer: u16, direction: Direction, here: u64, there: u64, len: usize) -> bool {
+        let pid = self.segment.mailbox(peer).proof.pid.load(Relaxed) as libc::pid_t;
+        let [here, there] = [here, there].map(|address| libc::iovec { iov_base: address as *mut _, iov_len: len });
+        // SAFETY: the kernel checks both ranges, and the caller vouches for the one that is written.
+        let copied = unsafe {
+            match direction {
+                Direction::FromPeer => libc::process_vm_readv(pid, &here, 1, &there, 1, 0),
+                Direction::ToPeer => libc::process_vm_writev(pid, &here, 1, &there, 1, 0),
+            }
+        };
+        let refused = copied < 0 && io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT);
+        if refused {
+            self.access[usize::from(peer)].store(DENIED, Relaxed);
+        }
+        copied == len as isize
+    }
+
+    fn address(name: &str, index: u16) -> io::Result<SocketAddr> {
+        SocketAddr::from_abstract_name(format!("{name}.{index}"))
+    }
+}

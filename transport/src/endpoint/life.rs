@@ -1,0 +1,116 @@
+//! Opening and closing an endpoint.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ironrail_bootstrap::{ChannelKind, Job, Settings};
+
+use super::Endpoint;
+use crate::bedroom::Bedroom;
+use crate::channel::Channels;
+use crate::channel::rc::Rc;
+use crate::channel::shm::Shm;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::meeting::Meeting;
+use crate::ownership::Ownership;
+use crate::protocol::Protocol;
+use crate::team::{ContextId, PeerId};
+
+/// How long a waiter polls by default: many times what it costs to sleep and be woken.
+const SPIN: Duration = Duration::from_micros(200);
+/// The same where peers are across a network, whose round trips and wake-ups are both longer.
+const NETWORK_SPIN: Duration = Duration::from_millis(10);
+
+const _: () = assert!(ironrail_bootstrap::MAX_RANKS as u64 <= ContextId::MAX_PEERS as u64);
+
+impl Endpoint {
+    /// Joins the job's other ranks, which all call this too. It opens only the channels that the job needs.
+    pub fn open(job: Arc<dyn Job>, settings: &Settings) -> Result<Self> {
+        Self::open_with(job, settings, |job| Rc::open(job, settings))
+    }
+
+    /// As [`Self::open`], with the in-process fabric in place of an adapter.
+    #[cfg(feature = "strict")]
+    pub fn open_strict(job: Arc<dyn Job>, settings: &Settings, network: &crate::strict::Network) -> Result<Self> {
+        Self::open_with(job, settings, |job| Rc::open_strict(job, settings, network))
+    }
+
+    fn open_with(
+        job: Arc<dyn Job>,
+        settings: &Settings,
+        open_rc: impl FnOnce(&Arc<dyn Job>) -> Result<Rc, String>,
+    ) -> Result<Self> {
+        // Before any thread of ours exists: the kernel takes milliseconds over this once there are several.
+        crate::sync::enable_heavy_fence();
+        let using_shm = settings.channels.contains(ChannelKind::Shm);
+        let has_neighbours = job.neighbours().len() > 1;
+        let rc = match why_rc_is_needed(&*job, using_shm) {
+            None => None,
+            Some(why) if settings.channels.contains(ChannelKind::Rc) => Some(
+                open_rc(&job)
+                    .map_err(|cause| Error::setup(format!("{why}, and the rc channel cannot open: {cause}")))?,
+            ),
+            Some(why) => return Err(Error::setup(format!("{why}, and IRONRAIL_CHANNELS leaves out rc; add it there"))),
+        };
+
+        let sharing = |cause| Error::setup(format!("cannot set up this host's shared memory: {cause}"));
+        let meeting = has_neighbours.then(|| Meeting::call(&*job)).transpose().map_err(sharing)?;
+        job.barrier(&mut || ()).map_err(Error::setup)?;
+        let minutes = meeting.map(|meeting| meeting.attend(&*job, using_shm)).transpose().map_err(sharing)?;
+        let oversubscribed = minutes.as_ref().is_some_and(|minutes| minutes.oversubscribed);
+        let shm = minutes.filter(|_| using_shm).map(|minutes| {
+            Shm::open(minutes.segment, minutes.name, job.neighbours(), job.rank(), settings.transport.shm_direct)
+        });
+
+        let registrar = rc.as_ref().map(Rc::registrar);
+        let default_spin = if rc.is_some() { NETWORK_SPIN } else { SPIN };
+        let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, rc);
+        let router = channels.router(job.clone());
+        let bedroom = Bedroom::new(channels.descriptors());
+        let bedroom = Arc::new(bedroom.map_err(|cause| Error::setup(format!("cannot make an eventfd: {cause}")))?);
+        let protocol = Protocol::new(router.clone(), job.size(), settings.transport.unexpected_limit);
+        Ok(Self {
+            engine: Ownership::new(Engine::new(protocol, channels, bedroom.clone())),
+            bedroom,
+            job,
+            router,
+            registrar,
+            next_context: ContextId::FIRST_SERIAL.into(),
+            oversubscribed,
+            spin: settings.transport.spin_micros.map_or(default_spin, Duration::from_micros),
+        })
+    }
+
+    /// Leaves the job, together with its other ranks, and releases the channels. Operations that are still pending, or
+    /// started later, fail. The counters keep their values.
+    pub fn close(&self) -> Result<()> {
+        // After the first barrier, all that was sent is there to be polled. That may start transfers for detached
+        // requests, and the second barrier keeps their other ends alive.
+        for _ in 0..2 {
+            self.settle();
+            self.job.barrier(&mut || while self.poll() {}).map_err(Error::setup)?;
+        }
+        let mut engine = self.engine.own();
+        engine.protocol.close();
+        engine.channels.close();
+        engine.stir();
+        Ok(())
+    }
+
+    fn settle(&self) {
+        while self.poll() {}
+        self.wait_until(|| {
+            let engine = self.engine.own();
+            engine.protocol.is_quiet() && engine.channels.is_flushed()
+        });
+    }
+}
+
+fn why_rc_is_needed(job: &dyn Job, using_shm: bool) -> Option<&'static str> {
+    if job.neighbours().len() < job.size() as usize {
+        Some("the job spans several hosts")
+    } else {
+        (job.size() > 1 && !using_shm).then_some("IRONRAIL_CHANNELS leaves out shm")
+    }
+}

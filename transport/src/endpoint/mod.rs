@@ -1,0 +1,241 @@
+//! The face of the transport: a process's connection to its job.
+
+mod life;
+mod progress;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ironrail_bootstrap::{HostId, Job};
+use ironrail_datatype::Buffer;
+
+use crate::bedroom::Bedroom;
+use crate::channel::rc::{Access, Registrar};
+use crate::channel::{Acceptance, Router, Urgency};
+use crate::counters::Counters;
+use crate::engine::{Engine, Task, Work};
+use crate::error::Result;
+use crate::ownership::Ownership;
+use crate::protocol::{Message, Mode, Outbound};
+use crate::request::{Record, Request, Status, Ticket};
+use crate::team::{ContextId, Members, Pattern, PeerId, Rank, Route, Team};
+
+/// Sends and receives for one rank. Any thread may call any method at any time.
+///
+/// Routes, patterns, messages and requests belong to the endpoint whose teams and calls made them.
+pub struct Endpoint {
+    engine: Ownership<Engine>,
+    bedroom: Arc<Bedroom>,
+    job: Arc<dyn Job>,
+    router: Router,
+    registrar: Option<Registrar>,
+    next_context: AtomicU64,
+    oversubscribed: bool,
+    /// How long a waiter polls before it sleeps.
+    spin: Duration,
+}
+
+impl Endpoint {
+    /// The job that this rank belongs to.
+    pub fn job(&self) -> &dyn Job {
+        &*self.job
+    }
+
+    /// The team of all the job's ranks.
+    pub fn world(&self) -> Team {
+        Team::new(Members::range(0..self.job.size()), Rank(self.job.rank()), ContextId::WORLD)
+    }
+
+    /// The team of this rank alone.
+    pub fn alone(&self) -> Team {
+        Team::new(Members::range(self.job.rank()..self.job.rank() + 1), Rank(0), ContextId::ALONE)
+    }
+
+    /// A context that no other call, on any rank, gives. A team's leader makes one and tells the other members, who may
+    /// be sent messages in it before they hear.
+    pub fn new_context(&self) -> ContextId {
+        ContextId::new(PeerId(self.job.rank()), self.next_context.fetch_add(1, Relaxed))
+    }
+
+    /// The host that a peer runs on.
+    pub fn host_of(&self, peer: PeerId) -> HostId {
+        self.job.host_of(peer.0)
+    }
+
+    /// Whether this host has more ranks than CPUs for them. All its ranks agree.
+    #[inline]
+    pub fn is_oversubscribed(&self) -> bool {
+        self.oversubscribed
+    }
+
+    /// What has been sent, by channel and protocol.
+    pub fn counters(&self) -> BTreeMap<String, u64> {
+        let mut counters = Counters::default();
+        self.engine.own().report(&mut counters);
+        counters.0
+    }
+
+    /// Sends a message, and waits until its buffer is free.
+    ///
+    /// # Safety
+    /// The buffer, and its datatype, are valid for reading, and the route is this endpoint's.
+    #[inline(always)]
+    pub unsafe fn send(&self, route: Route, buffer: Buffer, mode: Mode) -> Result<()> {
+        // SAFETY: the request is complete before this returns.
+        let request = unsafe { self.launch(route, buffer, mode, Urgency::Now) };
+        if request.is_immediate() {
+            std::mem::forget(request);
+            return Ok(());
+        }
+        self.wait(request).map(drop)
+    }
+
+    /// Starts to send a message. It may stay in this process until the next call that makes progress.
+    ///
+    /// # Safety
+    /// As for [`Self::send`], until the request is complete.
+    #[inline(always)]
+    pub unsafe fn start_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
+        // SAFETY: as the caller promises.
+        unsafe { self.launch(route, buffer, mode, Urgency::NextPoll) }
+    }
+
+    #[inline(always)]
+    unsafe fn launch(&self, route: Route, buffer: Buffer, mode: Mode, urgency: Urgency) -> Request {
+        if mode == Mode::Standard
+            && let Some(mut engine) = self.engine.try_own()
+        {
+            let engine = &mut *engine;
+            // SAFETY: as the caller promises.
+            match unsafe { engine.protocol.send_now(&mut engine.channels, route, buffer, urgency) } {
+                Acceptance::Sent => return Request::COMPLETE,
+                Acceptance::Held => return Self::hold(engine, route.peer),
+                Acceptance::Refused => {}
+            }
+        }
+        self.queue_send(route, buffer, mode)
+    }
+
+    #[inline(never)]
+    fn hold(engine: &mut Engine, to: PeerId) -> Request {
+        let (request, ticket) = engine.pool.issue(Record::new(None, Buffer::EMPTY));
+        engine.protocol.hold(to, ticket);
+        engine.stir();
+        request
+    }
+
+    #[inline(never)]
+    fn queue_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
+        let registration = self.registrar.as_ref().and_then(|registrar| {
+            let (path, limits) = self.router.route(route.peer);
+            let address = buffer.contiguous().filter(|_| path.needs_registration() && buffer.len() > limits.eager)?;
+            registrar.register(address, buffer.len(), Access::Source)
+        });
+        self.submit(Record::new(None, buffer), |ticket| Work::Send(Outbound::new(route, mode, registration, ticket)))
+    }
+
+    /// Receives a message.
+    ///
+    /// # Safety
+    /// The buffer is valid for writing, its datatype is valid, and the pattern is this endpoint's.
+    #[inline(always)]
+    pub unsafe fn receive(&self, pattern: Pattern, buffer: Buffer) -> Result<Status> {
+        let mut record = Record::new(Some(pattern), buffer);
+        // SAFETY: the wait below neither returns nor unwinds before the record is complete.
+        let ticket = unsafe { record.ticket() };
+        match self.engine.try_own() {
+            Some(mut engine) => engine.receive(pattern, ticket),
+            None => self.engine.submit(Work::Receive(pattern, ticket)),
+        }
+        self.wait_for(&record);
+        record.take_outcome()
+    }
+
+    /// Starts to receive a message.
+    ///
+    /// # Safety
+    /// As for [`Self::receive`], until the request is complete.
+    #[inline(always)]
+    pub unsafe fn start_receive(&self, pattern: Pattern, buffer: Buffer) -> Request {
+        let record = Record::new(Some(pattern), buffer);
+        let Some(mut engine) = self.engine.try_own() else {
+            return self.submit(record, |ticket| Work::Receive(pattern, ticket));
+        };
+        let (request, ticket) = engine.pool.issue(record);
+        engine.receive(pattern, ticket);
+        if !engine.protocol.unregistered.is_empty() {
+            // The adapter can then move the message while the caller computes.
+            self.register_receives(engine);
+        }
+        request
+    }
+
+    /// The oldest message that has arrived and fits the pattern. This makes no progress.
+    pub fn probe(&self, pattern: Pattern) -> Option<Status> {
+        self.engine.own().protocol.probe(pattern)
+    }
+
+    /// Takes the message that [`Self::probe`] would find, so that no receive can match it.
+    pub fn claim(&self, pattern: Pattern) -> Option<Message> {
+        self.engine.own().protocol.claim(pattern)
+    }
+
+    /// Starts to receive a claimed message.
+    ///
+    /// # Safety
+    /// As for [`Self::start_receive`], and the message is this endpoint's.
+    pub unsafe fn start_receive_claimed(&self, message: Message, buffer: Buffer) -> Request {
+        self.submit(Record::new(None, buffer), |ticket| Work::ReceiveClaimed(message, ticket))
+    }
+
+    /// Starts a task. Every call that makes progress advances it, outside the engine and on one thread at a time.
+    pub fn spawn(&self, mut task: Box<dyn Task>) -> Request {
+        let first = task.advance(self);
+        self.submit(Record::new(None, Buffer::EMPTY), |ticket| match first {
+            std::task::Poll::Pending => Work::Spawn(task, ticket),
+            std::task::Poll::Ready(outcome) => Work::TaskEnded(ticket, outcome),
+        })
+    }
+
+    /// Asks that a send or receive be cancelled. It must still be waited for, and its status says whether it was.
+    pub fn cancel(&self, request: &Request) {
+        let mut engine = self.engine.own();
+        // SAFETY: requests belong to the endpoint that made them, as the unsafe calls that start them require.
+        unsafe { engine.protocol.cancel(request) };
+        engine.follow_up();
+    }
+
+    /// Waits until a request is complete, and gives its outcome.
+    #[inline(always)]
+    pub fn wait(&self, request: Request) -> Result<Status> {
+        let Some(record) = request.record() else { return Ok(Status::default()) };
+        self.wait_for(record);
+        let mut record = request.into_record().expect("it is complete");
+        let outcome = record.take_outcome();
+        if let Some(mut engine) = self.engine.try_own() {
+            engine.pool.recycle(record);
+        }
+        outcome
+    }
+
+    /// Lets an operation run to its end unobserved.
+    pub fn detach(&self, request: Request) {
+        if !request.is_complete() {
+            self.engine.submit(Work::Detach(request));
+        }
+    }
+
+    /// Issues a request, and has the engine do the work that goes with it.
+    #[inline(never)]
+    fn submit(&self, record: Record, work: impl FnOnce(Ticket) -> Work) -> Request {
+        let (request, ticket) = match self.engine.try_own() {
+            Some(mut engine) => engine.pool.issue(record),
+            None => Request::issue(Box::new(record)),
+        };
+        self.engine.submit(work(ticket));
+        request
+    }
+}

@@ -1,0 +1,185 @@
+//! Polling, the chores that are done outside the engine, and waiting.
+//!
+//! ```text
+//!   poll ── nothing for `spin` ──▶ arm ──▶ poll a little more ──▶ sleep for a nap ─┐
+//!    ▲                              ▲                                              │
+//!    └──── something happened ──────┴────────── nothing: double the nap ◀──────────┘
+//! ```
+
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::Endpoint;
+use crate::channel::rc::Access;
+use crate::engine::{Engine, Work};
+use crate::ownership::Guard;
+use crate::protocol::Unregistered;
+use crate::request::Record;
+
+/// Polls between looks at the clock.
+const POLLS_A_TICK: u32 = 256;
+/// Polls between arming and sleeping, which outlast a store that was on its way from a sender who saw us awake.
+const GRACE_POLLS: u32 = 128;
+const FIRST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(256);
+
+/// The engine holds pointers into the frames of a waiting thread, so that thread must not unwind.
+struct AbortOnUnwind;
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
+
+impl Endpoint {
+    /// Polls once, and says whether anything happened. If nothing did, it lets others that share the CPU run.
+    pub fn progress(&self) -> bool {
+        let progressed = self.poll();
+        if !progressed && self.shares_cpu() {
+            std::thread::yield_now();
+        }
+        progressed
+    }
+
+    /// Makes progress until `done`, which may look at requests and probe.
+    #[inline]
+    pub fn wait_until(&self, mut done: impl FnMut() -> bool) {
+        while !done() {
+            if !self.poll() && self.idle(&mut done) {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn wait_for(&self, record: &Record) {
+        if !record.is_complete() {
+            self.wait_for_slowly(record);
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_slowly(&self, record: &Record) {
+        let guard = AbortOnUnwind;
+        self.wait_until(|| record.is_complete());
+        std::mem::forget(guard);
+    }
+
+    /// Waits until something happens, or until `done`. Says whether it was the latter.
+    #[inline]
+    fn idle(&self, done: &mut impl FnMut() -> bool) -> bool {
+        let mut deadline = None;
+        loop {
+            let shared = self.shares_cpu();
+            for _ in 0..if shared { 1 } else { POLLS_A_TICK } {
+                if shared {
+                    std::thread::yield_now();
+                }
+                if done() {
+                    return true;
+                }
+                if self.poll() {
+                    return false;
+                }
+            }
+            let now = Instant::now();
+            if now >= *deadline.get_or_insert(now + self.spin) {
+                return self.doze(done);
+            }
+        }
+    }
+
+    /// As [`Self::idle`], without the CPU.
+    #[cold]
+    fn doze(&self, done: &mut dyn FnMut() -> bool) -> bool {
+        let mut nap = FIRST_NAP;
+        loop {
+            // The poll comes first, so that what ended a nap is handled before the channels are armed again.
+            if self.poll() {
+                return false;
+            }
+            let night = self.engine.own().arm();
+            for _ in 0..GRACE_POLLS {
+                if self.poll_owning(self.engine.own()) {
+                    return false;
+                }
+            }
+            if done() {
+                return true;
+            }
+            self.bedroom.sleep(night, nap, || self.engine.own().channels.acknowledge());
+            if done() {
+                return true;
+            }
+            nap = LONGEST_NAP.min(2 * nap);
+        }
+    }
+
+    /// Whether spinning may keep the rank or thread that we wait for off the CPU.
+    #[inline]
+    fn shares_cpu(&self) -> bool {
+        self.oversubscribed || self.engine.is_shared()
+    }
+
+    #[inline(never)]
+    pub(super) fn poll(&self) -> bool {
+        self.engine.try_own().is_some_and(|engine| self.poll_owning(engine))
+    }
+
+    #[inline(always)]
+    fn poll_owning(&self, mut engine: Guard<'_, Engine>) -> bool {
+        let progressed = engine.poll();
+        if engine.has_chores() { self.do_chores(engine) | progressed } else { progressed }
+    }
+
+    /// Does some of what is too slow, or too foreign, to do inside the engine. Says whether anything came of it.
+    #[inline(never)]
+    fn do_chores(&self, mut engine: Guard<'_, Engine>) -> bool {
+        if !engine.protocol.unregistered.is_empty() {
+            self.register_receives(engine);
+            return true;
+        }
+        let copying = engine.channels.take_copying();
+        let (tasks, seen) = (std::mem::take(&mut engine.tasks), engine.events);
+        drop(engine);
+
+        let mut progressed = copying.is_some();
+        if let Some(token) = copying.and_then(|copying| copying.run()) {
+            self.engine.submit(Work::Copied(token));
+        }
+        if !tasks.is_empty() {
+            progressed |= self.advance(tasks, seen);
+        }
+        progressed
+    }
+
+    #[inline(never)]
+    pub(super) fn register_receives(&self, mut engine: Guard<'_, Engine>) {
+        let Some(Unregistered { id, address, len }) = engine.protocol.unregistered.pop_front() else { return };
+        drop(engine);
+        let registration =
+            self.registrar.as_ref().and_then(|rc| rc.register(address as *mut u8, len, Access::Destination));
+        self.engine.submit(Work::Registered(id, registration));
+    }
+
+    /// Says whether any task ended.
+    fn advance(&self, mut tasks: crate::engine::Tasks, seen: u64) -> bool {
+        let before = tasks.len();
+        let mut at = 0;
+        while let Some((task, _)) = tasks.get_mut(at) {
+            match task.advance(self) {
+                Poll::Pending => at += 1,
+                Poll::Ready(outcome) => {
+                    // What the task owns is released before anybody can see that it has ended.
+                    let (task, ticket) = tasks.swap_remove(at);
+                    drop(task);
+                    self.engine.submit(Work::TaskEnded(ticket, outcome));
+                }
+            }
+        }
+        let ended = tasks.len() < before;
+        self.engine.submit(Work::Resume { tasks, seen });
+        ended
+    }
+}

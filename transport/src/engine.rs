@@ -1,0 +1,181 @@
+//! The state that one thread at a time advances, and the work that other threads can leave for it.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use crate::bedroom::Bedroom;
+use crate::channel::Channels;
+use crate::channel::rc::Registration;
+use crate::counters::Counters;
+use crate::endpoint::Endpoint;
+use crate::error::Result;
+use crate::ownership::Serve;
+use crate::protocol::{Message, Outbound, Protocol, ReceiveId};
+use crate::request::{Pool, Request, Status, Ticket};
+use crate::team::Pattern;
+
+/// After this many polls that found nothing, some tens of microseconds, the engine has time to spare.
+const IDLE_POLLS: u32 = 2048;
+
+/// An operation made of other operations, such as a non-blocking collective. See [`Endpoint::spawn`].
+pub trait Task: Send {
+    /// Does all that can be done without waiting. It may start operations, and collect those that are complete.
+    fn advance(&mut self, endpoint: &Endpoint) -> Poll<Result<()>>;
+}
+
+pub(crate) type Tasks = Vec<(Box<dyn Task>, Ticket)>;
+
+/// What a thread can ask of the engine without owning it.
+pub(crate) enum Work {
+    Send(Outbound),
+    Receive(Pattern, Ticket),
+    ReceiveClaimed(Message, Ticket),
+    Detach(Request),
+    Registered(ReceiveId, Option<Registration>),
+    /// A read from this process itself has been copied.
+    Copied(u32),
+    Spawn(Box<dyn Task>, Ticket),
+    /// Tasks that were taken out when [`Engine::events`] was `seen`, and have not ended.
+    Resume {
+        tasks: Tasks,
+        seen: u64,
+    },
+    TaskEnded(Ticket, Result<()>),
+}
+
+pub(crate) struct Engine {
+    pub protocol: Protocol,
+    pub channels: Channels,
+    pub pool: Pool,
+    /// Those that no thread is advancing at the moment.
+    pub tasks: Tasks,
+    /// Counts the occasions on which a request may have completed.
+    pub events: u64,
+    idle_polls: u32,
+    /// Whether a thread sleeps, or is about to, until something happens.
+    armed: bool,
+    bedroom: Arc<Bedroom>,
+}
+
+impl Engine {
+    pub fn new(protocol: Protocol, channels: Channels, bedroom: Arc<Bedroom>) -> Self {
+        Self {
+            protocol,
+            channels,
+            pool: Pool::default(),
+            tasks: Vec::new(),
+            events: 0,
+            idle_polls: 0,
+            armed: false,
+            bedroom,
+        }
+    }
+
+    /// Says whether anything happened.
+    #[inline(always)]
+    pub fn poll(&mut self) -> bool {
+        let mut progressed = self.channels.poll(&mut self.protocol);
+        if self.protocol.has_output() {
+            progressed |= self.protocol.release_held() | self.protocol.flush(&mut self.channels);
+        }
+        if progressed {
+            self.stir();
+        } else {
+            self.idle_polls = self.idle_polls.wrapping_add(1);
+            if self.idle_polls.is_multiple_of(IDLE_POLLS) {
+                self.protocol.absorb();
+            }
+        }
+        progressed
+    }
+
+    /// Whether there may be work to do outside the engine.
+    #[inline(always)]
+    pub fn has_chores(&self) -> bool {
+        self.channels.has_copying() || !self.protocol.unregistered.is_empty() || !self.tasks.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn receive(&mut self, pattern: Pattern, ticket: Ticket) {
+        if self.protocol.post(pattern, ticket) {
+            self.follow_up();
+        }
+    }
+
+    /// Sends what an operation has left in the outbox, and lets sleepers see what it changed.
+    #[inline(never)]
+    pub fn follow_up(&mut self) {
+        if self.protocol.has_output() {
+            self.protocol.flush(&mut self.channels);
+        }
+        self.stir();
+    }
+
+    /// Notes that something has happened.
+    #[inline(always)]
+    pub fn stir(&mut self) {
+        self.events += 1;
+        self.idle_polls = 0;
+        if self.armed {
+            self.disarm();
+        }
+    }
+
+    /// Prepares for a sleep that ends when something next happens, and gives the night to sleep in.
+    pub fn arm(&mut self) -> u32 {
+        self.protocol.absorb();
+        self.armed = true;
+        self.channels.arm();
+        self.bedroom.night()
+    }
+
+    #[cold]
+    fn disarm(&mut self) {
+        self.armed = false;
+        self.channels.disarm();
+        self.bedroom.wake_all();
+    }
+
+    pub fn report(&self, counters: &mut Counters) {
+        self.protocol.report(counters);
+        self.channels.report(counters);
+        self.bedroom.report(counters);
+    }
+}
+
+impl Serve for Engine {
+    type Work = Work;
+
+    fn serve(&mut self, work: Work) {
+        match work {
+            Work::Send(outbound) => {
+                if self.protocol.send(outbound) {
+                    self.poll();
+                }
+            }
+            Work::Receive(pattern, ticket) => return self.receive(pattern, ticket),
+            Work::ReceiveClaimed(message, ticket) => self.protocol.receive_claimed(message, ticket),
+            Work::Detach(request) => {
+                // SAFETY: the request came from this engine's endpoint, and `&mut self` shows ownership.
+                unsafe { request.detach() };
+                // Nobody will wait for a send that is being held back until a poll.
+                if self.protocol.has_output() {
+                    self.poll();
+                }
+            }
+            Work::Registered(id, registration) => self.protocol.on_registered(id, registration),
+            Work::Copied(token) => crate::channel::Sink::read_ended(&mut self.protocol, token, true),
+            Work::Spawn(task, ticket) => self.tasks.push((task, ticket)),
+            Work::Resume { mut tasks, seen } => {
+                tasks.append(&mut self.tasks);
+                self.tasks = tasks;
+                if seen == self.events {
+                    return;
+                }
+            }
+            Work::TaskEnded(ticket, Ok(())) => ticket.complete(Status::default()),
+            Work::TaskEnded(ticket, Err(error)) => ticket.fail(error),
+        }
+        self.follow_up();
+    }
+}

@@ -1,0 +1,157 @@
+//! Messages of one packet, and the posting of receives: the fast path.
+//!
+//! ```text
+//!   sender                 receiver
+//!     │── Eager + bytes ──────▶│  into the oldest receive that accepts it, or else into the store
+//!   done
+//! ```
+
+use ironrail_datatype::Buffer;
+use smallvec::SmallVec;
+
+use super::Protocol;
+use super::credit::cost;
+use super::wire::{Packet, ReceiveId};
+use crate::channel::{Acceptance, Channels, Urgency};
+use crate::matching::Envelope;
+use crate::request::{Status, Ticket};
+use crate::team::{Pattern, PeerId, Route};
+
+/// A message that no receive has matched yet.
+#[derive(Debug)]
+pub(super) enum Arrival {
+    /// All of it. The shortest need no allocation.
+    Stored(SmallVec<[u8; 40]>),
+    /// One that was announced.
+    Transfer { id: ReceiveId, len: usize },
+}
+
+impl Arrival {
+    fn len(&self) -> usize {
+        match self {
+            Self::Stored(bytes) => bytes.len(),
+            Self::Transfer { len, .. } => *len,
+        }
+    }
+}
+
+/// A message taken out of matching by [`Endpoint::claim`](crate::Endpoint::claim), for its claimant to receive.
+#[derive(Debug)]
+#[must_use]
+pub struct Message {
+    envelope: Envelope,
+    arrival: Arrival,
+}
+
+impl Message {
+    /// Its source, tag and length.
+    pub fn status(&self) -> Status {
+        Status::of(self.envelope, self.arrival.len())
+    }
+}
+
+impl Protocol {
+    /// Sends a message as one packet, if it is short and nothing stands in its way.
+    ///
+    /// # Safety
+    /// The buffer is valid for reading.
+    #[inline(always)]
+    pub unsafe fn send_now(
+        &mut self,
+        channels: &mut Channels,
+        route: Route,
+        buffer: Buffer,
+        urgency: Urgency,
+    ) -> Acceptance {
+        if self.peers.known(route.peer).is_none_or(|peer| !peer.backlog.is_empty()) {
+            return Acceptance::Refused;
+        }
+        // SAFETY: as the caller promises.
+        unsafe { self.send_eager(channels, route, buffer, urgency) }
+    }
+
+    /// As [`Self::send_now`], without regard to the backlog.
+    #[inline(always)]
+    pub(super) unsafe fn send_eager(
+        &mut self,
+        channels: &mut Channels,
+        route: Route,
+        buffer: Buffer,
+        urgency: Urgency,
+    ) -> Acceptance {
+        let len = buffer.len();
+        let fitting = self.peers.known(route.peer).filter(|peer| len <= peer.limits.packet && cost(len) <= peer.credit);
+        let Some(peer) = fitting else { return Acceptance::Refused };
+        // SAFETY: the caller vouches for the buffer, and the channel for `len` bytes at `to`.
+        let fill = |to| unsafe { buffer.pack(0, to, len) };
+        let acceptance =
+            channels.try_send(peer.path, route.peer, Packet::Eager(route.envelope).encode(), len, urgency, fill);
+        if acceptance != Acceptance::Refused {
+            peer.credit -= cost(len);
+            self.tally.eager_messages += 1;
+            self.tally.eager_bytes += len as u64;
+        }
+        acceptance
+    }
+
+    #[inline(always)]
+    pub(super) fn on_eager(&mut self, from: PeerId, envelope: Envelope, payload: &[u8]) {
+        match self.posted.take(envelope) {
+            Some(ticket) => {
+                ticket.fill(0, payload);
+                ticket.received(envelope, payload.len());
+            }
+            None => self.store(envelope, payload),
+        }
+        self.charge(from, payload.len());
+    }
+
+    #[inline(never)]
+    fn store(&mut self, envelope: Envelope, payload: &[u8]) {
+        self.ledger.store(cost(payload.len()));
+        self.tally.unexpected_messages += 1;
+        self.unexpected.push(envelope, Arrival::Stored(SmallVec::from_slice(payload)));
+    }
+
+    /// Posts a receive, and says whether that had any other effect than to queue it.
+    #[inline(always)]
+    pub fn post(&mut self, pattern: Pattern, ticket: Ticket) -> bool {
+        if !self.unexpected.is_empty() || self.bereaved {
+            return self.search_then_post(pattern, ticket);
+        }
+        self.posted.push(pattern.selector, ticket);
+        false
+    }
+
+    #[inline(never)]
+    fn search_then_post(&mut self, pattern: Pattern, ticket: Ticket) -> bool {
+        if let Some(message) = self.claim(pattern) {
+            self.receive_claimed(message, ticket);
+        } else if let Some(error) = pattern.peer.and_then(|id| self.peers.get(id).failure.clone()) {
+            ticket.fail(error);
+        } else {
+            self.posted.push(pattern.selector, ticket);
+            return false;
+        }
+        true
+    }
+
+    pub fn probe(&mut self, pattern: Pattern) -> Option<Status> {
+        self.unexpected.peek(pattern.selector).map(|(envelope, arrival)| Status::of(envelope, arrival.len()))
+    }
+
+    pub fn claim(&mut self, pattern: Pattern) -> Option<Message> {
+        self.unexpected.take(pattern.selector).map(|(envelope, arrival)| Message { envelope, arrival })
+    }
+
+    pub fn receive_claimed(&mut self, message: Message, ticket: Ticket) {
+        match message.arrival {
+            Arrival::Stored(bytes) => {
+                ticket.fill(0, &bytes);
+                ticket.received(message.envelope, bytes.len());
+                self.unstore(cost(bytes.len()));
+            }
+            Arrival::Transfer { id, .. } => self.adopt(id, ticket),
+        }
+    }
+}

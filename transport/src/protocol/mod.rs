@@ -1,0 +1,196 @@
+//! The protocols, written once above all channels.
+//!
+//! | Message | Packets | Where |
+//! |---|---|---|
+//! | Fits a packet | `Eager` | [`eager`] |
+//! | Up to the channel's eager limit, or short and synchronous | `Announce`, `Data`… | [`outbound`], [`inbound`] |
+//! | Longer, or the sender is out of [`credit`] | `Announce`, then a read or `Pull` | [`outbound`], [`inbound`] |
+//!
+//! Handling a packet never calls a channel: answers wait in the [`outbox`] until the poll is over.
+
+mod credit;
+mod eager;
+mod inbound;
+mod outbound;
+mod outbox;
+mod peer;
+mod wire;
+
+use std::collections::VecDeque;
+
+use slab::Slab;
+
+use self::credit::Ledger;
+use self::eager::Arrival;
+pub use self::eager::Message;
+use self::inbound::Inbound;
+pub(crate) use self::inbound::Unregistered;
+pub use self::outbound::Mode;
+pub(crate) use self::outbound::Outbound;
+use self::outbox::Outbox;
+use self::peer::Peers;
+pub(crate) use self::wire::ReceiveId;
+use self::wire::{Announcement, Packet};
+use crate::channel::{Header, Router, Sink};
+use crate::counters::Counters;
+use crate::error::Error;
+use crate::matching::{Posted, Unexpected};
+use crate::request::{Request, Status, Ticket};
+use crate::team::PeerId;
+
+const CLOSED: &str = "this process has closed its endpoint";
+
+/// The state of every message in flight to or from this process.
+pub(crate) struct Protocol {
+    peers: Peers,
+    posted: Posted<Ticket>,
+    unexpected: Unexpected<Arrival>,
+    sends: Slab<Outbound>,
+    receives: Slab<Inbound>,
+    outbox: Outbox,
+    ledger: Ledger,
+    /// Receives whose buffers must be registered, which is done outside the engine.
+    pub unregistered: VecDeque<Unregistered>,
+    /// Whether an offer may be waiting that [`Self::absorb`] would take.
+    absorbable: bool,
+    /// Whether any peer has failed. Until then, posting a receive need not look.
+    bereaved: bool,
+    tally: Tally,
+}
+
+#[derive(Default)]
+struct Tally {
+    eager_messages: u64,
+    eager_bytes: u64,
+    rendezvous_messages: u64,
+    read_bytes: u64,
+    streamed_bytes: u64,
+    absorbed: u64,
+    unexpected_messages: u64,
+    throttles: u64,
+}
+
+impl Protocol {
+    pub fn new(router: Router, job_size: u32, unexpected_limit: usize) -> Self {
+        let ledger = Ledger::new(unexpected_limit, job_size);
+        Self {
+            peers: Peers::new(router, ledger.window),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            sends: Slab::new(),
+            receives: Slab::new(),
+            outbox: Outbox::default(),
+            ledger,
+            unregistered: VecDeque::new(),
+            absorbable: false,
+            bereaved: false,
+            tally: Tally::default(),
+        }
+    }
+
+    /// Cancels an operation, if it has had no effect yet. A send that was announced ends when its receiver answers.
+    ///
+    /// # Safety
+    /// The request is this engine's.
+    pub unsafe fn cancel(&mut self, request: &Request) {
+        // SAFETY: `&mut self` shows that the caller owns the engine.
+        match unsafe { request.pattern() } {
+            Some(pattern) => {
+                if let Some(ticket) = self.posted.withdraw(pattern.selector, |ticket| ticket.belongs_to(request)) {
+                    ticket.complete(Status::CANCELLED);
+                }
+            }
+            None => self.cancel_send(request),
+        }
+    }
+
+    /// Whether no bytes are on the move, as far as this process can tell.
+    pub fn is_quiet(&self) -> bool {
+        !self.has_output() && !self.receives.iter().any(|(_, inbound)| inbound.is_moving())
+    }
+
+    /// Fails all that is left, and all that is started from now on. The channels are gone.
+    pub fn close(&mut self) {
+        for id in self.peers.close() {
+            self.peer_failed(id, CLOSED.into());
+        }
+        self.bereaved = true;
+        for ticket in self.posted.withdraw_all(|_| true) {
+            ticket.fail(Error::setup(CLOSED));
+        }
+    }
+
+    pub fn report(&self, counters: &mut Counters) {
+        counters.add("eager.messages", self.tally.eager_messages);
+        counters.add("eager.bytes", self.tally.eager_bytes);
+        counters.add("rendezvous.messages", self.tally.rendezvous_messages);
+        counters.add("rendezvous.read_bytes", self.tally.read_bytes);
+        counters.add("rendezvous.streamed_bytes", self.tally.streamed_bytes);
+        counters.add("rendezvous.absorbed", self.tally.absorbed);
+        counters.add("unexpected.messages", self.tally.unexpected_messages);
+        counters.add("unexpected.peak_bytes", self.ledger.peak as u64);
+        counters.add("unexpected.throttles", self.tally.throttles);
+    }
+
+    #[inline(never)]
+    fn dispatch(&mut self, from: PeerId, header: Header, payload: &[u8]) {
+        if self.peers.get(from).failure.is_none() && self.handle(from, header, payload).is_none() {
+            let cause = format!(
+                "it sent a packet (kind {}) that fits no transfer; run the same version of Ironrail on every host",
+                header.kind
+            );
+            self.peer_failed(from, cause);
+        }
+    }
+
+    /// `None` if the packet makes no sense.
+    fn handle(&mut self, from: PeerId, header: Header, payload: &[u8]) -> Option<()> {
+        match Packet::decode(header)? {
+            Packet::Eager(envelope) => self.on_eager(from, envelope, payload),
+            Packet::Announce(envelope) => self.on_announce(from, envelope, Announcement::decode(payload)?),
+            Packet::Data(receive) => self.on_data(from, receive, payload)?,
+            Packet::Pull { send, receive, len } => self.on_pull(from, send, receive, len.try_into().ok()?)?,
+            Packet::Done(send) => self.on_answer(from, send, Status::default())?,
+            Packet::Cancel(send) => self.on_cancel(from, send),
+            Packet::Cancelled(send) => self.on_answer(from, send, Status::CANCELLED)?,
+            Packet::Credit(bytes) => {
+                let peer = self.peers.get(from);
+                peer.credit = peer.credit.checked_add(bytes.try_into().ok()?)?;
+            }
+        }
+        Some(())
+    }
+}
+
+impl Sink for Protocol {
+    #[inline(always)]
+    fn deliver(&mut self, from: PeerId, header: Header, payload: &[u8]) {
+        match Packet::eager(header) {
+            Some(envelope) => self.on_eager(from, envelope, payload),
+            None => self.dispatch(from, header, payload),
+        }
+    }
+
+    #[inline(always)]
+    fn is_hungry(&self) -> bool {
+        !self.posted.is_empty() || !self.receives.is_empty()
+    }
+
+    fn read_ended(&mut self, token: u32, succeeded: bool) {
+        self.on_read_ended(ReceiveId(token), succeeded);
+    }
+
+    #[cold]
+    fn peer_failed(&mut self, id: PeerId, cause: String) {
+        let peer = self.peers.get(id);
+        let error = peer.failure.get_or_insert_with(|| Box::new(Error::PeerFailed { peer: id, cause })).clone();
+        peer.credit = 0;
+        peer.backlog.clear();
+        self.bereaved = true;
+        for ticket in self.posted.withdraw_all(|ticket| ticket.pattern().is_some_and(|wish| wish.peer == Some(id))) {
+            ticket.fail(error.clone());
+        }
+        self.fail_sends(id, &error);
+        self.fail_receives(id, &error);
+    }
+}

@@ -1,0 +1,140 @@
+//! What waits to be handed to the channels.
+
+use super::Protocol;
+use super::wire::{Packet, ReceiveId, SendId};
+use crate::channel::{Acceptance, Channels, Read, Urgency};
+use crate::request::{Status, Ticket};
+use crate::team::PeerId;
+
+/// An entry in a peer's backlog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outgoing {
+    /// A send, whose protocol is chosen when its turn comes, by the credit that there is then.
+    Start(SendId),
+    /// Bytes `offset..end` of a send.
+    Stream { send: SendId, receive: ReceiveId, offset: usize, end: usize },
+    /// A packet with no payload.
+    Control(Packet),
+}
+
+/// What came of offering the head of a backlog to the channel.
+pub(super) enum Step {
+    Refused,
+    /// A packet went, and this takes the entry's place.
+    Then(Outgoing),
+    Finished,
+}
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    /// Whether any list below has an entry, so that an idle poll tests one flag.
+    occupied: bool,
+    /// The peers with a backlog.
+    listed: Vec<PeerId>,
+    reads: Vec<(PeerId, Read)>,
+    /// Sends that a channel holds until its next poll.
+    held: Vec<(PeerId, Ticket)>,
+}
+
+impl Outbox {
+    pub fn read(&mut self, from: PeerId, read: Read) {
+        self.occupied = true;
+        self.reads.push((from, read));
+    }
+}
+
+impl Protocol {
+    #[inline(always)]
+    pub fn has_output(&self) -> bool {
+        self.outbox.occupied
+    }
+
+    /// Completes a send after the next poll.
+    pub fn hold(&mut self, to: PeerId, ticket: Ticket) {
+        self.outbox.occupied = true;
+        self.outbox.held.push((to, ticket));
+    }
+
+    /// Completes the held sends, and says whether there were any. The channels have just been polled.
+    pub fn release_held(&mut self) -> bool {
+        let any = !self.outbox.held.is_empty();
+        for (to, ticket) in self.outbox.held.drain(..) {
+            match self.bereaved.then(|| self.peers.get(to).failure.clone()).flatten() {
+                Some(error) => ticket.fail(error),
+                None => ticket.complete(Status::default()),
+            }
+        }
+        any
+    }
+
+    pub(super) fn tell(&mut self, to: PeerId, packet: Packet) {
+        self.enqueue(to, Outgoing::Control(packet));
+    }
+
+    pub(super) fn enqueue(&mut self, to: PeerId, outgoing: Outgoing) {
+        let peer = self.peers.get(to);
+        if peer.failure.is_none() {
+            peer.backlog.push_back(outgoing);
+            self.outbox.occupied = true;
+            if !std::mem::replace(&mut peer.listed, true) {
+                self.outbox.listed.push(to);
+            }
+        }
+    }
+
+    /// Hands the channels all that they will take, and says whether they took anything.
+    pub fn flush(&mut self, channels: &mut Channels) -> bool {
+        let mut progressed = false;
+        let mut reads = std::mem::take(&mut self.outbox.reads);
+        for (from, read) in reads.drain(..) {
+            progressed = true;
+            match self.peers.get(from) {
+                // SAFETY: the receive that lent the buffer completes only once the read has ended.
+                peer if peer.failure.is_none() => unsafe { channels.read(peer.path, from, read) },
+                _ => self.on_read_ended(ReceiveId(read.token), false),
+            }
+        }
+        self.outbox.reads = reads;
+
+        let mut at = 0;
+        while let Some(&to) = self.outbox.listed.get(at) {
+            progressed |= self.flush_peer(channels, to);
+            let peer = self.peers.get(to);
+            if peer.backlog.is_empty() {
+                peer.listed = false;
+                self.outbox.listed.swap_remove(at);
+            } else {
+                at += 1;
+            }
+        }
+        self.outbox.occupied = !(self.outbox.listed.is_empty() && self.outbox.held.is_empty());
+        progressed
+    }
+
+    fn flush_peer(&mut self, channels: &mut Channels, to: PeerId) -> bool {
+        let mut progressed = false;
+        loop {
+            let peer = self.peers.get(to);
+            let Some(&head) = peer.backlog.front() else { return progressed };
+            // The last packet takes those before it along. If it is refused, it keeps a request waiting, and so polling.
+            let urgency = if peer.backlog.len() > 1 { Urgency::NextPoll } else { Urgency::Now };
+            let step = match head {
+                Outgoing::Start(send) => self.start(channels, send, urgency),
+                Outgoing::Stream { send, receive, offset, end } => self.stream(channels, send, receive, offset..end),
+                Outgoing::Control(packet) => {
+                    match channels.try_send(peer.path, to, packet.encode(), 0, Urgency::Now, |_| ()) {
+                        Acceptance::Refused => Step::Refused,
+                        Acceptance::Sent | Acceptance::Held => Step::Finished,
+                    }
+                }
+            };
+            let backlog = &mut self.peers.get(to).backlog;
+            match step {
+                Step::Refused => return progressed,
+                Step::Then(next) => backlog[0] = next,
+                Step::Finished => drop(backlog.pop_front()),
+            }
+            progressed = true;
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What the protocols remember about each peer.
+
+use std::collections::VecDeque;
+
+use super::outbox::Outgoing;
+use super::wire::ReceiveId;
+use crate::channel::{Limits, Path, Router};
+use crate::error::Error;
+use crate::team::PeerId;
+
+pub(super) struct Peer {
+    pub path: Path,
+    pub limits: Limits,
+    /// How much more we may send unasked. Zero once the peer has failed, which keeps sends off the fast path.
+    pub credit: usize,
+    /// How much the peer has sent unasked since we last gave it credit.
+    pub owed: usize,
+    /// Whether it is on the list of those whose credit is held back.
+    pub throttled: bool,
+    /// Whether it is on the outbox's list of those with a backlog.
+    pub listed: bool,
+    /// What the channel had no room for, in order.
+    pub backlog: VecDeque<Outgoing>,
+    /// The latest message that the peer pushed.
+    pub pushed: Option<ReceiveId>,
+    pub failure: Option<Box<Error>>,
+}
+
+/// The table of peers. One that has never been spoken to costs a word.
+pub(super) struct Peers {
+    table: Vec<Option<Box<Peer>>>,
+    router: Router,
+    first_credit: usize,
+    closed: bool,
+}
+
+impl Peers {
+    pub fn new(router: Router, first_credit: usize) -> Self {
+        Self { table: Vec::new(), router, first_credit, closed: false }
+    }
+
+    /// The peer, if it has been spoken to.
+    #[inline]
+    pub fn known(&mut self, id: PeerId) -> Option<&mut Peer> {
+        self.table.get_mut(id.index())?.as_deref_mut()
+    }
+
+    #[inline]
+    pub fn get(&mut self, id: PeerId) -> &mut Peer {
+        if self.known(id).is_none() {
+            self.introduce(id);
+        }
+        self.known(id).expect("it has just been introduced")
+    }
+
+    /// Makes every peer that is met from now on a failed one, and lists those met so far.
+    pub fn close(&mut self) -> Vec<PeerId> {
+        self.closed = true;
+        (0..).zip(&self.table).filter(|(_, peer)| peer.is_some()).map(|(id, _)| PeerId(id)).collect()
+    }
+
+    #[cold]
+    fn introduce(&mut self, id: PeerId) {
+        let (path, limits) = self.router.route(id);
+        let failure = self.closed.then(|| Box::new(Error::PeerFailed { peer: id, cause: super::CLOSED.into() }));
+        if self.table.len() <= id.index() {
+            self.table.resize_with(id.index() + 1, || None);
+        }
+        self.table[id.index()] = Some(Box::new(Peer {
+            path,
+            limits,
+            credit: if self.closed { 0 } else { self.first_credit },
+            owed: 0,
+            throttled: false,
+            listed: false,
+            backlog: VecDeque::new(),
+            pushed: None,
+            failure,
+        }));
+    }
+}
