@@ -30,6 +30,9 @@ pub enum Error {
         /// What its channel said.
         cause: String,
     },
+    /// A task failed for a reason of its own, which the text gives.
+    #[error("{0}")]
+    Task(String),
     /// The endpoint could not open or close. The text names the cause and the cure.
     #[error("{0}")]
     Setup(String),
