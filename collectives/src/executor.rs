@@ -1,0 +1,144 @@
+//! Runs a schedule, to its end or as far as it goes without waiting.
+//!
+//! A run that fails still takes every step, so it leaves no request behind and no partner waiting. Where ranks relay
+//! data, it sends messages of the wrong length from then on, and so the failure reaches every rank whose result
+//! would have been wrong.
+
+use std::task::Poll;
+
+use ironrail_datatype::Buffer;
+use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Rank, Request, Status, Tag, Team};
+
+use crate::operands::Operands;
+use crate::schedule::{Schedule, Step};
+use crate::{Error, Result};
+
+/// What stays the same throughout a run.
+pub(crate) struct Call<'a, O> {
+    pub endpoint: &'a Endpoint,
+    pub team: &'a Team,
+    pub tag: Tag,
+    pub schedule: &'a Schedule,
+    pub operands: &'a O,
+}
+
+/// How far a run has come. When it ends it is ready for the next, with its allocation.
+#[derive(Default)]
+pub(crate) struct Run {
+    next: usize,
+    /// The round's unfinished transfers, each with the bytes that it must receive.
+    started: Vec<(Request, usize)>,
+    failure: Option<Box<Error>>,
+}
+
+impl Run {
+    /// Takes every step.
+    ///
+    /// # Safety
+    /// The operands are valid memory, which nothing else uses until this returns.
+    #[inline]
+    pub unsafe fn finish<O: Operands>(&mut self, call: &Call<O>) -> Result<()> {
+        for &step in call.schedule.steps() {
+            // SAFETY: the caller's promise; a schedule ends with no transfer in flight.
+            unsafe { self.take::<O, true>(step, call) };
+        }
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Takes the steps that need no waiting.
+    ///
+    /// # Safety
+    /// The operands are valid memory, which nothing else uses until this has returned `Ready`.
+    pub unsafe fn advance<O: Operands>(&mut self, call: &Call<O>) -> Poll<Result<()>> {
+        while let Some(&step) = call.schedule.steps().get(self.next) {
+            if step == Step::Wait && !self.started.iter().all(|(request, _)| request.is_complete()) {
+                return Poll::Pending;
+            }
+            // SAFETY: the caller's promise.
+            unsafe { self.take::<O, false>(step, call) };
+            self.next += 1;
+        }
+        self.next = 0;
+        Poll::Ready(self.failure.take().map_or(Ok(()), Err))
+    }
+
+    #[inline(always)]
+    unsafe fn take<O: Operands, const MAY_BLOCK: bool>(&mut self, step: Step, call: &Call<O>) {
+        let &Call { endpoint, team, tag, schedule, operands } = call;
+        match step {
+            Step::Send { to, from } => {
+                let route = team.route(Lane::Collective, to, tag).expect("schedules name only members");
+                let mut buffer = operands.buffer(from);
+                if self.failure.is_some() && schedule.relays() {
+                    buffer = other_than(buffer.len());
+                }
+                // SAFETY: the schedule does not write to the place before the round's wait.
+                let request = unsafe { endpoint.start_send(route, buffer, Mode::Standard) };
+                if !request.is_immediate() {
+                    self.started.push((request, 0));
+                }
+            }
+            Step::Receive { from, into, last } => {
+                let pattern = team.pattern(Lane::Collective, Some(from), Some(tag));
+                let (pattern, buffer) = (pattern.expect("schedules name only members"), operands.buffer(into));
+                let needed = if schedule.relays() { buffer.len() } else { 0 };
+                if MAY_BLOCK && last {
+                    // SAFETY: no other transfer of the round uses the place.
+                    self.check(unsafe { endpoint.receive(pattern, buffer) }, needed);
+                } else {
+                    // SAFETY: the schedule does not use the place again before the round's wait.
+                    self.started.push((unsafe { endpoint.start_receive(pattern, buffer) }, needed));
+                }
+            }
+            Step::Wait => {
+                while let Some((request, needed)) = self.started.pop() {
+                    self.check(endpoint.wait(request), needed);
+                }
+            }
+            Step::Copy { from, into } if !operands.coincide(from, into) => {
+                let (source, target) = (operands.buffer(from), operands.buffer(into));
+                // SAFETY: the places are apart, and no transfer writes to either or reads the target.
+                unsafe { target.copy_from(&source) };
+                if source.len() > target.len() {
+                    self.mismatch(team.rank(), source.len(), target.len());
+                }
+            }
+            // SAFETY: a wait comes before every reduction.
+            Step::Reduce { left, right, into } if self.failure.is_none() => unsafe {
+                operands.reduce(left, right, into)
+            },
+            Step::Copy { .. } | Step::Reduce { .. } => {}
+        }
+    }
+
+    #[inline(always)]
+    fn check(&mut self, outcome: transport::Result<Status>, needed: usize) {
+        match outcome {
+            Ok(status) if status.len >= needed => {}
+            Ok(status) => self.mismatch(status.source, status.len, needed),
+            Err(error) => self.transfer_failed(error),
+        }
+    }
+
+    #[cold]
+    fn mismatch(&mut self, from: Rank, sent: usize, expected: usize) {
+        self.failure.get_or_insert_with(|| Error::Mismatch { from, sent, expected }.boxed());
+    }
+
+    #[cold]
+    fn transfer_failed(&mut self, error: Box<transport::Error>) {
+        match *error {
+            transport::Error::Truncated { status, message_len } => {
+                self.mismatch(status.source, message_len, status.len)
+            }
+            _ => _ = self.failure.get_or_insert_with(|| Error::Transport(error).boxed()),
+        }
+    }
+}
+
+/// A message that is not `len` bytes long.
+#[cold]
+fn other_than(len: usize) -> Buffer {
+    static BYTE: u8 = 0;
+    Buffer::bytes((&raw const BYTE).cast_mut(), usize::from(len == 0))
+}

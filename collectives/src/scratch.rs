@@ -1,0 +1,58 @@
+//! Memory for intermediate results.
+
+use crate::{Error, Result};
+
+/// Fresh memory costs a page fault every 4 KiB and a registration, so a team keeps this much between calls.
+const KEPT: usize = 16 << 20;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
+#[derive(Default)]
+pub(crate) struct Scratch(Vec<Line>);
+
+/// Equal slots of scratch memory, each aligned to a cache line.
+#[derive(Clone, Copy)]
+pub(crate) struct Slots {
+    base: *mut u8,
+    stride: usize,
+}
+
+impl Slots {
+    pub const NONE: Slots = Slots { base: std::ptr::dangling_mut(), stride: 0 };
+
+    #[inline]
+    pub fn get(self, slot: u32) -> *mut u8 {
+        self.base.wrapping_add(slot as usize * self.stride)
+    }
+}
+
+impl Scratch {
+    /// `count` slots of `len` bytes each, valid until the next call of either method.
+    #[inline]
+    pub fn slots(&mut self, count: usize, len: usize) -> Result<Slots> {
+        let lines = len.div_ceil(size_of::<Line>());
+        if lines.saturating_mul(count) > self.0.len() {
+            self.grow(lines.saturating_mul(count))?;
+        }
+        Ok(Slots { base: self.0.as_mut_ptr().cast(), stride: lines * size_of::<Line>() })
+    }
+
+    /// Frees the memory if there is too much to keep.
+    #[inline]
+    pub fn trim(&mut self) {
+        if self.0.len() > KEPT / size_of::<Line>() {
+            self.0 = Vec::new();
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, lines: usize) -> Result<()> {
+        self.0 = Vec::new();
+        let len = lines.saturating_mul(size_of::<Line>());
+        self.0.try_reserve_exact(lines).map_err(|_| Error::OutOfMemory { len }.boxed())?;
+        self.0.resize(lines, Line([0; _]));
+        Ok(())
+    }
+}

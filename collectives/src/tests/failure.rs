@@ -1,0 +1,93 @@
+//! Calls that are wrong fail where it matters, hang nobody, and leave the team usable.
+#![expect(clippy::undocumented_unsafe_blocks, reason = "every buffer is a live `Memory`, or is refused unread")]
+
+use std::ptr::null_mut;
+
+use ironrail_datatype::Primitive::{Byte, U64};
+use ironrail_datatype::{Buffer, Datatype, Operator, kernel};
+use ironrail_transport::Rank;
+
+use super::{Member, Memory, ranks};
+use crate::{Blocks, Error, Operation, Reduction};
+
+pub(super) fn sum() -> Reduction<'static> {
+    const DATATYPE: &Datatype = &Datatype::primitive(U64);
+    Reduction { datatype: DATATYPE, operation: Operation::Predefined(kernel(Operator::Sum, U64).unwrap()) }
+}
+
+fn assert_usable(member: &Member) {
+    let mut total = 1u64;
+    unsafe { member.collectives.allreduce(member.endpoint, None, (&raw mut total).cast(), 1, sum()) }.unwrap();
+    assert_eq!(total, member.size as u64);
+}
+
+#[test]
+fn bad_arguments_are_refused_before_anything_is_sent() {
+    ranks(2, |member @ &Member { endpoint, me, ref collectives, .. }| unsafe {
+        let message = |outcome: crate::Result<()>| outcome.unwrap_err().to_string();
+        assert_eq!(
+            message(collectives.broadcast(endpoint, Buffer::EMPTY, Rank(2))),
+            "the root is 2, but the ranks are 0 to 1"
+        );
+        let other = Rank(1 - me as u32);
+        assert!(message(collectives.gather(endpoint, None, Blocks::NONE, other)).contains("only the root"));
+        assert!(message(collectives.reduce(endpoint, None, null_mut(), 0, sum(), other)).contains("only the root"));
+        assert!(message(collectives.alltoall(endpoint, None, Blocks::Each(&[Buffer::EMPTY; 3]))).contains("3 blocks"));
+        assert!(message(collectives.reduce_scatter(endpoint, None, null_mut(), &[0], sum())).contains("1 blocks"));
+        let huge = Blocks::Uniform { base: null_mut(), count: usize::MAX / 2, datatype: &Datatype::BYTE };
+        assert!(message(collectives.allgather(endpoint, None, huge)).contains("address space"));
+        assert!(message(collectives.allreduce(endpoint, None, null_mut(), 1 << 61, sum())).contains("address space"));
+        assert!(message(collectives.allreduce(endpoint, None, null_mut(), 1 << 58, sum())).contains("cannot allocate"));
+        assert_usable(member);
+    });
+}
+
+#[test]
+fn a_truncated_broadcast_fails_on_the_ranks_below() {
+    for (len, blocking) in [(16, true), (200_000, true), (16, false)] {
+        ranks(4, |member @ &Member { endpoint, me, ref collectives, .. }| {
+            // Rank 2 has too little room, and rank 3 hears from it.
+            let mut memory = Memory::random(Byte, if me == 2 { len / 2 } else { len }, me);
+            let failed = match blocking {
+                true => unsafe { collectives.broadcast(endpoint, memory.buffer(), Rank(0)) }.is_err(),
+                false => {
+                    let request = unsafe { collectives.start_broadcast(endpoint, memory.buffer(), Rank(0)) };
+                    endpoint.wait(request.unwrap()).is_err()
+                }
+            };
+            assert_eq!(failed, me >= 2);
+            assert!(memory == Memory::random(Byte, memory.count, if me == 3 { 3 } else { 0 }), "{len} bytes");
+            assert_usable(member);
+        });
+    }
+}
+
+#[test]
+fn an_allreduce_with_one_odd_count_fails_everywhere() {
+    ranks(7, |member @ &Member { endpoint, me, .. }| {
+        member.with_each_shape(|collectives, _| {
+            for (odd, usual) in [(3, 4), (5, 4), (0, 4), (1, 0), (20_001, 20_000)] {
+                let mut memory = Memory::random(U64, if me == 4 { odd } else { usual }, me);
+                let outcome = unsafe { collectives.allreduce(endpoint, None, memory.base(), memory.count, sum()) };
+                assert!(matches!(outcome.map_err(|error| *error), Err(Error::Mismatch { .. })), "{odd} among {usual}");
+            }
+        });
+        assert_usable(member);
+    });
+}
+
+#[test]
+fn gather_accepts_short_blocks_and_refuses_long_ones() {
+    ranks(3, |member @ &Member { endpoint, me, .. }| {
+        for (odd_rank, len) in [(1, 2), (1, 6), (0, 6)] {
+            let mut send = Memory::random(Byte, if me == odd_rank { len } else { 4 }, me);
+            let mut receive = Memory::blank(Byte, 12);
+            let blocks = Blocks::Uniform { base: receive.base(), count: 4, datatype: &Datatype::BYTE };
+            let outcome = unsafe { member.collectives.gather(endpoint, Some(send.buffer()), blocks, Rank(0)) };
+            let expected = (me == 0 && len > 4).then(|| format!("rank {odd_rank} sent 6 bytes where 4 were expected"));
+            assert_eq!(outcome.err().map(|error| error.to_string().split(':').next().unwrap().to_owned()), expected);
+            assert!(me != 0 || receive.bytes[8..] == Memory::random(Byte, 4, 2).bytes, "rank 2's block was damaged");
+        }
+        assert_usable(member);
+    });
+}
