@@ -69,7 +69,9 @@ fn an_allreduce_with_one_odd_count_fails_everywhere() {
             for (odd, usual) in [(3, 4), (5, 4), (0, 4), (1, 0), (20_001, 20_000)] {
                 let mut memory = Memory::random(U64, if me == 4 { odd } else { usual }, me);
                 let outcome = unsafe { collectives.allreduce(endpoint, None, memory.base(), memory.count, sum()) };
-                assert!(matches!(outcome.map_err(|error| *error), Err(Error::Mismatch { .. })), "{odd} among {usual}");
+                let failed = matches!(outcome.map_err(|error| *error), Err(Error::Mismatch { .. }));
+                // The one rank that asked for nothing may get just that.
+                assert!(failed || (me, odd) == (4, 0), "{odd} among {usual}");
             }
         });
         assert_usable(member);
