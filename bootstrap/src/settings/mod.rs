@@ -15,7 +15,7 @@ pub use declare::Description;
 use declare::settings;
 pub use rc::RcSettings;
 pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
-use syntax::{List, Switch, Text};
+use syntax::{Integer, List, Switch, Text};
 pub use transport::TransportSettings;
 
 use crate::Error;
@@ -37,6 +37,9 @@ settings! {
 
         /// The remote shell through which `mpiexec` reaches other hosts.
         rsh: String = "ssh".into(), "IRONRAIL_RSH", Text("a command, with any arguments");
+
+        /// How many seconds `mpiexec` lets ranks run after it has signalled them to end, before it kills them.
+        grace_seconds: u64 = 5, "IRONRAIL_GRACE_SECONDS", Integer(0..=86_400);
 
         /// The C compiler that `mpicc` runs.
         cc: String = "cc".into(), "IRONRAIL_CC", Text("a command, with any arguments");

@@ -1,1 +1,0 @@
-//! The ironrail program: launcher, compiler wrappers, info and bench.

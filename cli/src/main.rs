@@ -1,0 +1,79 @@
+//! The `ironrail` program, which is also `mpiexec`, `mpirun`, `mpicc` and `mpicxx` when it is run under those names.
+
+mod agent;
+mod compiler;
+mod link;
+mod mpiexec;
+mod shell;
+mod system;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use compiler::Language;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Ironrail, an MPI library on RDMA verbs and shared memory
+#[derive(Parser)]
+#[command(name = "ironrail", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start the ranks of a job
+    #[command(visible_alias = "mpirun", after_help = "`ironrail mpiexec --help` lists the options.")]
+    Mpiexec,
+    /// Compile and link a C program
+    Mpicc,
+    /// Compile and link a C++ program
+    Mpicxx,
+}
+
+fn main() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let status = match &words[..] {
+        [_, flag] if flag == agent::FLAG => Some(agent::main()),
+        [path, rest @ ..] => run_tool(Path::new(path).file_name().unwrap_or_default(), rest)
+            .or_else(|| rest.split_first().and_then(|(name, rest)| run_tool(name, rest))),
+        [] => None,
+    };
+    ExitCode::from(status.unwrap_or_else(|| match Cli::parse().command {
+        Command::Mpiexec | Command::Mpicc | Command::Mpicxx => unreachable!("`run_tool` has run these"),
+    }))
+}
+
+/// Runs the standard MPI tool called `name`, if there is one. Their arguments follow rules that clap does not know.
+fn run_tool(name: &OsStr, arguments: &[OsString]) -> Option<u8> {
+    // A system with several MPIs calls them `mpiexec.ironrail` and so on.
+    match name.to_str()?.split('.').next()? {
+        // SAFETY: `main` has started no thread.
+        "mpiexec" | "mpirun" => Some(unsafe { mpiexec::main(arguments) }),
+        "mpicc" => Some(compiler::main(Language::C, arguments)),
+        "mpicxx" | "mpic++" => Some(compiler::main(Language::Cxx, arguments)),
+        _ => None,
+    }
+}
+
+/// Writes a command's result and returns its exit status. A reader that has had enough is no error.
+fn print(command: &str, text: impl AsRef<[u8]>) -> u8 {
+    match io::stdout().write_all(text.as_ref()).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            complain(command, format_args!("cannot write to standard output: {error}"));
+            1
+        }
+        _ => 0,
+    }
+}
+
+/// Writes one line on standard error, in one piece.
+fn complain(command: &str, problem: impl Display) {
+    let _ = io::stderr().write_all(format!("{command}: {problem}\n").as_bytes());
+}

@@ -1,0 +1,78 @@
+//! The variables that ranks get.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use ironrail_bootstrap::settings::{self, Settings, WARNED_VARIABLE};
+
+use super::options::Options;
+
+pub type Variables = Vec<(OsString, OsString)>;
+
+/// Variables that describe a host or a login, and would be wrong on another host.
+const STAY_HERE: [&str; 13] = [
+    "HOSTNAME",
+    "HOST",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "MAIL",
+    "DISPLAY",
+    "XAUTHORITY",
+    "TMPDIR",
+    "KRB5CCNAME",
+    "PWD",
+    "OLDPWD",
+];
+const PREFIXES_THAT_STAY_HERE: [&str; 3] = ["SSH_", "XDG_", "DBUS_"];
+
+pub struct Environment {
+    /// What the options set for all programs.
+    pub given: Variables,
+    /// The settings of `mpiexec` itself, which `given` affects too.
+    pub settings: Settings,
+}
+
+impl Environment {
+    /// Checks the settings of every program, so that a mistake is reported once and not by each rank.
+    pub fn prepare(options: &Options) -> Result<Environment, String> {
+        let warn = |text: &dyn std::fmt::Display| crate::complain("mpiexec", format_args!("warning: {text}"));
+        let mut given = Variables::new();
+        for (name, value) in &options.environment {
+            match value.clone().or_else(|| env::var_os(name)) {
+                Some(value) => given.push((name.clone(), value)),
+                None => warn(&format_args!("-x {name:?} has no effect, because that variable is not set")),
+            }
+        }
+        let shared: Variables = env::vars_os().chain(given.iter().cloned()).collect();
+        let own = || options.parts.iter().map(|part| &part.program.environment);
+
+        let unknown = settings::unknown_names(shared.iter().chain(own().flatten()).map(|(name, value)| (name, value)));
+        if !unknown.is_empty() {
+            unknown.iter().for_each(|name| warn(name));
+            let old = env::var(WARNED_VARIABLE).ok();
+            let names: Vec<_> = unknown.into_iter().map(|unknown| unknown.name).chain(old).collect();
+            given.push((WARNED_VARIABLE.into(), names.join(",").into()));
+        }
+
+        let read = |own: &Variables| {
+            // A value that a later one overrides is never seen, so it may be wrong.
+            let last: std::collections::BTreeMap<_, _> = shared.iter().chain(own).map(|(k, v)| (k, v)).collect();
+            Settings::from_vars(last).map_err(|error| error.to_string())
+        };
+        let mut settings: Vec<_> = own().map(read).collect::<Result<_, _>>()?;
+        Ok(Environment { given, settings: settings.swap_remove(0) })
+    }
+
+    /// What to set on another host: this process's variables too, which a local agent has anyway.
+    pub fn for_remote_host(&self) -> Variables {
+        env::vars_os().filter(|(name, _)| travels(name)).chain(self.given.iter().cloned()).collect()
+    }
+}
+
+fn travels(name: &OsStr) -> bool {
+    !STAY_HERE.iter().any(|other| name == *other)
+        && !PREFIXES_THAT_STAY_HERE.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
+}

@@ -1,0 +1,198 @@
+//! Lists of hosts, and which rank goes where.
+
+use std::collections::HashMap;
+use std::iter;
+
+use ironrail_bootstrap::HostId;
+use ironrail_bootstrap::pmi::{MAX_LINE_LEN, format_mapping};
+
+use super::options::Part;
+
+/// The most ranks in a job.
+pub const MAX_RANKS: u32 = 1 << 20;
+
+/// The most ranks on one host. A slip of the finger must not fill the machine with processes.
+const MAX_RANKS_PER_HOST: usize = 8192;
+
+/// An entry in a list of hosts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Slots {
+    pub host: String,
+    pub count: u32,
+}
+
+/// Reads a number of ranks or slots.
+pub fn count(text: &str) -> Option<u32> {
+    text.trim().parse().ok().filter(|count| (1..=MAX_RANKS).contains(count))
+}
+
+/// Reads `a,b:2,[::1]:4`.
+pub fn parse(list: &str) -> Result<Vec<Slots>, String> {
+    let entries = list.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty());
+    let slots: Vec<_> = entries.map(parse_entry).collect::<Result<_, _>>()?;
+    if slots.is_empty() {
+        Err(format!("--host {list:?} names no host; expected a list such as a,b"))
+    } else {
+        Ok(slots)
+    }
+}
+
+fn parse_entry(entry: &str) -> Result<Slots, String> {
+    let invalid = |why: &str| format!("the host {entry:?} is not valid: {why}");
+    let (host, slots) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((address, "")) => (address, "1"),
+        Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or_default()),
+        None => entry.split_once(':').unwrap_or((entry, "1")),
+    };
+    let host = host.trim();
+    if host.starts_with('-') {
+        return Err(invalid("a name cannot start with `-`, since the remote shell would take it for an option"));
+    }
+    if host.is_empty() || !host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-@:%".contains(&byte)) {
+        return Err(invalid("expected NAME, USER@NAME or [IPV6-ADDRESS], with commas between hosts"));
+    }
+    let count = count(slots).ok_or_else(|| invalid(&format!("expected 1 to {MAX_RANKS} slots after the `:`")))?;
+    Ok(Slots { host: host.to_owned(), count })
+}
+
+/// A host that has ranks.
+#[derive(Debug, PartialEq)]
+pub struct Host {
+    pub name: String,
+    /// It is the host of `mpiexec`, and needs no remote shell.
+    pub is_local: bool,
+    /// Its ranks in ascending order, each with the index of its program.
+    pub ranks: Vec<(u32, u32)>,
+}
+
+/// Where every rank runs. Hosts are numbered in the order of their first ranks.
+#[derive(Debug, Default)]
+pub struct Placement {
+    pub hosts: Vec<Host>,
+    pub host_of: Vec<HostId>,
+    pub program_of: Vec<u32>,
+    /// `host_of`, as PMI tells it.
+    pub mapping: String,
+}
+
+/// Deals ranks out to slots in order, and starts again when the slots run out. A program with no hosts of its own
+/// carries on where the one before it stopped.
+pub fn place(parts: &[Part], own_name: &str) -> Result<Placement, String> {
+    let here = [Slots { host: own_name.to_owned(), count: 1 }];
+    let mut slots = in_turn(&here);
+    let mut ids = HashMap::new();
+    let mut placement = Placement::default();
+    for (program, part) in (0..).zip(parts) {
+        if !part.hosts.is_empty() {
+            slots = in_turn(&part.hosts);
+        }
+        let listed = part.hosts.iter().fold(0u32, |sum, slots| sum.saturating_add(slots.count));
+        for name in slots.by_ref().take(part.ranks.unwrap_or(listed.max(1)) as usize) {
+            let is_local = means_this_host(name, own_name);
+            let name = if is_local { own_name } else { name };
+            let id = *ids.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+                placement.hosts.push(Host { name: name.to_owned(), is_local, ranks: Vec::new() });
+                placement.hosts.len() - 1
+            });
+            let (rank, ranks) = (placement.host_of.len() as u32, &mut placement.hosts[id].ranks);
+            if ranks.len() == MAX_RANKS_PER_HOST {
+                return Err(format!("too many ranks on {name}: one host can have at most {MAX_RANKS_PER_HOST}"));
+            } else if rank == MAX_RANKS {
+                return Err(format!("too many ranks: a job can have at most {MAX_RANKS}"));
+            }
+            ranks.push((rank, program));
+            placement.host_of.push(HostId(id as u32));
+            placement.program_of.push(program);
+        }
+    }
+    placement.mapping = format_mapping(shortest_period(&placement.host_of));
+    if placement.mapping.len() > MAX_LINE_LEN - 100 {
+        return Err("the layout is too irregular for PMI to describe; give each host the same number of slots".into());
+    }
+    Ok(placement)
+}
+
+fn in_turn(list: &[Slots]) -> impl Iterator<Item = &str> {
+    list.iter().flat_map(|slots| iter::repeat_n(&*slots.host, slots.count as usize)).cycle()
+}
+
+fn means_this_host(name: &str, own_name: &str) -> bool {
+    let short_name = own_name.split('.').next().unwrap_or(own_name);
+    ["localhost", "127.0.0.1", "::1", own_name, short_name].iter().any(|alias| alias.eq_ignore_ascii_case(name))
+}
+
+/// The shortest start of `hosts` that gives all of it when repeated, by the Knuth-Morris-Pratt failure function.
+fn shortest_period(hosts: &[HostId]) -> &[HostId] {
+    let mut borders = vec![0; hosts.len()];
+    let mut border = 0;
+    for at in 1..hosts.len() {
+        while border > 0 && hosts[at] != hosts[border] {
+            border = borders[border - 1];
+        }
+        border += usize::from(hosts[at] == hosts[border]);
+        borders[at] = border;
+    }
+    &hosts[..hosts.len() - border]
+}
+
+#[cfg(test)]
+mod tests {
+    use ironrail_bootstrap::pmi::parse_mapping;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::mpiexec::options::{self, Request};
+
+    fn placed(line: &str) -> Result<Placement, String> {
+        match options::parse(&line.split(' ').map(Into::into).collect::<Vec<_>>())? {
+            Request::Run(options) => place(&options.parts, "me.example"),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn ranks_fill_slots_in_order_and_wrap_round() {
+        for (line, expected) in [
+            ("x", "me.example"),
+            ("-H a:2,b x", "a a b"),
+            ("-H a,b,A -n 5 x", "a b a a b"),
+            ("-H a,b -n 1 x : -n 2 y : -H c z", "a b a c"),
+            ("-H localhost,ME,[::1],[::2]:1,me.other x", "me.example me.example me.example ::2 me.other"),
+        ] {
+            let placement = placed(line).unwrap();
+            let names: Vec<_> = placement.host_of.iter().map(|id| &*placement.hosts[id.0 as usize].name).collect();
+            assert_eq!(names.join(" "), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_mapping_does_not_grow_with_the_job() {
+        assert_eq!(placed("-H a,b -n 10001 x").unwrap().mapping, "(vector,(0,2,1))");
+    }
+
+    #[test]
+    fn bad_lists_are_refused() {
+        for list in ["", ",", "-oProxyCommand=x", "[-x]", "a b", "a;b", "a:", "a:0", "a:x", ":2", "[::1]2", "::1"] {
+            assert!(parse(list).is_err(), "{list}");
+        }
+        assert!(placed("-n 8193 x").unwrap_err().contains("at most 8192"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_mapping_describes_the_placement(list in "[abc](:[1-3])?(,[abc](:[1-3])?){0,5}", ranks in 1..40u32) {
+            let placement = placed(&format!("-H {list} -n {ranks} x")).unwrap();
+            prop_assert_eq!(parse_mapping(&placement.mapping, ranks), Some(placement.host_of));
+        }
+
+        #[test]
+        fn no_accepted_name_is_an_option_or_shell_syntax(list in r"[-a1:,\[\] ;$']{0,8}") {
+            for Slots { host, count } in parse(&list).unwrap_or_default() {
+                prop_assert!(count > 0 && !host.starts_with('-') && !host.contains([' ', ';', '$', '\'', '[']));
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! `mpiexec`: starts a job, serves it PMI, and stands for it as one Unix command.
+//!
+//! ```text
+//! mpiexec --- pipes ---------- agent --- ranks on this host
+//!    `------- remote shell --- agent --- ranks on another
+//! ```
+
+mod agents;
+mod environment;
+mod failure;
+mod hosts;
+mod lines;
+mod notices;
+mod options;
+mod pmi_server;
+mod sink;
+mod stdio;
+mod supervisor;
+
+use std::ffi::OsString;
+use std::io;
+
+use environment::Environment;
+use failure::Failure;
+use hosts::Placement;
+use ironrail_bootstrap::HostId;
+use options::{Options, Request};
+use supervisor::Supervisor;
+
+use crate::link::protocol::{Assignment, Wiring};
+use crate::system::{children, signals};
+
+/// The exit status for a mistake in the command line or the settings.
+const USAGE: u8 = 2;
+
+/// Runs `mpiexec` with the arguments after its name, and returns the exit status.
+///
+/// It takes over the process's signals and children. To start a job from other code, run `ironrail mpiexec` as a child.
+///
+/// # Safety
+/// The process must have only one thread.
+pub unsafe fn main(arguments: &[OsString]) -> u8 {
+    let plan = match options::parse(arguments) {
+        Ok(Request::Help) => return crate::print("mpiexec", options::HELP),
+        Ok(Request::Version) => return crate::print("mpiexec", format!("mpiexec (Ironrail) {}\n", crate::VERSION)),
+        Ok(Request::Run(options)) => Plan::new(options),
+        Err(mistake) => Err(mistake),
+    };
+    // SAFETY: the caller vouches for the one thread, and planning starts none.
+    match plan.map(|plan| unsafe { run(&plan) }) {
+        Ok(Ok(None)) => 0,
+        Ok(Ok(Some(failure))) => {
+            // A shell leaves a loop at Ctrl-C only if the command died of it.
+            if matches!(failure, Failure::Interrupted(libc::SIGINT)) {
+                signals::succumb(libc::SIGINT);
+            }
+            failure.status()
+        }
+        Ok(Err(error)) => {
+            crate::complain("mpiexec", error);
+            1
+        }
+        Err(mistake) => {
+            crate::complain("mpiexec", mistake);
+            USAGE
+        }
+    }
+}
+
+/// # Safety
+/// The process must have only one thread.
+unsafe fn run(plan: &Plan) -> io::Result<Option<Failure>> {
+    children::adopt_orphans()?;
+    // First, so that it inherits none of our descriptors and limits.
+    // SAFETY: the caller vouches for the one thread.
+    let local = plan.placement.hosts.iter().any(|host| host.is_local).then(|| unsafe { agents::fork_local() });
+    Supervisor::new(plan, local.transpose()?)?.run()
+}
+
+/// All that is decided before any process starts.
+struct Plan {
+    options: Options,
+    placement: Placement,
+    environment: Environment,
+    origin: OsString,
+    wiring: Wiring,
+}
+
+impl Plan {
+    fn new(options: Options) -> Result<Plan, String> {
+        let placement = hosts::place(&options.parts, &rustix::system::uname().nodename().to_string_lossy())?;
+        let origin = std::env::current_dir().map_err(|error| format!("cannot find the current directory: {error}"))?;
+        Ok(Plan {
+            environment: Environment::prepare(&options)?,
+            origin: origin.into(),
+            wiring: stdio::wiring(placement.hosts[0].is_local),
+            placement,
+            options,
+        })
+    }
+
+    fn size(&self) -> usize {
+        self.placement.host_of.len()
+    }
+
+    fn assignment(&self, host: HostId) -> Assignment {
+        let host = &self.placement.hosts[host.0 as usize];
+        Assignment {
+            job_size: self.size() as u32,
+            ranks: host.ranks.clone(),
+            programs: self.options.parts.iter().map(|part| part.program.clone()).collect(),
+            origin: self.origin.clone(),
+            environment: if host.is_local {
+                self.environment.given.clone()
+            } else {
+                self.environment.for_remote_host()
+            },
+            binding: self.options.binding,
+            wiring: self.wiring,
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! The command line of `mpiexec`, in the spellings of both Open MPI and MPICH.
+//!
+//! It is parsed by hand because it follows no convention: a long flag takes one dash or two, a flag takes up to two
+//! values, and `:` starts another program.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use super::hosts::{self, MAX_RANKS, Slots};
+use crate::link::protocol::{Binding, Program};
+
+pub const HELP: &str = "\
+Starts the ranks of an MPI job.
+
+Usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...
+
+Options for the program that follows:
+  -n, -np N              Start N ranks [default: one for each slot of --host, or 1]
+  -H, --host HOSTS       Run on these hosts: a,b or, with slots, a:2,b:2 [default: this host]
+  -wdir DIR              Run in this directory
+  -env NAME VALUE        Set an environment variable
+
+Options for the whole job:
+  -genv NAME VALUE       Set an environment variable
+  -x NAME[=VALUE]        Set an environment variable, or pass on its value here
+  --bind-to WHAT         core, hwthread, socket or none [default: cores, if there are enough]
+  --oversubscribe        Accepted; more ranks than cores are always allowed
+  --allow-run-as-root    Accepted; root is always allowed
+  -h, --help             Print this help
+  -V, --version          Print the version
+
+Every option takes one dash or two. Other hosts are reached through ssh, or the command in IRONRAIL_RSH.
+`ironrail info` lists all settings.
+";
+
+#[derive(Debug, PartialEq)]
+pub enum Request {
+    Help,
+    Version,
+    Run(Options),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Options {
+    pub parts: Vec<Part>,
+    /// Variables for all programs. One with no value takes that of `mpiexec`.
+    pub environment: Vec<(OsString, Option<OsString>)>,
+    pub binding: Binding,
+}
+
+/// One program, and the options that belong to it.
+#[derive(Debug, PartialEq)]
+pub struct Part {
+    pub ranks: Option<u32>,
+    pub hosts: Vec<Slots>,
+    pub program: Program,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flag {
+    Ranks,
+    Hosts,
+    Directory,
+    Env,
+    GlobalEnv,
+    Export,
+    BindTo,
+    Help,
+    Version,
+    /// Asks for what is done anyway.
+    Redundant,
+    /// Another launcher's, with what to do instead.
+    Foreign(&'static str),
+}
+
+const FLAGS: &[(&[&str], Flag)] = &[
+    (&["-n", "-np", "-c"], Flag::Ranks),
+    (&["--host", "--hosts", "-H"], Flag::Hosts),
+    (&["-wdir", "-wd"], Flag::Directory),
+    (&["-env"], Flag::Env),
+    (&["-genv"], Flag::GlobalEnv),
+    (&["-x"], Flag::Export),
+    (&["--bind-to"], Flag::BindTo),
+    (&["--help", "-h"], Flag::Help),
+    (&["--version", "-V"], Flag::Version),
+    (&["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall"], Flag::Redundant),
+    (
+        &["--hostfile", "--machinefile", "-f", "-ppn", "-N", "--npernode", "--map-by"],
+        Flag::Foreign("list the hosts and their slots, as in --host a:2,b:2"),
+    ),
+    (&["--mca"], Flag::Foreign("Ironrail's settings are environment variables, which `ironrail info` lists")),
+];
+
+/// Reads the arguments after the command's name.
+pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
+    let mut options = Options::default();
+    let mut words = arguments.iter().map(OsString::as_os_str);
+    loop {
+        let (mut ranks, mut hosts, mut directory, mut environment) = (None, Vec::new(), None, Vec::new());
+        let name = loop {
+            let Some(word) = words.next() else { break None };
+            if word == "--" {
+                break words.next();
+            } else if !word.as_bytes().starts_with(b"-") {
+                break Some(word);
+            }
+            let (typed, flag, mut attached) = recognise(word)?;
+            let mut value = |what: &str| {
+                attached.take().or_else(|| words.next()).ok_or_else(|| format!("{typed} must be followed by {what}"))
+            };
+            match flag {
+                Flag::Ranks => ranks = Some(rank_count(&typed, value("a number of ranks")?)?),
+                Flag::Hosts => hosts.extend(hosts::parse(&value("a list of hosts")?.to_string_lossy())?),
+                Flag::Directory => directory = Some(value("a directory")?.to_owned()),
+                Flag::BindTo => options.binding = binding(value("core, hwthread, socket or none")?)?,
+                Flag::Export => options.environment.push(variable(&typed, value("NAME or NAME=VALUE")?)?),
+                Flag::Env | Flag::GlobalEnv => {
+                    let (name, given) = variable(&typed, value("a name and a value")?)?;
+                    let given = given.map_or_else(|| value("a name and a value").map(OsStr::to_owned), Ok)?;
+                    match flag {
+                        Flag::Env => environment.push((name, given)),
+                        _ => options.environment.push((name, Some(given))),
+                    }
+                }
+                Flag::Help => return Ok(Request::Help),
+                Flag::Version => return Ok(Request::Version),
+                Flag::Redundant if attached.is_some() => return Err(format!("{typed} takes no value")),
+                Flag::Redundant => {}
+                Flag::Foreign(cure) => return Err(format!("{typed} is not supported; {cure}")),
+            }
+        };
+        let Some(name) = name.filter(|&name| name != ":") else {
+            let place = if options.parts.is_empty() { "" } else { " after `:`" };
+            return Err(format!("there is no program to run{place}; try `mpiexec -n 2 ./program`"));
+        };
+        let mut more = false;
+        let own = words.by_ref().take_while(|&word| {
+            more = word == ":";
+            !more
+        });
+        let program = Program { name: name.into(), arguments: own.map(Into::into).collect(), environment, directory };
+        options.parts.push(Part { ranks, hosts, program });
+        if !more {
+            return Ok(Request::Run(options));
+        }
+    }
+}
+
+/// The flag as it was typed, what it means, and the value attached to it as in `--np=4` or `-n4`.
+fn recognise(word: &OsStr) -> Result<(String, Flag, Option<&OsStr>), String> {
+    let (mut typed, mut attached) = split_at_equals(word);
+    if let Some(digits) = ["-np", "-n"].iter().find_map(|flag| word.as_bytes().strip_prefix(flag.as_bytes()))
+        && digits.first().is_some_and(u8::is_ascii_digit)
+    {
+        (typed, attached) = ("-n".as_ref(), Some(OsStr::from_bytes(digits)));
+    }
+    let typed = typed.to_string_lossy().into_owned();
+    let bare = typed.strip_prefix("--").unwrap_or(&typed[1..]);
+    let spellings = || FLAGS.iter().flat_map(|&(names, flag)| names.iter().map(move |&name| (name, flag)));
+    if let Some((_, flag)) = spellings().find(|(name, _)| name.trim_start_matches('-') == bare) {
+        return Ok((typed, flag, attached));
+    }
+    let nearest = spellings()
+        .filter(|(_, flag)| !matches!(flag, Flag::Foreign(_)))
+        .map(|(name, _)| (strsim::jaro_winkler(&bare.to_lowercase(), name.trim_start_matches('-')), name))
+        .filter(|&(likeness, _)| likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    Err(match nearest {
+        Some((_, name)) => format!("unknown option {}; did you mean {name}?", typed.escape_debug()),
+        None => format!("unknown option {}; `mpiexec --help` lists the options", typed.escape_debug()),
+    })
+}
+
+fn split_at_equals(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+    let mut halves = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    (halves.next().unwrap_or_default(), halves.next())
+}
+
+fn rank_count(flag: &str, value: &OsStr) -> Result<u32, String> {
+    hosts::count(&value.to_string_lossy())
+        .ok_or_else(|| format!("{flag} {value:?} is not valid: expected a number of ranks from 1 to {MAX_RANKS}"))
+}
+
+fn binding(value: &OsStr) -> Result<Binding, String> {
+    let text = value.to_string_lossy().trim().to_ascii_lowercase();
+    // Open MPI's qualifier asks for what is done anyway.
+    match text.strip_suffix(":overload-allowed").unwrap_or(&text) {
+        "core" => Ok(Binding::Core),
+        "hwthread" => Ok(Binding::HardwareThread),
+        "socket" | "package" => Ok(Binding::Socket),
+        "none" => Ok(Binding::None),
+        _ => Err(format!("--bind-to {value:?} is not valid: expected core, hwthread, socket or none")),
+    }
+}
+
+fn variable(flag: &str, word: &OsStr) -> Result<(OsString, Option<OsString>), String> {
+    match split_at_equals(word) {
+        (name, _) if name.is_empty() || name.as_bytes().starts_with(b"-") => {
+            Err(format!("{flag} {word:?} is not valid: expected the name of a variable"))
+        }
+        (name, value) => Ok((name.into(), value.map(Into::into))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn parse_line(line: &str) -> Result<Request, String> {
+        parse(&line.split_whitespace().map(Into::into).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn every_spelling_means_the_same() {
+        for spellings in [
+            &["-n 4", "-np 4", "--np 4", "--n 4", "-c 4", "-n4", "-np4", "--np=4", "-n 4 --oversubscribe --"][..],
+            &["--host a,b", "-host a,b", "-hosts a,b", "-H a -H b", "--host=a:1,b:1"],
+            &["-wdir d", "--wdir d", "-wd d", "--wdir=d"],
+            &["-x A=b=c", "-genv A b=c", "-genv A=b=c"],
+            &["-env A b", "-env A=b"],
+            &["--bind-to core", "-bind-to CORE", "--bind-to=core:overload-allowed"],
+        ] {
+            let meanings: Vec<_> = spellings.iter().map(|flags| parse_line(&format!("{flags} x")).unwrap()).collect();
+            assert!(meanings.iter().all(|meaning| *meaning == meanings[0]), "{spellings:?}");
+            assert_ne!(meanings[0], parse_line("x").unwrap());
+        }
+    }
+
+    #[test]
+    fn mistakes_are_explained() {
+        for (line, expected) in [
+            ("", "no program"),
+            ("-n 2 a :", "no program to run after `:`"),
+            ("-n", "-n must be followed by a number"),
+            ("-n 0 a", "-n \"0\" is not valid"),
+            ("-np ./a", "-np \"./a\" is not valid"),
+            ("-n 99999999999 a", "from 1 to 1048576"),
+            ("-genv A", "a name and a value"),
+            ("-x =1 a", "name of a variable"),
+            ("--bind-to numa a", "core, hwthread, socket or none"),
+            ("--oversubscibe a", "did you mean --oversubscribe?"),
+            ("--bindto core a", "did you mean --bind-to?"),
+            ("--zzz a", "--help"),
+            ("--hostfile h a", "--host a:2,b:2"),
+        ] {
+            let error = parse_line(line).unwrap_err();
+            assert!(error.contains(expected), "{line}: {error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_programs_arguments_are_never_interpreted(words in vec(vec(any::<u8>(), 0..4), 0..6)) {
+            let mut own: Vec<_> = words.into_iter().map(OsString::from_vec).filter(|word| word != ":").collect();
+            own.extend(["-n", "--help", "--"].map(OsString::from));
+            let line = [vec!["first".into()], own.clone(), vec![":".into(), "second".into()]].concat();
+            let Ok(Request::Run(options)) = parse(&line) else { panic!("{line:?}") };
+            prop_assert_eq!(&options.parts[0].program.arguments, &own);
+            prop_assert_eq!(&options.parts[1].program.name, "second");
+        }
+
+        #[test]
+        fn any_accepted_line_names_a_program(words in vec("-{0,2}(n|np|x|env|H|:|é|=|2|a){0,2}", 0..6)) {
+            if let Ok(Request::Run(options)) = parse(&words.iter().map(Into::into).collect::<Vec<_>>()) {
+                prop_assert!(!options.parts.is_empty() && options.parts.iter().all(|part| part.ranks != Some(0)));
+            }
+        }
+    }
+}
