@@ -1,0 +1,91 @@
+//! libibverbs, loaded at run time.
+//!
+//! Only types are taken from `ibverbs-sys`: naming one of its functions would make the library a link-time need.
+//! Its headers may be newer or older than the installed library, so structures that the library fills are zeroed first,
+//! and every C enum is matched as an integer, with a case for values that we do not know.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::sync::OnceLock;
+
+use ibverbs_sys::*;
+
+use crate::{Error, Result};
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        /// The functions that libibverbs exports. Those of the data path are in each context's `ops`.
+        pub(crate) struct Library {
+            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            /// Absent before rdma-core 35.
+            pub ibv_is_fork_initialized: Option<unsafe extern "C" fn() -> c_uint>,
+        }
+
+        impl Library {
+            fn load(file: &str) -> Result<Self, libloading::Error> {
+                // SAFETY: libibverbs's initialisers have no preconditions, the signatures are those of verbs.h, and
+                // the library is never unloaded, so the pointers stay valid.
+                unsafe {
+                    let library = libloading::Library::new(file)?;
+                    let functions = Self {
+                        $($name: *library.get(stringify!($name).as_bytes())?,)*
+                        ibv_is_fork_initialized: library.get(b"ibv_is_fork_initialized").ok().map(|symbol| *symbol),
+                    };
+                    std::mem::forget(library);
+                    Ok(functions)
+                }
+            }
+        }
+    };
+}
+
+functions! {
+    ibv_fork_init() -> c_int;
+    ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
+    ibv_free_device_list(*mut *mut ibv_device);
+    ibv_get_device_guid(*mut ibv_device) -> u64;
+    ibv_open_device(*mut ibv_device) -> *mut ibv_context;
+    ibv_close_device(*mut ibv_context) -> c_int;
+    ibv_query_device(*mut ibv_context, *mut ibv_device_attr) -> c_int;
+    ibv_query_port(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int;
+    ibv_query_pkey(*mut ibv_context, u8, c_int, *mut u16) -> c_int;
+    _ibv_query_gid_ex(*mut ibv_context, u32, u32, *mut ibv_gid_entry, u32, usize) -> c_int;
+    ibv_get_async_event(*mut ibv_context, *mut ibv_async_event) -> c_int;
+    ibv_ack_async_event(*mut ibv_async_event);
+    ibv_alloc_pd(*mut ibv_context) -> *mut ibv_pd;
+    ibv_dealloc_pd(*mut ibv_pd) -> c_int;
+    ibv_reg_mr(*mut ibv_pd, *mut c_void, usize, c_int) -> *mut ibv_mr;
+    ibv_dereg_mr(*mut ibv_mr) -> c_int;
+    ibv_create_comp_channel(*mut ibv_context) -> *mut ibv_comp_channel;
+    ibv_destroy_comp_channel(*mut ibv_comp_channel) -> c_int;
+    ibv_create_cq(*mut ibv_context, c_int, *mut c_void, *mut ibv_comp_channel, c_int) -> *mut ibv_cq;
+    ibv_destroy_cq(*mut ibv_cq) -> c_int;
+    ibv_get_cq_event(*mut ibv_comp_channel, *mut *mut ibv_cq, *mut *mut c_void) -> c_int;
+    ibv_ack_cq_events(*mut ibv_cq, c_uint);
+    ibv_create_srq(*mut ibv_pd, *mut ibv_srq_init_attr) -> *mut ibv_srq;
+    ibv_modify_srq(*mut ibv_srq, *mut ibv_srq_attr, c_int) -> c_int;
+    ibv_destroy_srq(*mut ibv_srq) -> c_int;
+    ibv_create_qp(*mut ibv_pd, *mut ibv_qp_init_attr) -> *mut ibv_qp;
+    ibv_modify_qp(*mut ibv_qp, *mut ibv_qp_attr, c_int) -> c_int;
+    ibv_destroy_qp(*mut ibv_qp) -> c_int;
+    ibv_create_ah(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
+    ibv_destroy_ah(*mut ibv_ah) -> c_int;
+}
+
+impl Library {
+    pub(crate) fn get() -> Result<&'static Self> {
+        static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
+        LIBRARY
+            .get_or_init(|| Self::load("libibverbs.so.1").map_err(|error| error.to_string()))
+            .as_ref()
+            .map_err(|reason| Error::LibraryMissing { reason: reason.clone() })
+    }
+}
+
+/// Interprets a status. Verbs return zero, an error number (negated by some providers), or -1 with `errno` set.
+pub(crate) fn status(code: c_int) -> std::io::Result<()> {
+    match code {
+        0 => Ok(()),
+        -1 => Err(std::io::Error::last_os_error()),
+        _ => Err(std::io::Error::from_raw_os_error(code.wrapping_abs())),
+    }
+}

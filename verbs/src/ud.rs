@@ -1,0 +1,179 @@
+//! Unreliable datagrams: one packet each, to any peer, possibly lost or reordered.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use ibverbs_sys::{ibv_ah, ibv_qp_attr, ibv_qp_attr_mask as Mask, ibv_qp_state, ibv_qp_type, ibv_send_wr};
+
+use crate::error::check_range;
+use crate::handle::Handle;
+use crate::queue_pair::attributes;
+use crate::request::Chained;
+use crate::{
+    Address, Context, LocalPort, Mtu, PostError, PostFailure, ProtectionDomain, QueuePair, QueuePairNumber,
+    QueuePairOptions, Result, SendRequest, Sge, Transport,
+};
+
+/// A received datagram's payload starts this far into its buffer, after room for a routing header.
+pub const GRH_LEN: usize = 40;
+
+/// A number below 2³¹ that a datagram must carry to be accepted. One with the wrong key is dropped silently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct QueueKey(pub u32);
+
+/// A datagram queue pair, ready to send and receive.
+#[derive(Debug)]
+pub struct UdQueuePair(QueuePair);
+
+/// The path to a peer's port, for datagrams.
+#[derive(Debug)]
+pub struct AddressHandle {
+    handle: Handle<ibv_ah>,
+    mtu: Mtu,
+    _domain: ProtectionDomain,
+}
+
+impl ProtectionDomain {
+    /// Creates a datagram queue pair on `port` that accepts datagrams carrying `key`.
+    pub fn ud_queue_pair(
+        &self,
+        port: &LocalPort,
+        key: QueueKey,
+        options: &QueuePairOptions<'_>,
+    ) -> Result<UdQueuePair> {
+        check_datagrams(self.context())?;
+        // Keys with the top bit set are reserved for privileged users.
+        check_range("a queue key", key.0, 0, u32::MAX >> 1)?;
+        let queue_pair = QueuePair::create(self, port, ibv_qp_type::IBV_QPT_UD, options)?;
+        let initial = ibv_qp_attr {
+            pkey_index: port.pkey_index,
+            port_num: port.port().number,
+            qkey: key.0,
+            ..attributes(ibv_qp_state::IBV_QPS_INIT)
+        };
+        queue_pair
+            .modify(initial, Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY)
+            .and_then(|()| queue_pair.modify(attributes(ibv_qp_state::IBV_QPS_RTR), Mask(0)))
+            .and_then(|()| queue_pair.modify(attributes(ibv_qp_state::IBV_QPS_RTS), Mask::IBV_QP_SQ_PSN))
+            .map_err(|cause| self.context().refused("start a datagram queue pair", cause))?;
+        Ok(UdQueuePair(queue_pair))
+    }
+
+    /// Resolves the path from `port` to `peer`. On RoCE this may wait for ARP or neighbour discovery.
+    pub fn address_handle(&self, port: &LocalPort, peer: &Address) -> Result<AddressHandle> {
+        let context = self.context();
+        let library = context.library();
+        check_datagrams(context)?;
+        context.check_owns(&port.context)?;
+        let mut path = port.path_to(peer)?;
+        // SAFETY: the domain is alive, and the new handle is ours.
+        let handle = unsafe { Handle::new((library.ibv_create_ah)(self.as_ptr(), &mut path), library.ibv_destroy_ah) }
+            .map_err(|cause| context.refused(format!("find a path to {peer}"), cause))?;
+        Ok(AddressHandle { handle, mtu: port.address().mtu().min(peer.mtu()), _domain: self.clone() })
+    }
+}
+
+fn check_datagrams(context: &Context) -> Result<()> {
+    match context.device().transport() {
+        Transport::Iwarp => {
+            Err(context.unsupported("unreliable datagrams (UD): it is iWARP, which has only connections"))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl AddressHandle {
+    /// The longest datagram that this path carries.
+    pub fn mtu(&self) -> Mtu {
+        self.mtu
+    }
+}
+
+/// A datagram for [`UdQueuePair::post`].
+#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+pub struct DatagramRequest<'a>(SendRequest<'a>, PhantomData<&'a AddressHandle>);
+
+impl<'a> DatagramRequest<'a> {
+    /// Sends the bytes of `from` along `path`, to the queue pair there with this number and key.
+    ///
+    /// # Errors
+    /// [`PostFailure::TooLong`] if they exceed the path's MTU: a device would report success and deliver nothing.
+    #[inline]
+    pub fn new(
+        from: &'a [Sge],
+        path: &'a AddressHandle,
+        to: QueuePairNumber,
+        key: QueueKey,
+    ) -> Result<Self, PostFailure> {
+        let (len, mtu) = (from.iter().map(Sge::byte_len).sum(), path.mtu.bytes());
+        if len > mtu {
+            return Err(PostFailure::TooLong { len, mtu });
+        }
+        let mut request = SendRequest::send(from);
+        request.0.wr.ud.ah = path.handle.as_ptr();
+        request.0.wr.ud.remote_qpn = to.0;
+        request.0.wr.ud.remote_qkey = key.0;
+        Ok(Self(request, PhantomData))
+    }
+
+    /// See [`SendRequest::id`].
+    #[inline]
+    #[must_use]
+    pub fn id(self, id: u64) -> Self {
+        Self(self.0.id(id), PhantomData)
+    }
+
+    /// See [`SendRequest::signalled`]. The completion means only that the datagram has left.
+    #[inline]
+    #[must_use]
+    pub fn signalled(self) -> Self {
+        Self(self.0.signalled(), PhantomData)
+    }
+
+    /// See [`SendRequest::inline`].
+    #[inline]
+    #[must_use]
+    pub fn inline(self) -> Self {
+        Self(self.0.inline(), PhantomData)
+    }
+
+    /// See [`SendRequest::solicited`].
+    #[inline]
+    #[must_use]
+    pub fn solicited(self) -> Self {
+        Self(self.0.solicited(), PhantomData)
+    }
+}
+
+// SAFETY: it is `repr(transparent)` over a type that is.
+unsafe impl Chained for DatagramRequest<'_> {
+    type Raw = ibv_send_wr;
+
+    #[inline]
+    fn link(&mut self, next: *mut ibv_send_wr) {
+        self.0.link(next);
+    }
+}
+
+impl UdQueuePair {
+    /// Posts datagrams, in order, with one doorbell.
+    ///
+    /// # Safety
+    /// As for [`RcQueuePair::post`](crate::RcQueuePair::post). Each address handle must be of this queue pair's
+    /// domain, and live until that request or a later one completes, or the queue pair is dropped.
+    #[inline]
+    pub unsafe fn post(&self, requests: &mut [DatagramRequest<'_>]) -> Result<(), PostError> {
+        // SAFETY: every `DatagramRequest` suits a datagram queue pair, and the caller vouches for the rest.
+        unsafe { self.0.post_send(requests) }
+    }
+}
+
+impl Deref for UdQueuePair {
+    type Target = QueuePair;
+
+    #[inline]
+    fn deref(&self) -> &QueuePair {
+        &self.0
+    }
+}
