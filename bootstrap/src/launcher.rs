@@ -14,7 +14,7 @@ use crate::{Error, Job, MAX_RANKS, in_process, settings};
 /// # Errors
 /// If the launcher cannot be reached. The processes of such a launcher never run as separate jobs of one rank.
 pub fn join() -> Result<Arc<dyn Job>, Error> {
-    let job = match detect(|name| env::var_os(name).map(|value| value.to_string_lossy().into_owned()))? {
+    let job = match detect(variable)? {
         Start::Alone => in_process(&[0]).remove(0),
         Start::Pmi { fd, rank, size } => Arc::new(Client::inherit(fd, rank, size)?),
     };
@@ -24,6 +24,15 @@ pub fn join() -> Result<Arc<dyn Job>, Error> {
         }
     }
     Ok(job)
+}
+
+/// Whether a launcher started this process, be it one that [`join`] refuses.
+pub fn is_launched() -> bool {
+    !matches!(detect(variable), Ok(Start::Alone))
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }
 
 #[derive(Debug, PartialEq)]

@@ -24,5 +24,5 @@ pub use error::Error;
 pub use exit::exit_status;
 pub use in_process::in_process;
 pub use job::{HostId, Job, MAX_KEY_LEN, MAX_RANKS};
-pub use launcher::join;
+pub use launcher::{is_launched, join};
 pub use settings::{ChannelKind, ChannelSet, RcSettings, Settings, TransportSettings};
