@@ -1,1 +1,72 @@
 //! MPI on RDMA verbs and shared memory, with a safe Rust API.
+//!
+//! [`run`] joins the job and hands over its [`Communicator`]. Start the program with `mpiexec -n 4 ./program`, or by
+//! itself as a job of one rank.
+//!
+//! ```
+//! use ironrail::op::Sum;
+//!
+//! fn main() -> ironrail::Result<()> {
+//!     ironrail::run(|world| {
+//!         let (rank, size) = (world.rank(), world.size());
+//!
+//!         // Pass a value round the ring.
+//!         let (left, right) = ((rank + size - 1) % size, (rank + 1) % size);
+//!         let mut neighbour = 0;
+//!         world.send_receive(&rank, right, 0, &mut neighbour, left, 0)?;
+//!         assert_eq!(neighbour, left);
+//!
+//!         assert_eq!(world.all_reduce_value(1, Sum)?, size);
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | send and receive | [`Communicator::send`], [`receive`](Communicator::receive), [`receive_vec`](Communicator::receive_vec) |
+//! | overlap, with borrowed buffers | [`Communicator::scope`] |
+//! | overlap, with owned buffers | [`Communicator::start_send`], [`Request`], [`Persistent`] |
+//! | wait for any, some or all | [`RequestSet`] |
+//! | reduce | [`Communicator::all_reduce`] and its kin, with an operation from [`op`] |
+//! | work with some of the ranks | [`Communicator::split`], [`Group`] |
+
+mod buffer;
+mod collective;
+mod communicator;
+mod element;
+mod envelope;
+mod error;
+mod group;
+mod info;
+mod message;
+pub mod op;
+mod persistent;
+mod point_to_point;
+pub mod raw;
+mod request;
+mod request_set;
+mod run;
+mod scope;
+
+pub use num_complex::Complex;
+
+pub use self::buffer::{Buffer, BufferMut, OwnedBuffer};
+pub use self::collective::Parts;
+pub use self::communicator::{Communicator, DuplicateRequest};
+pub use self::element::{Element, Located};
+pub use self::envelope::{Any, Destination, Source, Status, TagFilter};
+pub use self::error::{Error, ErrorClass, Result};
+pub use self::group::Group;
+pub use self::info::Info;
+pub use self::message::Message;
+pub use self::persistent::Persistent;
+pub use self::raw::{Comparison, MAX_TAG, SendMode, processor_name};
+pub use self::request::Request;
+pub use self::request_set::{Pending, RequestSet};
+pub use self::run::run;
+pub use self::scope::{Scope, ScopedRequest};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Guide;

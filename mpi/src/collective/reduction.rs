@@ -1,0 +1,171 @@
+//! The collectives that combine the ranks' data, element by element.
+
+use super::{Parts, check_len};
+use crate::op::Operation;
+use crate::raw::{self, Data};
+use crate::request_set::sealed::Engine;
+use crate::{Buffer, BufferMut, Communicator, Element, Result};
+
+/// Reductions: collectives that combine the ranks' buffers element by element, with an operation from
+/// [`op`](crate::op). The ranks are combined in order, and all that get a result get the same bits.
+impl Communicator<'_> {
+    /// Combines every rank's `send` into the root's `receive`. The other ranks' is ignored, and may be `&mut []`.
+    pub fn reduce<T: Element>(
+        &self,
+        send: &(impl Buffer<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        operation: impl Operation<T>,
+        root: usize,
+    ) -> Result<()> {
+        let send = send.data();
+        let receive = if self.rank() == root { matching(send, receive.data_mut())? } else { nowhere(send) };
+        // SAFETY: the buffers that this rank uses are borrowed and of one length, and the call blocks.
+        self.with(operation, |operation| unsafe {
+            self.raw.reduce(Some(send.address), receive, operation, root as i64)
+        })
+    }
+
+    /// [`reduce`](Self::reduce) of one value. Only the root gets the result.
+    pub fn reduce_value<T: Element>(&self, value: T, operation: impl Operation<T>, root: usize) -> Result<Option<T>> {
+        let mut result = value;
+        self.reduce(&value, &mut result, operation, root)?;
+        Ok((self.rank() == root).then_some(result))
+    }
+
+    /// Combines every rank's `send` into every rank's `receive`.
+    ///
+    /// ```
+    /// # ironrail::run(|world| {
+    /// let mut totals = [0; 2];
+    /// world.all_reduce(&[1, 10], &mut totals, ironrail::op::Sum)?;
+    /// assert_eq!(totals, [world.size(), 10 * world.size()]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    ///
+    /// The buffers have one element type:
+    ///
+    /// ```compile_fail,E0271
+    /// # ironrail::run(|world| {
+    /// world.all_reduce(&[1u8], &mut [0u64], ironrail::op::Sum)?;
+    /// # Ok(()) });
+    /// ```
+    #[inline]
+    pub fn all_reduce<T: Element>(
+        &self,
+        send: &(impl Buffer<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        operation: impl Operation<T>,
+    ) -> Result<()> {
+        let send = send.data();
+        let receive = matching(send, receive.data_mut())?;
+        // SAFETY: the buffers are borrowed and of one length, and the call blocks.
+        self.with(operation, |operation| unsafe { self.raw.allreduce(Some(send.address), receive, operation) })
+    }
+
+    /// [`all_reduce`](Self::all_reduce) with one buffer.
+    #[inline]
+    pub fn all_reduce_in_place<T: Element>(
+        &self,
+        buffer: &mut (impl BufferMut<Element = T> + ?Sized),
+        operation: impl Operation<T>,
+    ) -> Result<()> {
+        // SAFETY: the buffer is borrowed, and the call blocks.
+        self.with(operation, |operation| unsafe { self.raw.allreduce(None, buffer.data_mut(), operation) })
+    }
+
+    /// [`all_reduce`](Self::all_reduce) of one value.
+    #[inline]
+    pub fn all_reduce_value<T: Element>(&self, value: T, operation: impl Operation<T>) -> Result<T> {
+        let mut result = value;
+        self.all_reduce(&value, &mut result, operation).map(|()| result)
+    }
+
+    /// Combines every rank's `send`, cuts the result into equal parts, and puts part r in rank r's `receive`.
+    pub fn reduce_scatter<T: Element>(
+        &self,
+        send: &(impl Buffer<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        operation: impl Operation<T>,
+    ) -> Result<()> {
+        let (send, receive) = (send.data(), receive.data_mut());
+        let expected = (receive.count as usize).saturating_mul(self.size());
+        check_len("send", send, expected, "as many as the receive buffer for each rank")?;
+        // SAFETY: the buffers are borrowed and of the lengths just checked, and the call blocks.
+        self.with(operation, |operation| unsafe {
+            self.raw.reduce_scatter_block(Some(send.address), receive, operation)
+        })
+    }
+
+    /// [`reduce_scatter`](Self::reduce_scatter), where rank r gets `counts[r]` elements.
+    pub fn reduce_scatter_varying<T: Element>(
+        &self,
+        send: &(impl Buffer<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        counts: &[usize],
+        operation: impl Operation<T>,
+    ) -> Result<()> {
+        let (send, receive) = (send.data(), receive.data_mut());
+        let cut = Parts::from(counts).of_input(send, self.size())?;
+        check_len("send", send, counts.iter().sum(), "the sum of the counts")?;
+        check_len("receive", receive, counts[self.rank()], "this rank's count")?;
+        let count_of = |rank| cut.part(rank).count;
+        // SAFETY: the buffers are borrowed and of the lengths just checked, and the call blocks.
+        self.with(operation, |operation| unsafe {
+            self.raw.reduce_scatter(Some(send.address), receive.address, count_of, T::datatype(), operation)
+        })
+    }
+
+    /// Combines the `send` of ranks 0 to r into rank r's `receive`.
+    pub fn scan<T: Element>(
+        &self,
+        send: &(impl Buffer<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        operation: impl Operation<T>,
+    ) -> Result<()> {
+        let send = send.data();
+        let receive = matching(send, receive.data_mut())?;
+        // SAFETY: the buffers are borrowed and of one length, and the call blocks.
+        self.with(operation, |operation| unsafe { self.raw.scan(Some(send.address), receive, operation) })
+    }
+
+    /// Combines the `send` of the ranks before r into rank r's `receive`. Rank 0's keeps what it held.
+    ///
+    /// ```
+    /// # ironrail::run(|world| {
+    /// let mut offset = 0;
+    /// world.exclusive_scan(&10, &mut offset, ironrail::op::Sum)?;
+    /// assert_eq!(offset, 10 * world.rank());
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn exclusive_scan<T: Element>(
+        &self,
+        send: &(impl Buffer<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        operation: impl Operation<T>,
+    ) -> Result<()> {
+        let send = send.data();
+        let receive = matching(send, receive.data_mut())?;
+        // SAFETY: the buffers are borrowed and of one length, and the call blocks.
+        self.with(operation, |operation| unsafe { self.raw.exscan(Some(send.address), receive, operation) })
+    }
+
+    #[inline]
+    fn with<T: Element>(
+        &self,
+        operation: impl Operation<T>,
+        reduce: impl FnOnce(raw::Operation<'_>) -> Result<()>,
+    ) -> Result<()> {
+        operation.lend(Engine(self.runtime()), reduce)
+    }
+}
+
+/// `receive`, if it is as long as `send`.
+#[inline]
+fn matching(send: Data<'_>, receive: Data<'static>) -> Result<Data<'static>> {
+    check_len("receive", receive, send.count as usize, "as many as the send buffer").map(|()| receive)
+}
+
+/// The count and type of `send`, for a rank that receives nothing.
+fn nowhere(send: Data<'static>) -> Data<'static> {
+    Data { address: std::ptr::null_mut(), ..send }
+}

@@ -1,0 +1,179 @@
+//! Communicators, and what can be asked of one without communicating.
+
+use std::sync::Arc;
+
+use ironrail_collectives::Collectives;
+use ironrail_transport::{Endpoint, Team};
+use parking_lot::Mutex;
+
+use super::handler::Recipient;
+use super::info::MEMORY_KINDS;
+use super::{Comparison, ErrorHandler, Group, Info, Runtime};
+
+/// The longest name of a communicator, in bytes: `MPI_MAX_OBJECT_NAME` less C's terminator.
+pub const MAX_NAME_LEN: usize = 127;
+
+/// The promises that the standard lets a program make about a communicator.
+const ASSERTIONS: [&str; 5] = [
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+];
+
+/// Names a communicator within its runtime, and is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CommId(pub(super) u64);
+
+impl CommId {
+    /// For a request that belongs to no communicator.
+    pub(super) const NONE: CommId = CommId(0);
+}
+
+/// A communicator. Dropping it is `MPI_Comm_free`, which is local: operations that have started need it no longer.
+pub struct Comm {
+    runtime: &'static Runtime,
+    pub(super) id: CommId,
+    pub(super) collectives: Collectives,
+    group: Group,
+    properties: Mutex<Properties>,
+}
+
+struct Properties {
+    recipient: Recipient,
+    name: Vec<u8>,
+    assertions: [bool; ASSERTIONS.len()],
+}
+
+impl Comm {
+    pub(super) fn new(runtime: &'static Runtime, team: Team, handler: ErrorHandler) -> Arc<Comm> {
+        Arc::new_cyclic(|comm| Comm {
+            runtime,
+            id: runtime.registry.lock().add(comm.clone()),
+            group: Group::new(team.members().clone(), Some(team.rank().0)),
+            collectives: Collectives::new(team),
+            properties: Mutex::new(Properties {
+                recipient: Recipient { handler, handle: 0, is_chosen: false },
+                name: Vec::new(),
+                assertions: Default::default(),
+            }),
+        })
+    }
+
+    /// The runtime that this communicator belongs to.
+    #[inline]
+    pub fn runtime(&self) -> &'static Runtime {
+        self.runtime
+    }
+
+    #[inline]
+    pub(super) fn endpoint(&self) -> &'static Endpoint {
+        &self.runtime.endpoint
+    }
+
+    #[inline]
+    pub(super) fn team(&self) -> &Team {
+        self.collectives.team()
+    }
+
+    /// This process's rank.
+    #[inline]
+    pub fn rank(&self) -> u32 {
+        self.team().rank().0
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.team().size()
+    }
+
+    /// The processes, in rank order.
+    pub fn group(&self) -> Group {
+        self.group.clone()
+    }
+
+    /// `MPI_Comm_compare`.
+    pub fn compare(&self, other: &Comm) -> Comparison {
+        if std::ptr::eq(self, other) {
+            return Comparison::Identical;
+        }
+        match self.group.compare(&other.group) {
+            Comparison::Identical => Comparison::Congruent,
+            comparison => comparison,
+        }
+    }
+
+    /// The name, which is empty until one is set.
+    pub fn name(&self) -> Vec<u8> {
+        self.properties.lock().name.clone()
+    }
+
+    /// Sets the name that this process knows the communicator by. As the standard asks, it is cut to [`MAX_NAME_LEN`]
+    /// bytes and trailing spaces are dropped.
+    pub fn set_name(&self, name: &[u8]) {
+        let name = &name[..name.len().min(MAX_NAME_LEN)];
+        let len = name.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
+        self.properties.lock().name = name[..len].to_vec();
+    }
+
+    /// The hints in force.
+    pub fn info(&self) -> Info {
+        let mut info = Info::new();
+        for (key, is_asserted) in ASSERTIONS.into_iter().zip(self.properties.lock().assertions) {
+            info.offer(key, is_asserted.to_string());
+        }
+        info.offer(MEMORY_KINDS.0, MEMORY_KINDS.1);
+        info
+    }
+
+    /// Takes the hints that it knows from `info`, and leaves the others as they are.
+    pub fn set_info(&self, info: &Info) {
+        for (key, is_asserted) in ASSERTIONS.into_iter().zip(&mut self.properties.lock().assertions) {
+            match info.hint(key) {
+                Some(value) if value.eq_ignore_ascii_case(b"true") => *is_asserted = true,
+                Some(value) if value.eq_ignore_ascii_case(b"false") => *is_asserted = false,
+                _ => {}
+            }
+        }
+    }
+
+    /// The error handler.
+    pub fn error_handler(&self) -> ErrorHandler {
+        self.recipient().handler
+    }
+
+    /// Sets the error handler, which communicators made from this one inherit.
+    pub fn set_error_handler(&self, handler: ErrorHandler) {
+        let recipient = &mut self.properties.lock().recipient;
+        recipient.handler = handler;
+        recipient.is_chosen = true;
+    }
+
+    /// Sets the word by which a binding knows this communicator. A program's error handler is given it.
+    pub fn set_handle(&self, handle: usize) {
+        self.properties.lock().recipient.handle = handle;
+    }
+
+    pub(super) fn recipient(&self) -> Recipient {
+        self.properties.lock().recipient.clone()
+    }
+
+    /// The communicator and its ranks, for an error message.
+    pub(super) fn describe(&self) -> String {
+        let name = self.name();
+        let name = if name.is_empty() { "the communicator".into() } else { String::from_utf8_lossy(&name) };
+        match self.size() {
+            1 => format!("{name} has only rank 0"),
+            size => format!("{name} has ranks 0 to {}", size - 1),
+        }
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        let recipient = self.recipient();
+        let _oldest = self.runtime.registry.lock().retire(self.id, recipient);
+    }
+}

@@ -1,0 +1,71 @@
+//! Giving a new communicator its context: its rank 0 makes the id, and tells the others through the parent.
+//!
+//! Nobody answers. A rank that starts to use the communicator early is safe, because messages for a context that their
+//! receiver does not know yet wait for it.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use ironrail_datatype::Buffer;
+use ironrail_transport::{self as transport, ContextId, Endpoint, Lane, Mode, Rank, Tag, Task};
+
+use super::collective::failure;
+use super::{Comm, MAX_TAG, Request};
+use crate::error::{Error, Result};
+
+impl Comm {
+    /// Starts to give a context to `child`, which has the same ranks as this communicator.
+    pub(super) fn start_sharing_context(&self, child: Arc<Comm>) -> Result<Request> {
+        let mut id = vec![self.endpoint().new_context().0];
+        let buffer = Buffer::bytes(id.as_mut_ptr().cast(), size_of::<u64>());
+        // SAFETY: the task keeps the word until the broadcast is complete.
+        let broadcast =
+            unsafe { self.collectives.start_broadcast(self.endpoint(), buffer, Rank(0)) }.map_err(failure)?;
+        let adoption = Adoption { child, id, broadcast: Some(broadcast) };
+        Ok(Request::of_send(self.endpoint().spawn(Box::new(adoption)), self.id))
+    }
+
+    /// A context for `members`, which are ranks of this communicator and of which this one is number `place`. The
+    /// other ranks take no part, so this cannot be one of the communicator's collectives. It is a binomial tree of
+    /// its own, with a tag above all of theirs:
+    ///
+    /// ```text
+    /// 0 ──► 4 ──► 6 ──► 7        each place hears from itself less its lowest set bit
+    /// │     └───► 5
+    /// ├───► 2 ──► 3
+    /// └───► 1
+    /// ```
+    pub(super) fn share_context_among(&self, members: &[Rank], place: u32, tag: Tag) -> Result<ContextId> {
+        const MEMBER: &str = "the members are ranks of this communicator";
+        let tag = Tag(MAX_TAG + 1 + tag.0);
+        let mut id = self.endpoint().new_context().0;
+        let buffer = Buffer::bytes((&raw mut id).cast(), size_of::<u64>());
+        if place != 0 {
+            let from = members[(place & (place - 1)) as usize];
+            let pattern = self.team().pattern(Lane::Collective, Some(from), Some(tag)).expect(MEMBER);
+            // SAFETY: the call blocks, so the word outlives it.
+            unsafe { self.endpoint().receive(pattern, buffer) }.map_err(Error::transport)?;
+        }
+        for &to in (0..place.trailing_zeros()).rev().filter_map(|bit| members.get((place | 1 << bit) as usize)) {
+            let route = self.team().route(Lane::Collective, to, tag).expect(MEMBER);
+            // SAFETY: as above.
+            unsafe { self.endpoint().send(route, buffer, Mode::Standard) }.map_err(Error::transport)?;
+        }
+        Ok(ContextId(id))
+    }
+}
+
+/// Hands a communicator the id that is being broadcast to it.
+struct Adoption {
+    child: Arc<Comm>,
+    /// One word, in a vector so that moving or borrowing the task leaves the transport's pointer valid.
+    id: Vec<u64>,
+    broadcast: Option<transport::Request>,
+}
+
+impl Task for Adoption {
+    fn advance(&mut self, endpoint: &Endpoint) -> Poll<transport::Result<()>> {
+        let Some(broadcast) = self.broadcast.take_if(|broadcast| broadcast.is_complete()) else { return Poll::Pending };
+        Poll::Ready(endpoint.wait(broadcast).map(|_| self.child.team().set_context(ContextId(self.id[0]))))
+    }
+}

@@ -1,0 +1,150 @@
+//! Making communicators from communicators. Each inherits its parent's error handler, and not its name or hints.
+
+use std::sync::Arc;
+
+use ironrail_datatype::Datatype;
+use ironrail_transport::{ContextId, Members, Rank, Team};
+
+use super::point_to_point::checked_tag;
+use super::{Blocks, Comm, Data, Group, Info, Request};
+use crate::error::{Result, error};
+
+/// The info key that names a kind of hardware, and the one kind that we can split by.
+const RESOURCE: (&str, &str) = ("mpi_hw_resource_type", "mpi_shared_memory");
+
+/// What the ranks of a part have in common, for [`Comm::split_type`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SplitType {
+    /// A host.
+    Shared,
+    /// The resource that the info key `mpi_hw_resource_type` names. The one known is `mpi_shared_memory`; for any other
+    /// there is no part.
+    HardwareGuided,
+    /// As `HardwareGuided`.
+    ResourceGuided,
+    /// A host, if that makes the parts smaller than the whole; otherwise there is no part.
+    HardwareUnguided,
+}
+
+/// What each rank tells all the others in a split.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Ballot {
+    /// Negative for none.
+    color: i64,
+    key: i64,
+    /// The part's context, should this rank come first in it.
+    context: u64,
+}
+
+impl Comm {
+    /// `MPI_Comm_dup`, and with `info` `MPI_Comm_dup_with_info`.
+    pub fn duplicate(&self, info: Option<&Info>) -> Result<Arc<Comm>> {
+        // SAFETY: the new communicator is handed out only once the request has completed.
+        let (comm, mut request) = unsafe { self.start_duplicate(info) }?;
+        self.runtime().wait(&mut request)?;
+        Ok(comm)
+    }
+
+    /// `MPI_Comm_idup`, and with `info` `MPI_Comm_idup_with_info`.
+    ///
+    /// # Safety
+    /// The new communicator is not used for communication until the request has completed.
+    pub unsafe fn start_duplicate(&self, info: Option<&Info>) -> Result<(Arc<Comm>, Request)> {
+        let child = self.child(self.team().members().clone(), self.rank(), ContextId::UNSET);
+        if let Some(info) = info {
+            child.set_info(info);
+        }
+        let request = self.start_sharing_context(Arc::clone(&child))?;
+        Ok((child, request))
+    }
+
+    /// `MPI_Comm_split`. A `color` of `None` is `MPI_UNDEFINED`, and gets no communicator.
+    pub fn split(&self, color: Option<i64>, key: i64) -> Result<Option<Arc<Comm>>> {
+        // A rank with a bad colour still takes part, so that the others do not wait for it.
+        let ballots =
+            self.vote(Ballot { color: color.unwrap_or(-1), key, context: self.endpoint().new_context().0 })?;
+        let Some(color) = color else { return Ok(None) };
+        if color < 0 {
+            return Err(error!(Arg, "color {color} is negative; a color is 0 or more, or MPI_UNDEFINED"));
+        }
+        let mut part: Vec<_> =
+            self.team().members().iter().zip(ballots).filter(|(_, vote)| vote.color == color).collect();
+        part.sort_by_key(|(_, ballot)| ballot.key);
+        let me = self.team().members().get(self.team().rank());
+        let Some(rank) = part.iter().position(|&(peer, _)| Some(peer) == me) else {
+            return Err(error!(NotSame, "another rank answered this split with a different collective call"));
+        };
+        let members = part.iter().map(|&(peer, _)| peer).collect();
+        Ok(Some(self.child(members, rank as u32, ContextId(part[0].1.context))))
+    }
+
+    /// `MPI_Comm_split_type`. A `kind` of `None` is `MPI_UNDEFINED`, and gets no communicator.
+    pub fn split_type(&self, kind: Option<SplitType>, key: i64, info: Option<&Info>) -> Result<Option<Arc<Comm>>> {
+        let job = self.endpoint().job();
+        let host = job.host_of(job.rank());
+        let is_by_host = kind.is_some_and(|kind| match kind {
+            SplitType::Shared => true,
+            SplitType::HardwareGuided | SplitType::ResourceGuided => {
+                info.and_then(|info| info.hint(RESOURCE.0)) == Some(RESOURCE.1.as_bytes())
+            }
+            SplitType::HardwareUnguided => {
+                self.team().members().iter().any(|peer| self.endpoint().host_of(peer) != host)
+            }
+        });
+        let part = self.split(is_by_host.then_some(host.0.into()), key)?;
+        if let (Some(part), Some(info)) = (&part, info) {
+            part.set_info(info);
+        }
+        Ok(part)
+    }
+
+    /// `MPI_Comm_create`: all ranks call it, with groups that are the same or disjoint. A rank that is not in its
+    /// `group` gets no communicator.
+    pub fn create(&self, group: &Group) -> Result<Option<Arc<Comm>>> {
+        let members = self.ranks_of(group);
+        let leader = members.as_ref().ok().filter(|_| group.rank().is_some()).map(|members| members[0].0.into());
+        let child = self.split(leader, group.rank().unwrap_or(0).into())?;
+        members?;
+        if child.as_ref().is_some_and(|child| !child.group().peers().eq(group.peers())) {
+            return Err(error!(
+                Group,
+                "the group's members did not all give this group; groups must be equal or disjoint"
+            ));
+        }
+        Ok(child)
+    }
+
+    /// `MPI_Comm_create_group`: only the members of `group` need call it. `tag` tells concurrent calls apart.
+    pub fn create_group(&self, group: &Group, tag: i64) -> Result<Option<Arc<Comm>>> {
+        let (tag, members) = (checked_tag(tag)?, self.ranks_of(group)?);
+        let Some(rank) = group.rank() else { return Ok(None) };
+        let context = self.share_context_among(&members, rank, tag)?;
+        Ok(Some(self.child(group.members().clone(), rank, context)))
+    }
+
+    fn ranks_of(&self, group: &Group) -> Result<Vec<Rank>> {
+        let whole = self.group();
+        let stranger =
+            |rank| error!(Group, "rank {rank} of the group is not in the communicator; use a subset of its ranks");
+        group
+            .peers()
+            .enumerate()
+            .map(|(rank, peer)| whole.rank_of(peer).map(Rank).ok_or_else(|| stranger(rank)))
+            .collect()
+    }
+
+    fn child(&self, members: Members, rank: u32, context: ContextId) -> Arc<Comm> {
+        Comm::new(self.runtime(), Team::new(members, Rank(rank), context), self.error_handler())
+    }
+
+    fn vote(&self, ballot: Ballot) -> Result<Vec<Ballot>> {
+        let mut ballots = vec![Ballot::default(); self.size() as usize];
+        ballots[self.rank() as usize] = ballot;
+        let byte = Datatype::BYTE;
+        let each = Data { address: ballots.as_mut_ptr().cast(), count: size_of::<Ballot>() as i64, datatype: &byte };
+        // SAFETY: there is a ballot for each rank, and any bytes make one.
+        unsafe { self.allgather(None, Blocks::Uniform(each)) }?;
+        Ok(ballots)
+    }
+}

@@ -1,0 +1,117 @@
+//! Error handlers, and how an error finds the right one.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+use rustc_hash::FxHashMap;
+
+use super::{Comm, CommId, Runtime};
+use crate::error::Error;
+
+/// A program's error handler. It is given the communicator's [handle](Comm::set_handle) and the error.
+pub type ErrorCallback = dyn Fn(usize, &Error) + Send + Sync;
+
+/// What is done about an error before the failed call returns.
+#[derive(Clone)]
+pub enum ErrorHandler {
+    /// `MPI_ERRORS_ARE_FATAL`: the job ends, with the error's class as its exit code.
+    Fatal,
+    /// `MPI_ERRORS_ABORT`. The communicator's ranks cannot end without the others, so the job ends.
+    Abort,
+    /// `MPI_ERRORS_RETURN`: nothing.
+    Return,
+    /// The program's function is called.
+    User(Arc<ErrorCallback>),
+}
+
+/// Where a communicator's errors go.
+#[derive(Clone)]
+pub(super) struct Recipient {
+    pub handler: ErrorHandler,
+    pub handle: usize,
+    /// Whether the program chose the handler.
+    pub is_chosen: bool,
+}
+
+impl Recipient {
+    fn deliver(self, runtime: &Runtime, function: &str, error: &Error) {
+        match self.handler {
+            ErrorHandler::Fatal | ErrorHandler::Abort => {
+                runtime.abort(error.class().code(), &format!("{function}: {error}"));
+            }
+            ErrorHandler::Return => {}
+            ErrorHandler::User(callback) => callback(self.handle, error),
+        }
+    }
+}
+
+/// Leads from a failed request to its communicator's handler. A request holds only a [`CommId`], because a counted
+/// reference would cost every request two atomic operations for the sake of an error that almost never comes.
+#[derive(Default)]
+pub(super) struct Registry {
+    live: FxHashMap<CommId, Weak<Comm>>,
+    /// The communicators freed last, whose requests may still be pending.
+    freed: VecDeque<(CommId, Recipient)>,
+    last_id: u64,
+}
+
+impl Registry {
+    /// A request that outlives its communicator by this many others raises its error as if it had none.
+    const FREED_LIMIT: usize = 1024;
+
+    pub fn add(&mut self, comm: Weak<Comm>) -> CommId {
+        self.last_id += 1;
+        self.live.insert(CommId(self.last_id), comm);
+        CommId(self.last_id)
+    }
+
+    /// Returns the recipient that made room, to be dropped outside the lock.
+    pub fn retire(&mut self, id: CommId, recipient: Recipient) -> Option<(CommId, Recipient)> {
+        self.live.remove(&id);
+        self.freed.push_back((id, recipient));
+        if self.freed.len() > Registry::FREED_LIMIT { self.freed.pop_front() } else { None }
+    }
+}
+
+impl Runtime {
+    /// [`raise`], for this runtime.
+    #[cold]
+    pub(super) fn raise(&self, function: &str, error: &Error) {
+        let recipient = error.origin().and_then(|id| self.recipient_of(id)).unwrap_or_else(|| {
+            let alone = self.alone().recipient();
+            if alone.is_chosen { alone } else { self.world().recipient() }
+        });
+        recipient.deliver(self, function, error);
+    }
+
+    fn recipient_of(&self, id: CommId) -> Option<Recipient> {
+        let registry = self.registry.lock();
+        if let Some(comm) = registry.live.get(&id).and_then(Weak::upgrade) {
+            // This may turn out to be the last reference, and dropping that takes the lock.
+            drop(registry);
+            return Some(comm.recipient());
+        }
+        registry.freed.iter().rev().find(|(freed, _)| *freed == id).map(|(_, recipient)| recipient.clone())
+    }
+}
+
+impl Comm {
+    /// Gives an error of the MPI call `function` to this communicator's handler. Returns if the handler does.
+    #[cold]
+    pub fn raise(&self, function: &str, error: &Error) {
+        self.recipient().deliver(self.runtime(), function, error);
+    }
+}
+
+/// Gives an error of a call that has no valid communicator to its handler. Returns if the handler does.
+///
+/// A request's error goes to the request's communicator, and any other to `MPI_COMM_SELF`. Programs written before
+/// MPI 4 expect `MPI_COMM_WORLD` instead, and get it as long as they set no handler on `MPI_COMM_SELF`. While MPI is
+/// not running, errors are fatal.
+#[cold]
+pub fn raise(function: &str, error: &Error) {
+    match super::runtime() {
+        Ok(runtime) => runtime.raise(function, error),
+        Err(_) => super::abort(error.class().code(), &format!("{function}: {error}")),
+    }
+}

@@ -1,0 +1,71 @@
+//! Reduction operations, and their check against a datatype.
+
+use ironrail_collectives::{self as collectives, Reduction};
+use ironrail_datatype::{Datatype, Operator, kernel};
+
+use super::Data;
+use super::collective::check_vectors;
+use crate::error::{Error, Result, error};
+
+/// `function(input, inout, count)` sets `inout[i] = input[i] op inout[i]` for `count` elements.
+pub type UserFunction<'a> = dyn Fn(*const u8, *mut u8, usize) + 'a;
+
+/// How a reduction combines elements.
+#[derive(Clone, Copy)]
+pub enum Operation<'a> {
+    /// One of the standard's.
+    Predefined(Operator),
+    /// The program's. It must be associative and need not commute: ranks are always combined in order. It is called
+    /// on the thread that called the reduction, and must not unwind.
+    User(&'a UserFunction<'a>),
+}
+
+impl<'a> Operation<'a> {
+    #[inline]
+    pub(super) fn on(self, datatype: &'a Datatype) -> Result<Reduction<'a>> {
+        let operation = match self {
+            Operation::User(function) => collectives::Operation::User(function),
+            Operation::Predefined(operator) => {
+                let kernel = datatype.as_primitive().and_then(|primitive| kernel(operator, primitive));
+                collectives::Operation::Predefined(kernel.ok_or_else(|| undefined(operator, datatype))?)
+            }
+        };
+        Ok(Reduction { datatype, operation })
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn undefined(operator: Operator, datatype: &Datatype) -> Error {
+    let (name, types) = match operator {
+        Operator::Max => ("MPI_MAX", "integers and reals"),
+        Operator::Min => ("MPI_MIN", "integers and reals"),
+        Operator::Sum => ("MPI_SUM", "integers, reals and complex numbers"),
+        Operator::Product => ("MPI_PROD", "integers, reals and complex numbers"),
+        Operator::LogicalAnd => ("MPI_LAND", "integers and logicals"),
+        Operator::LogicalOr => ("MPI_LOR", "integers and logicals"),
+        Operator::LogicalXor => ("MPI_LXOR", "integers and logicals"),
+        Operator::BitAnd => ("MPI_BAND", "integers and bytes"),
+        Operator::BitOr => ("MPI_BOR", "integers and bytes"),
+        Operator::BitXor => ("MPI_BXOR", "integers and bytes"),
+        Operator::MaxLoc => ("MPI_MAXLOC", "pairs such as MPI_DOUBLE_INT"),
+        Operator::MinLoc => ("MPI_MINLOC", "pairs such as MPI_DOUBLE_INT"),
+        _ => ("the operation", "other types"),
+    };
+    error!(Op, "{name} is not defined on elements of type {datatype:?}; it applies to {types}")
+}
+
+/// `MPI_Reduce_local`: `inout[i] = input[i] op inout[i]`.
+///
+/// # Safety
+/// See [Memory](super#memory). `input` has the count and the type of `inout`.
+pub unsafe fn reduce_local(input: *const u8, inout: Data<'_>, operation: Operation<'_>) -> Result<()> {
+    check_vectors(Some(input), inout)?;
+    match (operation.on(inout.datatype)?.operation, inout.count as usize) {
+        (_, 0) => {}
+        // SAFETY: the caller's promise.
+        (collectives::Operation::Predefined(kernel), count) => unsafe { kernel.apply(input, inout.address, count) },
+        (collectives::Operation::User(function), count) => function(input, inout.address, count),
+    }
+    Ok(())
+}

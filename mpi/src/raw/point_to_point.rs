@@ -1,0 +1,373 @@
+//! Sends, receives and probes. The checks are inlined and their errors are not, so a valid call runs straight through.
+
+use ironrail_datatype::Buffer;
+use ironrail_transport::{self as transport, Lane, Mode, Pattern, Rank, Route, Tag};
+
+use super::data::packed_copy;
+use super::{Comm, CommId, Data, Destination, MAX_TAG, Request, Runtime, SendMode, Source, Status};
+use crate::error::{Error, Result, error};
+
+/// A send that has passed its checks.
+#[derive(Clone, Copy)]
+pub(super) struct Outgoing {
+    /// `None` for `MPI_PROC_NULL`.
+    route: Option<Route>,
+    buffer: Buffer,
+    mode: SendMode,
+}
+
+/// A receive that has passed its checks.
+#[derive(Clone, Copy)]
+pub(super) struct Incoming {
+    /// `None` for `MPI_PROC_NULL`.
+    pattern: Option<Pattern>,
+    buffer: Buffer,
+}
+
+/// A message that a matched probe has taken out of every other receive's reach.
+pub struct Message {
+    /// `None` for `MPI_MESSAGE_NO_PROC`.
+    claimed: Option<transport::Message>,
+    origin: CommId,
+}
+
+impl Message {
+    /// `MPI_MESSAGE_NO_PROC`: what a matched probe of `MPI_PROC_NULL` finds.
+    pub const NO_PROC: Message = Message { claimed: None, origin: CommId::NONE };
+
+    /// Whether this is [`NO_PROC`](Self::NO_PROC).
+    pub fn is_no_proc(&self) -> bool {
+        self.claimed.is_none()
+    }
+
+    /// The message's source, tag and length.
+    pub fn status(&self) -> Status {
+        self.claimed.as_ref().map_or(Status::NULL_SOURCE, |message| Status::of_message(message.status()))
+    }
+
+    /// Makes the checks of [`Runtime::start_receive_message`], for a caller that wants to keep the message if they fail.
+    pub fn check(&self, data: Data<'_>) -> Result<()> {
+        data.buffer().map(drop).map_err(|error| error.on(self.origin))
+    }
+}
+
+impl Comm {
+    /// `MPI_Send`, `MPI_Bsend`, `MPI_Ssend` and `MPI_Rsend`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    #[inline]
+    pub unsafe fn send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<()> {
+        let Outgoing { route: Some(route), buffer, .. } = self.outgoing(data, to, tag, mode)? else { return Ok(()) };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match transport_mode(mode) {
+                Some(mode) => self.endpoint().send(route, buffer, mode).map_err(Error::transport),
+                None => self.runtime().send_buffered(route, buffer),
+            }
+        }
+    }
+
+    /// `MPI_Recv`. A `tag` of `None` is `MPI_ANY_TAG`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    #[inline]
+    pub unsafe fn receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
+        let Incoming { pattern: Some(pattern), buffer } = self.incoming(data, from, tag)? else {
+            return Ok(Status::NULL_SOURCE);
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.endpoint().receive(pattern, buffer) }.map(Status::of_message).map_err(Error::transport)
+    }
+
+    /// `MPI_Isend`, `MPI_Ibsend`, `MPI_Issend` and `MPI_Irsend`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    #[inline]
+    pub unsafe fn start_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        let request = unsafe { self.outgoing(data, to, tag, mode)?.start(self.runtime()) }?;
+        Ok(Request::of_send(request, self.id))
+    }
+
+    /// `MPI_Irecv`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    #[inline]
+    pub unsafe fn start_receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        let request = unsafe { self.incoming(data, from, tag)?.start(self.runtime()) };
+        Ok(Request::of_receive(request, self.id))
+    }
+
+    /// `MPI_Send_init` and its kin: an inactive request, for [`Runtime::start`].
+    pub fn persistent_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
+        Ok(Request::persistent_send(self.outgoing(data, to, tag, mode)?, self.id))
+    }
+
+    /// `MPI_Recv_init`: an inactive request, for [`Runtime::start`].
+    pub fn persistent_receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
+        Ok(Request::persistent_receive(self.incoming(data, from, tag)?, self.id))
+    }
+
+    /// `MPI_Sendrecv`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    #[inline]
+    pub unsafe fn send_receive(
+        &self,
+        send: Data<'_>,
+        to: Destination,
+        send_tag: i64,
+        receive: Data<'_>,
+        from: Source,
+        receive_tag: Option<i64>,
+    ) -> Result<Status> {
+        let outgoing = self.outgoing(send, to, send_tag, SendMode::Standard)?;
+        let incoming = self.incoming(receive, from, receive_tag)?;
+        // SAFETY: the caller's promise, and both are waited for.
+        let (mut send, mut receive) = unsafe { self.start_both(outgoing, incoming) }?;
+        let sent = self.runtime().wait(&mut send);
+        let received = self.runtime().wait(&mut receive);
+        sent.and(received)
+    }
+
+    /// `MPI_Sendrecv_replace`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    pub unsafe fn send_receive_replace(
+        &self,
+        data: Data<'_>,
+        to: Destination,
+        send_tag: i64,
+        from: Source,
+        receive_tag: Option<i64>,
+    ) -> Result<Status> {
+        // SAFETY: the caller's promise.
+        self.runtime().wait(&mut unsafe { self.start_send_receive_replace(data, to, send_tag, from, receive_tag) }?)
+    }
+
+    /// `MPI_Isendrecv`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    pub unsafe fn start_send_receive(
+        &self,
+        send: Data<'_>,
+        to: Destination,
+        send_tag: i64,
+        receive: Data<'_>,
+        from: Source,
+        receive_tag: Option<i64>,
+    ) -> Result<Request> {
+        let outgoing = self.outgoing(send, to, send_tag, SendMode::Standard)?;
+        let incoming = self.incoming(receive, from, receive_tag)?;
+        // SAFETY: the caller's promise.
+        let (send, receive) = unsafe { self.start_both(outgoing, incoming) }?;
+        Ok(Request::of_exchange(send, receive, Vec::new(), self.id))
+    }
+
+    /// `MPI_Isendrecv_replace`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    pub unsafe fn start_send_receive_replace(
+        &self,
+        data: Data<'_>,
+        to: Destination,
+        send_tag: i64,
+        from: Source,
+        receive_tag: Option<i64>,
+    ) -> Result<Request> {
+        let mut outgoing = self.outgoing(data, to, send_tag, SendMode::Standard)?;
+        let incoming = self.incoming(data, from, receive_tag)?;
+        let mut copy = Vec::new();
+        if outgoing.route.is_some() && incoming.pattern.is_some() {
+            // SAFETY: the caller's promise.
+            copy = unsafe { packed_copy(outgoing.buffer) }?;
+            outgoing.buffer = Buffer::bytes(copy.as_mut_ptr(), copy.len());
+        }
+        // SAFETY: the caller's promise, and the request keeps the copy.
+        let (send, receive) = unsafe { self.start_both(outgoing, incoming) }?;
+        Ok(Request::of_exchange(send, receive, copy, self.id))
+    }
+
+    /// The send goes first, because the peer is waiting for it.
+    #[inline]
+    unsafe fn start_both(&self, outgoing: Outgoing, incoming: Incoming) -> Result<(Request, Request)> {
+        // SAFETY: the caller's promise.
+        let (send, receive) = unsafe { (outgoing.start(self.runtime())?, incoming.start(self.runtime())) };
+        Ok((Request::of_send(send, self.id), Request::of_receive(receive, self.id)))
+    }
+
+    /// `MPI_Probe`.
+    pub fn probe(&self, from: Source, tag: Option<i64>) -> Result<Status> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NULL_SOURCE) };
+        Ok(Status::of_message(self.wait_for(|| self.endpoint().probe(pattern))))
+    }
+
+    /// `MPI_Iprobe`.
+    pub fn try_probe(&self, from: Source, tag: Option<i64>) -> Result<Option<Status>> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::NULL_SOURCE)) };
+        Ok(self.poll_for(|| self.endpoint().probe(pattern)).map(Status::of_message))
+    }
+
+    /// `MPI_Mprobe`.
+    pub fn claim(&self, from: Source, tag: Option<i64>) -> Result<Message> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Message::NO_PROC) };
+        Ok(Message { claimed: Some(self.wait_for(|| self.endpoint().claim(pattern))), origin: self.id })
+    }
+
+    /// `MPI_Improbe`.
+    pub fn try_claim(&self, from: Source, tag: Option<i64>) -> Result<Option<Message>> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Message::NO_PROC)) };
+        let claimed = self.poll_for(|| self.endpoint().claim(pattern));
+        Ok(claimed.map(|message| Message { claimed: Some(message), origin: self.id }))
+    }
+
+    fn wait_for<T>(&self, mut find: impl FnMut() -> Option<T>) -> T {
+        let mut found = find();
+        loop {
+            if let Some(found) = found {
+                return found;
+            }
+            self.endpoint().wait_until(|| {
+                found = found.take().or_else(&mut find);
+                found.is_some()
+            });
+        }
+    }
+
+    fn poll_for<T>(&self, mut find: impl FnMut() -> Option<T>) -> Option<T> {
+        find().or_else(|| {
+            self.endpoint().progress();
+            find()
+        })
+    }
+
+    #[inline]
+    fn outgoing(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Outgoing> {
+        let (buffer, tag) = (data.buffer()?, checked_tag(tag)?);
+        let Destination::Rank(rank) = to else { return Ok(Outgoing { route: None, buffer, mode }) };
+        match u32::try_from(rank).ok().and_then(|rank| self.team().route(Lane::PointToPoint, Rank(rank), tag)) {
+            None => Err(self.no_such_rank("destination", rank)),
+            route => Ok(Outgoing { route, buffer, mode }),
+        }
+    }
+
+    #[inline]
+    fn incoming(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Incoming> {
+        Ok(Incoming { buffer: data.buffer()?, pattern: self.pattern(from, tag)? })
+    }
+
+    #[inline]
+    fn pattern(&self, from: Source, tag: Option<i64>) -> Result<Option<Pattern>> {
+        let tag = tag.map(checked_tag).transpose()?;
+        let pattern = |from| self.team().pattern(Lane::PointToPoint, from, tag);
+        match from {
+            Source::Rank(rank) => match u32::try_from(rank).ok().and_then(|rank| pattern(Some(Rank(rank)))) {
+                None => Err(self.no_such_rank("source", rank)),
+                pattern => Ok(pattern),
+            },
+            Source::Any => Ok(pattern(None)),
+            Source::Null => Ok(None),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn no_such_rank(&self, role: &str, rank: i64) -> Error {
+        error!(Rank, "{role} rank {rank} does not exist: {}", self.describe())
+    }
+}
+
+impl Runtime {
+    /// `MPI_Mrecv`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    pub unsafe fn receive_message(&self, message: Message, data: Data<'_>) -> Result<Status> {
+        // SAFETY: the caller's promise.
+        self.wait(&mut unsafe { self.start_receive_message(message, data) }?)
+    }
+
+    /// `MPI_Imrecv`. If `data` is invalid the message is discarded, so that its sender does not wait for ever.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    pub unsafe fn start_receive_message(&self, message: Message, data: Data<'_>) -> Result<Request> {
+        let origin = message.origin;
+        match data.buffer() {
+            Ok(buffer) => {
+                // SAFETY: the caller's promise.
+                let start = |claimed| unsafe { self.endpoint.start_receive_claimed(claimed, buffer) };
+                Ok(Request::of_receive(message.claimed.map(start), origin))
+            }
+            Err(error) => {
+                self.discard(message);
+                Err(error.on(origin))
+            }
+        }
+    }
+
+    /// Receives a message into nothing.
+    pub(crate) fn discard(&self, message: Message) {
+        if let Some(claimed) = message.claimed {
+            // SAFETY: an empty buffer has no memory.
+            self.endpoint.detach(unsafe { self.endpoint.start_receive_claimed(claimed, Buffer::EMPTY) });
+        }
+    }
+}
+
+impl Outgoing {
+    /// # Safety
+    /// See [Memory](super#memory).
+    #[inline]
+    pub unsafe fn start(self, runtime: &Runtime) -> Result<transport::Request> {
+        let Some(route) = self.route else { return Ok(transport::Request::COMPLETE) };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match transport_mode(self.mode) {
+                Some(mode) => Ok(runtime.endpoint.start_send(route, self.buffer, mode)),
+                None => runtime.send_buffered(route, self.buffer).map(|()| transport::Request::COMPLETE),
+            }
+        }
+    }
+}
+
+impl Incoming {
+    /// `None` for `MPI_PROC_NULL`.
+    ///
+    /// # Safety
+    /// See [Memory](super#memory).
+    #[inline]
+    pub unsafe fn start(self, runtime: &Runtime) -> Option<transport::Request> {
+        // SAFETY: the caller's promise.
+        Some(unsafe { runtime.endpoint.start_receive(self.pattern?, self.buffer) })
+    }
+}
+
+/// `None` for a buffered send, which the transport does not know of.
+#[inline]
+fn transport_mode(mode: SendMode) -> Option<Mode> {
+    match mode {
+        SendMode::Standard | SendMode::Ready => Some(Mode::Standard),
+        SendMode::Synchronous => Some(Mode::Synchronous),
+        SendMode::Buffered => None,
+    }
+}
+
+#[inline]
+pub(super) fn checked_tag(tag: i64) -> Result<Tag> {
+    #[cold]
+    #[inline(never)]
+    fn invalid(tag: i64) -> Error {
+        error!(Tag, "tag {tag} is out of range; tags run from 0 to {MAX_TAG}")
+    }
+    if (0..=MAX_TAG.into()).contains(&tag) { Ok(Tag(tag as u32)) } else { Err(invalid(tag)) }
+}
