@@ -1,5 +1,6 @@
 //! Communicators: what they are, and how one is made from another.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, mem};
@@ -89,6 +90,11 @@ impl<'mpi> Communicator<'mpi> {
     /// Changes the hints that `info` names. Unknown ones are ignored.
     pub fn set_info(&self, info: &Info) {
         self.raw.set_info(&info.0);
+    }
+
+    /// This process's counters for all communicators, under the names that `IRONRAIL_STATS=1` prints.
+    pub fn counters(&self) -> BTreeMap<String, u64> {
+        self.raw.endpoint().counters()
     }
 
     /// Ends the whole job. `message` is printed, and `code` becomes the exit code.

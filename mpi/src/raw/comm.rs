@@ -68,7 +68,7 @@ impl Comm {
     }
 
     #[inline]
-    pub(super) fn endpoint(&self) -> &'static Endpoint {
+    pub(crate) fn endpoint(&self) -> &'static Endpoint {
         &self.runtime.endpoint
     }
 
