@@ -5,7 +5,8 @@ use crate::{Constant, Direction, Form, Function, Parameter, Passing, Value};
 /// The trait `Constants`, through which generic code reads an ABI's values, and the enum `NamedDatatype`.
 pub fn constants_trait() -> String {
     let constants = crate::standard_constants();
-    let declare = |(name, rust_type, _)| format!("    /// `MPI_{name}`.\n    const {name}: {rust_type};\n");
+    let declare =
+        |(name, rust_type, _)| format!("    /// `MPI_{name}`.\n    const {}: {rust_type};\n", identifier(name));
     let items: String = typed(&constants).map(declare).collect();
     let datatypes: Vec<_> = datatypes(&constants).map(|(name, _)| name).collect();
     let each = |item: fn(&str) -> String| datatypes.iter().map(|name| item(name)).collect::<String>();
@@ -13,6 +14,9 @@ pub fn constants_trait() -> String {
         "/// The values that an ABI gives to MPI's constants. Handles are their 32 bits, and pointers their address.
 pub trait Constants {{
 {items}
+    /// The predefined handles, with their names.
+    const HANDLES: &[(u32, &str)];
+
     /// The predefined datatype that has this handle.
     fn named_datatype(handle: u32) -> Option<NamedDatatype>;
 }}
@@ -24,25 +28,29 @@ pub enum NamedDatatype {{
 {}}}
 
 impl NamedDatatype {{
-    /// All of them with their names, in the order of their discriminants.
-    pub const ALL: &[(Self, &str)] = &[
+    /// All of them, in the order of their discriminants.
+    pub const ALL: &[Self] = &[
 {}    ];
 }}
 ",
         each(|name| format!("    /// `MPI_{name}`.\n    MPI_{name},\n")),
-        each(|name| format!("        (Self::MPI_{name}, \"MPI_{name}\"),\n")),
+        each(|name| format!("        Self::MPI_{name},\n")),
     )
 }
 
 /// The implementation of `Constants` for the type `abi`.
 pub fn constants_impl(abi: &str, constants: &[Constant]) -> String {
-    let define = |(name, rust_type, value)| format!("    const {name}: {rust_type} = {value};\n");
+    let define = |(name, rust_type, value)| format!("    const {}: {rust_type} = {value};\n", identifier(name));
     let items: String = typed(constants).map(define).collect();
+    let handles = typed(constants).filter(|&(name, rust_type, _)| rust_type == "u32" && !name.starts_with("T_"));
+    let handles: String = handles.map(|(name, _, value)| format!("({value}, \"MPI_{name}\"), ")).collect();
     let arm = |(name, value)| format!("            {value} => Some(ironrail_abi::NamedDatatype::MPI_{name}),\n");
     let arms: String = datatypes(constants).map(arm).collect();
     format!(
         "impl ironrail_abi::Constants for {abi} {{
 {items}
+    const HANDLES: &[(u32, &str)] = &[{handles}];
+
     #[inline(always)]
     fn named_datatype(handle: u32) -> Option<ironrail_abi::NamedDatatype> {{
         match handle {{
@@ -52,6 +60,11 @@ pub fn constants_impl(abi: &str, constants: &[Constant]) -> String {
 }}
 "
     )
+}
+
+/// `MPI_2INT` and its kin cannot start with a digit.
+fn identifier(name: &str) -> String {
+    name.strip_prefix('2').map_or(name.into(), |rest| format!("TWO_{rest}"))
 }
 
 /// The name, Rust type and value of each constant that is not a synonym.
@@ -94,8 +107,9 @@ fn export(abi: &str, function: &Function, form: Form) -> String {
         _ if function.missing && function.name.starts_with("T_") => "declined".into(),
         _ if function.missing => format!("missing{on}"),
         Some(kind) => format!("value {method} -> {}", scalar(abi, kind.passing, kind.c_type(form))),
-        None if function.anytime => format!("call Always {method}{on}"),
-        None => format!("call WhileRunning {method}{on}"),
+        // Looking a communicator up makes the same check.
+        None if function.anytime || communicator.is_some() => format!("call {method}{on}"),
+        None => format!("call {method} if running"),
     };
     format!("ironrail_abi::export!({abi}, {name}, P{name}, ({parameters}), {body});\n")
 }
@@ -127,7 +141,7 @@ fn scalar(abi: &str, passing: Passing, c_type: &str) -> String {
         return format!("*mut {}", scalar(abi, passing, target.trim_end()));
     }
     match (passing, c_type) {
-        (Passing::Handle, _) => format!("<{abi} as ironrail_abi::Abi>::Handle"),
+        (Passing::Handle, _) => format!("ironrail_abi::Handle<{abi}>"),
         (_, "MPI_Status") => format!("<{abi} as ironrail_abi::Abi>::Status"),
         (Passing::Enum, _) | (_, "int") => "i32".into(),
         (_, "MPI_Aint") => "isize".into(),

@@ -1,0 +1,197 @@
+//! Communicators.
+
+use std::ffi::c_char;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use ironrail::Result;
+use ironrail::raw::{self, Comm, Group, SplitType};
+
+use super::groups::comparison;
+use super::info::Hints;
+use crate::argument::{Array, Out};
+use crate::{Abi, Argument, Calls, Handle};
+
+impl<A: Abi> Argument<A, Handle<A>> for &Comm {
+    #[inline(always)]
+    unsafe fn convert(comm: Handle<A>, name: &'static str) -> Result<Self> {
+        let runtime = raw::runtime()?;
+        Ok(match comm {
+            _ if comm.is(A::COMM_WORLD) => runtime.world(),
+            _ if comm.is(A::COMM_SELF) => runtime.alone(),
+            // SAFETY: the caller's promise.
+            _ => unsafe { comm.get::<Arc<Comm>>(name) }?,
+        })
+    }
+}
+
+impl<A: Abi> Out<Handle<A>> {
+    fn set_comm(&self, comm: Option<Arc<Comm>>) -> Result<()> {
+        self.set(Handle::new(A::COMM_NULL));
+        if let Some(comm) = comm {
+            self.set(Handle::insert(comm.clone())?);
+            comm.set_handle(self.get().bits() as usize);
+        }
+        Ok(())
+    }
+}
+
+impl<A: Abi> Calls<A> {
+    /// `MPI_Comm_rank`.
+    pub fn comm_rank(comm: &Comm, rank: Out<i32>) -> Result<()> {
+        rank.set(comm.rank() as i32);
+        Ok(())
+    }
+
+    /// `MPI_Comm_size`.
+    pub fn comm_size(comm: &Comm, size: Out<i32>) -> Result<()> {
+        size.set(comm.size() as i32);
+        Ok(())
+    }
+
+    /// `MPI_Comm_group`.
+    pub fn comm_group(comm: &Comm, group: Out<Handle<A>>) -> Result<()> {
+        group.set_group(comm.group())
+    }
+
+    /// `MPI_Comm_compare`.
+    pub fn comm_compare(comm1: &Comm, comm2: &Comm, result: Out<i32>) -> Result<()> {
+        result.set(comparison::<A>(comm1.compare(comm2)));
+        Ok(())
+    }
+
+    /// `MPI_Comm_test_inter`. Nothing makes an intercommunicator.
+    pub fn comm_test_inter(_: &Comm, flag: Out<i32>) -> Result<()> {
+        flag.set(0);
+        Ok(())
+    }
+
+    /// `MPI_Comm_get_parent`. Nothing spawns a process.
+    pub fn comm_get_parent(parent: Out<Handle<A>>) -> Result<()> {
+        parent.set_comm(None)
+    }
+
+    /// `MPI_Comm_dup`.
+    pub fn comm_dup(comm: &Comm, newcomm: Out<Handle<A>>) -> Result<()> {
+        Self::comm_dup_with_info(comm, Hints(None), newcomm)
+    }
+
+    /// `MPI_Comm_dup_with_info`.
+    pub fn comm_dup_with_info(comm: &Comm, info: Hints, newcomm: Out<Handle<A>>) -> Result<()> {
+        newcomm.set_comm(Some(comm.duplicate(info.0.as_ref())?))
+    }
+
+    /// `MPI_Comm_idup`.
+    pub fn comm_idup(comm: &Comm, newcomm: Out<Handle<A>>, request: Out<Handle<A>>) -> Result<()> {
+        Self::comm_idup_with_info(comm, Hints(None), newcomm, request)
+    }
+
+    /// `MPI_Comm_idup_with_info`.
+    pub fn comm_idup_with_info(
+        comm: &Comm,
+        info: Hints,
+        newcomm: Out<Handle<A>>,
+        request: Out<Handle<A>>,
+    ) -> Result<()> {
+        // SAFETY: the standard forbids using the new communicator before the request completes.
+        let (duplicate, pending) = unsafe { comm.start_duplicate(info.0.as_ref()) }?;
+        request.set_request(pending)?;
+        newcomm.set_comm(Some(duplicate))
+    }
+
+    /// `MPI_Comm_split`.
+    pub fn comm_split(comm: &Comm, color: i32, key: i64, newcomm: Out<Handle<A>>) -> Result<()> {
+        newcomm.set_comm(comm.split((color != A::UNDEFINED).then_some(color.into()), key)?)
+    }
+
+    /// `MPI_Comm_split_type`.
+    pub fn comm_split_type(comm: &Comm, split_type: i32, key: i64, info: Hints, newcomm: Out<Handle<A>>) -> Result<()> {
+        let kind = match split_type {
+            _ if split_type == A::UNDEFINED => None,
+            _ if split_type == A::COMM_TYPE_SHARED => Some(SplitType::Shared),
+            _ if split_type == A::COMM_TYPE_HW_GUIDED => Some(SplitType::HardwareGuided),
+            _ if split_type == A::COMM_TYPE_HW_UNGUIDED => Some(SplitType::HardwareUnguided),
+            _ if split_type == A::COMM_TYPE_RESOURCE_GUIDED => Some(SplitType::ResourceGuided),
+            _ => {
+                return Err(error!(
+                    Arg,
+                    "split_type is {split_type}; give an MPI_COMM_TYPE_ constant or MPI_UNDEFINED"
+                ));
+            }
+        };
+        newcomm.set_comm(comm.split_type(kind, key, info.0.as_ref())?)
+    }
+
+    /// `MPI_Comm_create`.
+    pub fn comm_create(comm: &Comm, group: &Group, newcomm: Out<Handle<A>>) -> Result<()> {
+        newcomm.set_comm(comm.create(group)?)
+    }
+
+    /// `MPI_Comm_create_group`.
+    pub fn comm_create_group(comm: &Comm, group: &Group, tag: i64, newcomm: Out<Handle<A>>) -> Result<()> {
+        newcomm.set_comm(comm.create_group(group, tag)?)
+    }
+
+    /// `MPI_Comm_free`.
+    pub fn comm_free(comm: Out<Handle<A>>) -> Result<()> {
+        if comm.get().is(A::COMM_WORLD) || comm.get().is(A::COMM_SELF) {
+            return Err(comm.get().permanent::<Arc<Comm>>());
+        }
+        // SAFETY: the standard lets no call use a communicator while it is freed.
+        unsafe { comm.get().remove::<Arc<Comm>>(comm.name) }?;
+        comm.set_comm(None)
+    }
+
+    /// `MPI_Comm_get_info`.
+    pub fn comm_get_info(comm: &Comm, info_used: Out<Handle<A>>) -> Result<()> {
+        info_used.set_info(comm.info())
+    }
+
+    /// `MPI_Comm_set_info`.
+    pub fn comm_set_info(comm: &Comm, info: Hints) -> Result<()> {
+        info.0.inspect(|info| comm.set_info(info));
+        Ok(())
+    }
+
+    /// `MPI_Comm_get_name`.
+    pub fn comm_get_name(comm: Handle<A>, comm_name: Array<c_char>, resultlen: Out<i32>) -> Result<()> {
+        let name = match comm.is(A::COMM_NULL) {
+            true => b"MPI_COMM_NULL".into(),
+            // SAFETY: the standard lets no call free a communicator while it is used.
+            false => unsafe { <&Comm>::convert(comm, "comm") }?.name(),
+        };
+        // SAFETY: the standard asks for this much room.
+        resultlen.set(unsafe { comm_name.write(&name, A::MAX_OBJECT_NAME.into()) }?);
+        Ok(())
+    }
+
+    /// `MPI_Comm_set_name`.
+    pub fn comm_set_name(comm: &Comm, comm_name: &[u8]) -> Result<()> {
+        comm.set_name(comm_name);
+        Ok(())
+    }
+
+    /// `MPI_Comm_get_attr`.
+    pub fn comm_get_attr(comm: &Comm, keyval: i32, attribute_val: Out<*mut u8>, flag: Out<i32>) -> Result<()> {
+        /// The program is given pointers to these.
+        static VALUES: [AtomicI32; 7] = [const { AtomicI32::new(0) }; _];
+        let attributes = [
+            (A::TAG_UB, Some(raw::MAX_TAG as i32)),
+            (A::IO, Some(A::ANY_SOURCE)),
+            (A::HOST, Some(A::PROC_NULL)),
+            (A::WTIME_IS_GLOBAL, Some(0)),
+            (A::APPNUM, Some(comm.runtime().app_number() as i32)),
+            (A::LASTUSEDCODE, Some(A::ERR_LASTCODE)),
+            (A::UNIVERSE_SIZE, None),
+        ];
+        let Some((&(_, value), place)) = attributes.iter().zip(&VALUES).find(|((key, _), _)| *key == keyval) else {
+            return Err(error!(Keyval, "{keyval} is not an attribute key of communicators"));
+        };
+        flag.set(value.is_some().into());
+        if let Some(value) = value {
+            place.store(value, Ordering::Relaxed);
+            attribute_val.set(place.as_ptr().cast());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Error handlers, classes and strings.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ffi::c_char;
+use std::sync::Arc;
+
+use ironrail::raw::{Comm, ErrorCallback, ErrorHandler};
+use ironrail::{Error, ErrorClass, Result};
+use parking_lot::Mutex;
+
+use crate::argument::{Array, Callback, Out};
+use crate::{Abi, Argument, Calls, Handle, code};
+
+type HandlerFunction<A> = unsafe extern "C" fn(*mut Handle<A>, *mut i32, ...);
+
+/// A handler has one handle, however many times the program has been given it. It is freed with the last of them.
+struct Lent {
+    handle: u32,
+    times: usize,
+}
+
+/// By the address of the callback. It is held wherever the table of handlers is used.
+static LENT: Mutex<BTreeMap<usize, Lent>> = Mutex::new(BTreeMap::new());
+
+impl<A: Abi> Argument<A, Handle<A>> for ErrorHandler {
+    unsafe fn convert(handler: Handle<A>, name: &'static str) -> Result<Self> {
+        let _lent = LENT.lock();
+        Ok(match handler {
+            _ if handler.is(A::ERRORS_ARE_FATAL) => ErrorHandler::Fatal,
+            _ if handler.is(A::ERRORS_ABORT) => ErrorHandler::Abort,
+            _ if handler.is(A::ERRORS_RETURN) => ErrorHandler::Return,
+            // SAFETY: the lock keeps it from being freed.
+            _ => ErrorHandler::User(unsafe { handler.get::<Arc<ErrorCallback>>(name) }?.clone()),
+        })
+    }
+}
+
+fn lend<A: Abi>(handler: ErrorHandler) -> Result<Handle<A>> {
+    Ok(Handle::new(match handler {
+        ErrorHandler::Fatal => A::ERRORS_ARE_FATAL,
+        ErrorHandler::Abort => A::ERRORS_ABORT,
+        ErrorHandler::Return => A::ERRORS_RETURN,
+        ErrorHandler::User(callback) => {
+            let mut all = LENT.lock();
+            let lent = match all.entry(Arc::as_ptr(&callback).addr()) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    entry.insert(Lent { handle: Handle::<A>::insert(callback)?.bits() as u32, times: 0 })
+                }
+            };
+            lent.times += 1;
+            lent.handle
+        }
+    }))
+}
+
+impl<A: Abi> Calls<A> {
+    /// `MPI_Comm_create_errhandler`.
+    pub fn comm_create_errhandler(function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
+        // SAFETY: the promise of `Callback`.
+        let call = move |comm: usize, _: &Error| unsafe {
+            function.0(&mut Handle::new(comm as u32), &mut code::being_raised())
+        };
+        lend(ErrorHandler::User(Arc::new(call))).map(|handle| errhandler.set(handle))
+    }
+
+    /// `MPI_Comm_get_errhandler`.
+    pub fn comm_get_errhandler(comm: &Comm, errhandler: Out<Handle<A>>) -> Result<()> {
+        lend(comm.error_handler()).map(|handle| errhandler.set(handle))
+    }
+
+    /// `MPI_Comm_set_errhandler`.
+    pub fn comm_set_errhandler(comm: &Comm, errhandler: ErrorHandler) -> Result<()> {
+        comm.set_error_handler(errhandler);
+        Ok(())
+    }
+
+    /// `MPI_Errhandler_free`.
+    pub fn errhandler_free(errhandler: Out<Handle<A>>) -> Result<()> {
+        // SAFETY: the conversion takes a lock, and needs no promise.
+        if let ErrorHandler::User(callback) = unsafe { ErrorHandler::convert(errhandler.get(), errhandler.name) }?
+            && let Entry::Occupied(mut lent) = LENT.lock().entry(Arc::as_ptr(&callback).addr())
+        {
+            lent.get_mut().times -= 1;
+            if lent.get().times == 0 {
+                // SAFETY: a handle that is lent is in the table, and the lock is held.
+                unsafe { Handle::<A>::new(lent.remove().handle).remove_found::<Arc<ErrorCallback>>() };
+            }
+        }
+        errhandler.set(Handle::new(A::ERRHANDLER_NULL));
+        Ok(())
+    }
+
+    /// `MPI_Comm_call_errhandler`.
+    pub fn comm_call_errhandler(comm: &Comm, errorcode: i32) -> Result<()> {
+        let class = code::explain::<A>(errorcode).ok().flatten().map_or(ErrorClass::Unknown, |(class, _)| class);
+        let error = Error::new(class, format_args!("the program raised error code {errorcode}"));
+        code::while_raising(errorcode, || comm.raise("MPI_Comm_call_errhandler", &error));
+        Ok(())
+    }
+
+    /// `MPI_Error_class`.
+    pub fn error_class(errorcode: i32, errorclass: Out<i32>) -> Result<()> {
+        errorclass.set(code::explain::<A>(errorcode)?.map_or(A::SUCCESS, |(class, _)| A::class_code(class)));
+        Ok(())
+    }
+
+    /// `MPI_Error_string`.
+    pub fn error_string(errorcode: i32, string: Array<c_char>, resultlen: Out<i32>) -> Result<()> {
+        let message = code::explain::<A>(errorcode)?.map_or("no error (MPI_SUCCESS)".into(), |(_, message)| message);
+        // SAFETY: the standard asks for this much room.
+        resultlen.set(unsafe { string.write(message.as_bytes(), A::MAX_ERROR_STRING.into()) }?);
+        Ok(())
+    }
+}

@@ -1,0 +1,20 @@
+//! One method for each function that is implemented, named as in the table but in lower case.
+
+mod collectives;
+mod communicators;
+mod datatypes;
+mod environment;
+mod errors;
+mod groups;
+mod info;
+mod memory;
+mod point_to_point;
+mod reductions;
+mod requests;
+
+use std::marker::PhantomData;
+
+pub(crate) use self::reductions::UserOperation;
+
+/// MPI's functions, for the ABI `A`. The type of each parameter chooses its [conversion](crate::Argument).
+pub struct Calls<A>(PhantomData<A>);

@@ -1,0 +1,352 @@
+//! Requests, and the wait and test families.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+
+use ironrail::raw::{self, AnyOutcome, Reports, Request, RequestArray, Runtime};
+use ironrail::{Error, Result};
+
+use crate::argument::{Array, Length, Out};
+use crate::handle::IMMEDIATE;
+use crate::status::Status;
+use crate::{Abi, Calls, Handle};
+
+impl<A: Abi> Calls<A> {
+    /// `MPI_Wait`.
+    #[inline(always)]
+    pub fn wait(request: Out<Handle<A>>, status: Status<A>) -> Result<()> {
+        let Some(active) = request.get().stored(request.name)? else { return request.finish_at_once(status) };
+        let outcome = raw::runtime()?.wait(active);
+        request.release_if_spent(active.is_persistent());
+        status.report(outcome)
+    }
+
+    /// `MPI_Test`.
+    #[inline(always)]
+    pub fn test(request: Out<Handle<A>>, flag: Out<i32>, status: Status<A>) -> Result<()> {
+        let Some(active) = request.get().stored(request.name)? else {
+            flag.set(1);
+            return request.finish_at_once(status);
+        };
+        let outcome = raw::runtime()?.test(active);
+        flag.set(outcome.is_some().into());
+        let Some(outcome) = outcome else { return Ok(()) };
+        request.release_if_spent(active.is_persistent());
+        status.report(outcome)
+    }
+
+    /// `MPI_Request_get_status`.
+    pub fn request_get_status(request: Handle<A>, flag: Out<i32>, status: Status<A>) -> Result<()> {
+        let outcome = match request.stored("request")? {
+            Some(request) => raw::runtime()?.get_status(request),
+            None => Some(Ok(raw::Status::EMPTY)),
+        };
+        flag.set(outcome.is_some().into());
+        outcome.map_or(Ok(()), |outcome| status.report(outcome))
+    }
+
+    /// `MPI_Waitall`.
+    #[inline(always)]
+    pub fn waitall(count: Length, requests: Array<Handle<A>>, statuses: Status<A>) -> Result<()> {
+        Requests::with(count, &requests, |runtime, requests| {
+            runtime.wait_all(requests, &mut Outputs { statuses, indices: &[] })
+        })
+    }
+
+    /// `MPI_Testall`.
+    pub fn testall(count: Length, requests: Array<Handle<A>>, flag: Out<i32>, statuses: Status<A>) -> Result<()> {
+        Requests::with(count, &requests, |runtime, requests| {
+            let outcome = runtime.test_all(requests, &mut Outputs { statuses, indices: &[] });
+            flag.set(outcome.is_some().into());
+            outcome.unwrap_or(Ok(()))
+        })
+    }
+
+    /// `MPI_Request_get_status_all`.
+    pub fn request_get_status_all(
+        count: Length,
+        requests: Array<Handle<A>>,
+        flag: Out<i32>,
+        statuses: Status<A>,
+    ) -> Result<()> {
+        Requests::with(count, &requests, |runtime, requests| {
+            let outcome = runtime.get_status_all(requests, &mut Outputs { statuses, indices: &[] });
+            flag.set(outcome.is_some().into());
+            outcome.unwrap_or(Ok(()))
+        })
+    }
+
+    /// `MPI_Waitany`.
+    pub fn waitany(count: Length, requests: Array<Handle<A>>, index: Out<i32>, status: Status<A>) -> Result<()> {
+        Requests::with(count, &requests, |runtime, requests| {
+            report_any(runtime.wait_any(requests), index, None, status)
+        })
+    }
+
+    /// `MPI_Testany`.
+    pub fn testany(
+        count: Length,
+        requests: Array<Handle<A>>,
+        index: Out<i32>,
+        flag: Out<i32>,
+        status: Status<A>,
+    ) -> Result<()> {
+        Requests::with(count, &requests, |runtime, requests| {
+            report_any(runtime.test_any(requests), index, Some(flag), status)
+        })
+    }
+
+    /// `MPI_Request_get_status_any`.
+    pub fn request_get_status_any(
+        count: Length,
+        requests: Array<Handle<A>>,
+        index: Out<i32>,
+        flag: Out<i32>,
+        status: Status<A>,
+    ) -> Result<()> {
+        Requests::with(count, &requests, |runtime, requests| {
+            report_any(runtime.get_status_any(requests), index, Some(flag), status)
+        })
+    }
+
+    /// `MPI_Waitsome`.
+    pub fn waitsome(
+        count: Length,
+        requests: Array<Handle<A>>,
+        outcount: Out<i32>,
+        indices: Array<i32>,
+        statuses: Status<A>,
+    ) -> Result<()> {
+        report_some(count, requests, outcount, indices, statuses, |runtime, all, out| runtime.wait_some(all, out))
+    }
+
+    /// `MPI_Testsome`.
+    pub fn testsome(
+        count: Length,
+        requests: Array<Handle<A>>,
+        outcount: Out<i32>,
+        indices: Array<i32>,
+        statuses: Status<A>,
+    ) -> Result<()> {
+        report_some(count, requests, outcount, indices, statuses, |runtime, all, out| runtime.test_some(all, out))
+    }
+
+    /// `MPI_Request_get_status_some`.
+    pub fn request_get_status_some(
+        count: Length,
+        requests: Array<Handle<A>>,
+        outcount: Out<i32>,
+        indices: Array<i32>,
+        statuses: Status<A>,
+    ) -> Result<()> {
+        report_some(count, requests, outcount, indices, statuses, |runtime, all, out| runtime.get_status_some(all, out))
+    }
+
+    /// `MPI_Start`.
+    #[inline(always)]
+    pub fn start(request: Out<Handle<A>>) -> Result<()> {
+        request.get().start(request.name)
+    }
+
+    /// `MPI_Startall`.
+    pub fn startall(count: Length, requests: Array<Handle<A>>) -> Result<()> {
+        Requests::with(count, &requests, |_, requests| {
+            requests.handles.iter().try_for_each(|handle| handle.get().start(requests.name))
+        })
+    }
+
+    /// `MPI_Cancel`.
+    pub fn cancel(request: Out<Handle<A>>) -> Result<()> {
+        let runtime = raw::runtime()?;
+        request.get().not_null(request.name)?.inspect(|request| runtime.cancel(request));
+        Ok(())
+    }
+
+    /// `MPI_Request_free`.
+    pub fn request_free(request: Out<Handle<A>>) -> Result<()> {
+        if request.get().not_null(request.name)?.is_some() {
+            // SAFETY: it was just found, and no two calls use one request at once.
+            raw::runtime()?.free(unsafe { request.get().remove_found() });
+        }
+        request.set(Handle::new(A::REQUEST_NULL));
+        Ok(())
+    }
+}
+
+impl<A: Abi> Handle<A> {
+    /// The request, or `None` for the two handles that need no storage: the null one and that of an immediate send.
+    #[inline(always)]
+    fn stored<'a>(self, name: &str) -> Result<Option<&'a mut Request>> {
+        if self.is(IMMEDIATE) || self.is(A::REQUEST_NULL) {
+            return Ok(None);
+        }
+        let mut request = self.find().ok_or_else(|| self.invalid::<Request>(name))?;
+        // SAFETY: no two calls use one request at once, and each call here holds one reference at a time.
+        Ok(Some(unsafe { request.as_mut() }))
+    }
+
+    #[inline(always)]
+    fn not_null<'a>(self, name: &str) -> Result<Option<&'a mut Request>> {
+        if self.is(A::REQUEST_NULL) { Err(self.invalid::<Request>(name)) } else { self.stored(name) }
+    }
+
+    #[inline(always)]
+    fn start(self, name: &str) -> Result<()> {
+        // SAFETY: the promise of the `Address` that the request was made with.
+        unsafe { raw::runtime()?.start(self.not_null(name)?.unwrap_or(&mut Request::immediate())) }
+    }
+}
+
+impl<A: Abi> Out<Handle<A>> {
+    /// Hands a new request to the program.
+    #[inline(always)]
+    pub(super) fn set_request(&self, request: Request) -> Result<()> {
+        #[cold]
+        fn abandon((request, error): (Request, Error)) -> Error {
+            if let Ok(runtime) = raw::runtime() {
+                runtime.cancel(&request);
+                runtime.free(request);
+            }
+            error
+        }
+        self.set(if request.is_immediate() {
+            Handle::new(IMMEDIATE)
+        } else {
+            Handle::try_insert(request).map_err(abandon)?
+        });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn finish_at_once(&self, status: Status<A>) -> Result<()> {
+        self.set(Handle::new(A::REQUEST_NULL));
+        status.report(Ok(raw::Status::EMPTY))
+    }
+
+    /// For a stored request that a wait or test has completed.
+    #[inline(always)]
+    fn release_if_spent(&self, is_persistent: bool) {
+        if !is_persistent {
+            // SAFETY: the caller found it, and is done with it.
+            drop(unsafe { self.get().remove_found::<Request>() });
+            self.set(Handle::new(A::REQUEST_NULL));
+        }
+    }
+}
+
+/// The program's array of requests.
+struct Requests<'a, A: Abi> {
+    handles: &'a [Cell<Handle<A>>],
+    name: &'static str,
+    /// Stands in for each immediate send in turn. Such a request owns nothing, and so need not be dropped.
+    immediate: MaybeUninit<Request>,
+    /// The index of a request that is in the array twice, and was spent the first time.
+    repeated: Option<usize>,
+}
+
+impl<A: Abi> Requests<'_, A> {
+    /// Checks every handle first, so that a bad one is reported and not waited behind.
+    #[inline(always)]
+    fn with(
+        count: Length,
+        array: &Array<Handle<A>>,
+        operate: impl FnOnce(&Runtime, &mut Requests<A>) -> Result<()>,
+    ) -> Result<()> {
+        // SAFETY: `count` is this array's length.
+        let handles = unsafe { array.cells(count.0) }?;
+        let mut requests = Requests { handles, name: array.name, immediate: MaybeUninit::uninit(), repeated: None };
+        let is_valid = |handle: Handle<A>| {
+            handle.is(IMMEDIATE) || handle.find::<Request>().is_some() || handle.is(A::REQUEST_NULL)
+        };
+        if let Some(index) = handles.iter().position(|handle| !is_valid(handle.get())) {
+            return Err(requests.invalid(index));
+        }
+        operate(raw::runtime()?, &mut requests)?;
+        requests.repeated.map_or(Ok(()), |index| Err(requests.invalid(index)))
+    }
+
+    #[cold]
+    fn invalid(&self, index: usize) -> Error {
+        self.handles[index].get().invalid::<Request>(&format!("{}[{index}]", self.name))
+    }
+}
+
+impl<A: Abi> RequestArray for Requests<'_, A> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.handles.len()
+    }
+
+    #[inline(always)]
+    fn get(&mut self, index: usize) -> Option<&mut Request> {
+        let handle = self.handles[index].get();
+        if handle.is(IMMEDIATE) {
+            return Some(self.immediate.write(Request::immediate()));
+        }
+        let request = handle.find();
+        if request.is_none() && !handle.is(A::REQUEST_NULL) {
+            self.repeated = Some(index);
+        }
+        // SAFETY: no two calls use one request at once, and the reference borrows the whole array.
+        request.map(|mut request| unsafe { request.as_mut() })
+    }
+
+    #[inline(always)]
+    fn release(&mut self, index: usize) {
+        let handle = self.handles[index].replace(Handle::new(A::REQUEST_NULL));
+        if !handle.is(IMMEDIATE) {
+            // SAFETY: only a request that `get` found is released, and that borrow has ended.
+            drop(unsafe { handle.remove_found::<Request>() });
+        }
+    }
+}
+
+/// The program's arrays of statuses and, in the "some" calls, indices. Each is as long as the array of requests.
+struct Outputs<'a, A: Abi> {
+    statuses: Status<A>,
+    indices: &'a [Cell<i32>],
+}
+
+impl<A: Abi> Reports for Outputs<'_, A> {
+    #[inline(always)]
+    fn set_status(&mut self, position: usize, index: usize, status: raw::Status) {
+        // SAFETY: there is at most one report for each request.
+        unsafe { self.statuses.at(position) }.set(status);
+        self.indices.get(position).inspect(|place| place.set(index as i32));
+    }
+
+    fn set_error(&mut self, position: usize, error: Option<&Error>) {
+        // SAFETY: there is at most one report for each request.
+        unsafe { self.statuses.at(position) }.set_error(error);
+    }
+}
+
+fn report_any<A: Abi>(outcome: AnyOutcome, index: Out<i32>, flag: Option<Out<i32>>, status: Status<A>) -> Result<()> {
+    flag.inspect(|flag| flag.set((!matches!(outcome, AnyOutcome::Pending)).into()));
+    index.set(A::UNDEFINED);
+    match outcome {
+        AnyOutcome::Pending => Ok(()),
+        AnyOutcome::NoneActive => status.report(Ok(raw::Status::EMPTY)),
+        AnyOutcome::Complete(found, outcome) => {
+            index.set(found as i32);
+            status.report(outcome)
+        }
+    }
+}
+
+fn report_some<A: Abi>(
+    count: Length,
+    requests: Array<Handle<A>>,
+    outcount: Out<i32>,
+    indices: Array<i32>,
+    statuses: Status<A>,
+    operate: impl FnOnce(&Runtime, &mut Requests<A>, &mut Outputs<A>) -> (Option<usize>, Result<()>),
+) -> Result<()> {
+    // SAFETY: `count` is this array's length too.
+    let indices = unsafe { indices.cells(count.0) }?;
+    Requests::with(count, &requests, |runtime, requests| {
+        let (reported, outcome) = operate(runtime, requests, &mut Outputs { statuses, indices });
+        outcount.set_or_undefined::<A>(reported);
+        outcome
+    })
+}
