@@ -1,0 +1,92 @@
+//! Other hosts, through a mock of ssh.
+
+use std::fs;
+
+use crate::sandbox::{IRONRAIL, Sandbox, eventually, is_alive, kill, pids, run};
+
+#[test]
+fn ranks_go_to_their_slots_through_one_shell_for_each_host() {
+    let sandbox = Sandbox::new();
+    let outcome =
+        sandbox.run("mpiexec --host a:2,b,localhost,a sh -c 'echo $PMI_RANK ${MOCK_HOST-here} $MPI_LOCALRANKID'");
+    assert_eq!(outcome.sorted_lines(), ["0 a 0", "1 a 1", "2 b 0", "3 here 0", "4 a 2"]);
+    assert_eq!(sandbox.run("cut -c1 rsh.log").sorted_lines(), ["a", "b"]);
+}
+
+#[test]
+fn arguments_variables_and_the_directory_travel_exactly_and_not_through_the_shell() {
+    let sandbox = Sandbox::new();
+    let outcome = sandbox.run(
+        r#"mkdir 'a $dir'; odd=$'$(touch hit) "\'\n\xff'
+        show=(sh -c 'printf "[%s]" "$@" "$A" "$B" "$C" "$IRONRAIL_STATS" "$LD_LIBRARY_PATH" "$PATH" "$PWD"' sh '' "$odd")
+        export A=$odd IRONRAIL_STATS=0 LD_LIBRARY_PATH=/some/lib
+        mpiexec --host a -x A -genv B "$odd" -env C "$odd" -wdir 'a $dir' "${show[@]}" >remote
+        (cd 'a $dir'; B=$odd C=$odd "${show[@]}") | cmp - remote
+        SSH_AUTH_SOCK=x DISPLAY=y mpiexec --host a -x DISPLAY sh -c 'echo "$SSH_AUTH_SOCK,$DISPLAY"'"#,
+    );
+    assert_eq!(outcome.output(), ",y\n");
+    let log = fs::read_to_string(sandbox.path("rsh.log")).unwrap();
+    assert!(log.lines().all(|line| line.ends_with(" --ironrail-agent") && !line.contains("hit")), "{log}");
+}
+
+#[test]
+fn the_remote_shell_may_have_arguments_and_our_path_may_have_spaces() {
+    let line = format!(
+        r#"mkdir "it's here"; ln '{IRONRAIL}' "it's here/mpiexec"
+        IRONRAIL_RSH='env "A=b c" rsh' "./it's here/mpiexec" --host a printenv MOCK_HOST"#
+    );
+    assert_eq!(run(&line).output(), "a\n");
+}
+
+#[test]
+fn a_remote_failure_names_its_host() {
+    run("mpiexec --host a,b ./rank 'is 1 && exit 3; exec sleep 600'").says_once(3, &["rank 1 on b"]);
+    run("mpiexec --host a true : --host b ./absent").says_once(127, &["on b", "./absent"]);
+}
+
+#[test]
+fn an_unreachable_host_is_named_and_the_rest_are_ended() {
+    let outcome = run("mpiexec --host a,down sleep 600");
+    assert_eq!(outcome.code, 1);
+    assert!(
+        outcome.stderr.starts_with("no route to down\nmpiexec: cannot start ranks on down: `rsh` exited with code 255")
+    );
+    run("IRONRAIL_RSH=./absent mpiexec --host localhost,a true").says_once(1, &["./absent", "IRONRAIL_RSH"]);
+}
+
+#[test]
+fn an_agent_that_is_not_ours_is_refused() {
+    run("mpiexec --host newer true").says_once(1, &["newer", "version 63"]);
+    run("mpiexec --host noisy true").says_once(1, &["noisy", "agent protocol"]);
+}
+
+#[test]
+fn a_name_that_is_an_option_never_reaches_the_shell() {
+    let sandbox = Sandbox::new();
+    sandbox.run("mpiexec --host a,-oProxyCommand=x true").says_once(2, &["-oProxyCommand=x", "`-`"]);
+    assert!(!sandbox.path("rsh.log").exists());
+}
+
+#[test]
+fn a_shell_that_hangs_does_not_outlive_the_launcher() {
+    for (signal, code) in [(libc::SIGTERM, 143), (libc::SIGKILL, -9)] {
+        let sandbox = Sandbox::new();
+        let job = sandbox.start("exec mpiexec --host stuck true");
+        let pid_file = || fs::read_to_string(sandbox.path("stuck.pid")).unwrap_or_default();
+        eventually("the shell starts", || pid_file().ends_with('\n'));
+        job.signal(signal);
+        assert_eq!(job.finish().code, code);
+        eventually("the shell is gone", || !is_alive(pids(&pid_file())[0]));
+    }
+}
+
+#[test]
+fn a_host_that_dies_is_named() {
+    let sandbox = Sandbox::new();
+    let mut job = sandbox.start("exec mpiexec --host a,b ./rank 'is 1 && echo $PPID $$; exec sleep 600'");
+    let [agent, rank] = job.read_pids(1)[..] else { panic!() };
+    kill(agent, libc::SIGKILL);
+    let outcome = job.finish();
+    assert!(outcome.code == 1 && outcome.stderr.contains("lost the ranks on b"), "{outcome:?}");
+    eventually("its rank is gone", || !is_alive(rank));
+}
