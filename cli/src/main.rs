@@ -1,6 +1,7 @@
 //! The `ironrail` program, which is also `mpiexec`, `mpirun`, `mpicc` and `mpicxx` when it is run under those names.
 
 mod agent;
+mod bench;
 mod compiler;
 mod link;
 mod mpiexec;
@@ -35,6 +36,8 @@ enum Command {
     Mpicc,
     /// Compile and link a C++ program
     Mpicxx,
+    /// Measure latency, bandwidth and message rate between two ranks
+    Bench(bench::Options),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         [] => None,
     };
     ExitCode::from(status.unwrap_or_else(|| match Cli::parse().command {
+        Command::Bench(options) => bench::main(&options),
         Command::Mpiexec | Command::Mpicc | Command::Mpicxx => unreachable!("`run_tool` has run these"),
     }))
 }
