@@ -89,3 +89,16 @@ pub(crate) fn status(code: c_int) -> std::io::Result<()> {
         _ => Err(std::io::Error::from_raw_os_error(code.wrapping_abs())),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_or_unsuitable_library_is_an_error_that_names_what_is_absent() {
+        for (file, absent) in [("libibverbs-absent.so.1", "libibverbs-absent"), ("libc.so.6", "ibv_fork_init")] {
+            let reason = Library::load(file).err().unwrap().to_string();
+            assert!(reason.contains(absent), "{reason}");
+        }
+    }
+}
