@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 use std::sync::PoisonError;
-#[cfg(not(loom))]
+#[cfg(not(all(test, loom)))]
 use std::sync::{Mutex, atomic::AtomicU64, atomic::Ordering};
 
-#[cfg(loom)]
+#[cfg(all(test, loom))]
 use loom::sync::{Mutex, atomic::AtomicU64, atomic::Ordering};
 
 /// A cache that falls this far behind must forget everything.
