@@ -8,6 +8,10 @@ use crate::error::{Result, error};
 use crate::raw::Data;
 
 /// Memory that can be sent: one [`Element`]; an array, slice or vector of them; or a string, as its bytes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent",
+    note = "send a number, or an array, slice or vector of numbers"
+)]
 pub trait Buffer: sealed::Buffer {
     /// What it holds.
     type Element: Element;
@@ -23,6 +27,10 @@ pub trait Buffer: sealed::Buffer {
 /// world.receive(&mut String::from("abc"), 0, 0)?;
 /// # Ok(()) });
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be received into",
+    note = "any bytes may arrive, so receive into a number, or an array, slice or vector of numbers"
+)]
 pub trait BufferMut: Buffer + sealed::BufferMut {}
 
 /// A buffer that an operation can take and give back, because its elements stay where they are when it moves or is
@@ -36,6 +44,10 @@ pub trait BufferMut: Buffer + sealed::BufferMut {}
 /// std::mem::forget(world.start_receive(&mut numbers[..], 0, 0)?);
 /// # Ok(()) });
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "a request cannot own `{Self}`",
+    note = "give it a `Vec`, or lend the memory inside `Communicator::scope`"
+)]
 pub trait OwnedBuffer: Buffer + Deref + Send + 'static {}
 
 pub(crate) mod sealed {

@@ -25,6 +25,8 @@ mod operation;
 mod point_to_point;
 mod request;
 mod runtime;
+#[cfg(test)]
+mod tests;
 
 pub use ironrail_datatype::{Datatype, Operator, Primitive};
 
