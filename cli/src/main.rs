@@ -3,6 +3,7 @@
 mod agent;
 mod bench;
 mod compiler;
+mod info;
 mod link;
 mod mpiexec;
 mod shell;
@@ -36,6 +37,8 @@ enum Command {
     Mpicc,
     /// Compile and link a C++ program
     Mpicxx,
+    /// Show the devices, channels and settings
+    Info(info::Options),
     /// Measure latency, bandwidth and message rate between two ranks
     Bench(bench::Options),
 }
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
     };
     ExitCode::from(status.unwrap_or_else(|| match Cli::parse().command {
         Command::Bench(options) => bench::main(&options),
+        Command::Info(options) => info::main(&options),
         Command::Mpiexec | Command::Mpicc | Command::Mpicxx => unreachable!("`run_tool` has run these"),
     }))
 }

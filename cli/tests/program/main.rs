@@ -3,6 +3,7 @@
 mod compiler;
 mod ending;
 mod hosts;
+mod info;
 mod pmi;
 mod sandbox;
 mod starting;

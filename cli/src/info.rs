@@ -1,0 +1,159 @@
+//! `ironrail info`: what Ironrail finds on this machine, and how it is set.
+
+use ironrail_bootstrap::settings::{self, Description};
+use ironrail_bootstrap::{ChannelKind, Settings};
+use ironrail_verbs::{Context, Device, LinkLayer, Port, PortOptions, Transport};
+
+const WIDTH: usize = 100;
+
+const SOFT_ROCE: &str = "To try the rc channel without an adapter, make a soft-RoCE device with \
+    `sudo rdma link add rxe0 type rxe netdev INTERFACE`, or run `make run-rxe` in Ironrail's source tree.";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// List the MPI functions that are not implemented, and nothing else
+    #[arg(long)]
+    missing: bool,
+}
+
+/// Prints the report, and returns the exit status.
+pub fn main(options: &Options) -> u8 {
+    if options.missing {
+        return crate::print("ironrail", ironrail_abi_table::missing().map(|name| name + "\n").collect::<String>());
+    }
+    for unknown in settings::unknown_names(std::env::vars_os()) {
+        crate::complain("ironrail", format_args!("warning: {unknown}"));
+    }
+    // A bad value is reported and left out, since this report is where the user looks for a good one.
+    let mut status = 0;
+    let good = std::env::vars_os().filter(|(name, value)| {
+        let checked = Settings::from_vars([(name, value)]).inspect_err(|error| {
+            crate::complain("ironrail", error);
+            status = 2;
+        });
+        checked.is_ok()
+    });
+    let settings = Settings::from_vars(good).unwrap_or_default();
+    crate::print("ironrail", report(&settings)).max(status)
+}
+
+fn report(settings: &Settings) -> String {
+    let mut page = Page(format!("Ironrail {}\n", crate::VERSION));
+
+    page.heading("Devices");
+    let mut usable = Vec::new();
+    match ironrail_verbs::devices() {
+        Ok(devices) if !devices.is_empty() => {
+            devices.iter().for_each(|device| usable.extend(describe_device(&mut page, device, settings)));
+        }
+        none => {
+            page.paragraph(
+                2,
+                &none.map_or_else(|error| format!("None: {error}."), |_| "No RDMA device was found.".into()),
+            );
+            page.paragraph(2, SOFT_ROCE);
+        }
+    }
+
+    page.heading("Channels");
+    for &kind in ChannelKind::ALL {
+        let state = match kind {
+            _ if !settings.channels.contains(kind) => "excluded by IRONRAIL_CHANNELS".into(),
+            ChannelKind::Rc if usable.is_empty() && settings.devices.is_empty() => "unavailable: no usable port".into(),
+            ChannelKind::Rc if usable.is_empty() => "unavailable: IRONRAIL_DEVICES names no usable port".into(),
+            ChannelKind::Rc => format!("available on {}", usable.join(", ")),
+            _ => "available".into(),
+        };
+        page.paragraph(2, &format!("{kind}: {state}"));
+    }
+
+    page.heading("Settings");
+    for Description { name, help, allowed, default, value, .. } in settings.describe() {
+        let changed = if value == default { String::new() } else { format!(" (default: {name}={default})") };
+        page.0 += &format!("  {name}={value}{changed}\n");
+        page.paragraph(6, &format!("{help} Takes {allowed}."));
+    }
+
+    page.heading("MPI functions");
+    let (all, missing) = (ironrail_abi_table::functions().count(), ironrail_abi_table::missing().count());
+    page.paragraph(2, &format!("{missing} of {all} are not implemented. `ironrail info --missing` lists them."));
+    page.0
+}
+
+/// Describes `device`, and returns the ports of it that the `rc` channel may use.
+fn describe_device(page: &mut Page, device: &Device, settings: &Settings) -> Vec<String> {
+    let name = device.name();
+    let (context, ports) = match device.open().and_then(|context| Ok((context.clone(), context.ports()?))) {
+        Ok(opened) => opened,
+        Err(error) => {
+            page.paragraph(2, &format!("{name}: {error}"));
+            return Vec::new();
+        }
+    };
+    page.paragraph(2, &format!("{name}: GUID {:016x}, firmware {}", device.guid(), context.limits().firmware));
+    let mut usable = Vec::new();
+    for port in &ports {
+        page.paragraph(4, &describe_port(device, port));
+        let label = format!("{name}:{}", port.number);
+        let means_it = |entry: &String| entry.eq_ignore_ascii_case(name) || entry.eq_ignore_ascii_case(&label);
+        let is_chosen = settings.devices.is_empty() || settings.devices.iter().any(means_it);
+        match address(&context, port, settings) {
+            Ok(address) if is_chosen => {
+                page.paragraph(6, &address);
+                usable.push(label);
+            }
+            Ok(address) => page.paragraph(6, &format!("{address}; excluded by IRONRAIL_DEVICES")),
+            Err(why) => page.paragraph(6, &why),
+        }
+    }
+    usable
+}
+
+fn describe_port(device: &Device, port: &Port) -> String {
+    let fabric = match (device.transport(), port.link_layer) {
+        (Transport::InfiniBand, LinkLayer::Ethernet) => "RoCE".into(),
+        (transport, _) => transport.to_string(),
+    };
+    let rate = port.megabits_per_second.map(|rate| format!(", {} Gb/s", f64::from(rate) / 1000.0)).unwrap_or_default();
+    format!("port {}: {fabric}, {}, MTU {}{rate}", port.number, port.state, port.mtu.bytes())
+}
+
+/// The address that the `rc` channel would have on `port`, or why it would have none.
+fn address(context: &Context, port: &Port, settings: &Settings) -> Result<String, String> {
+    if context.device().transport() != Transport::InfiniBand {
+        return Err("the rc channel runs only on InfiniBand and RoCE".into());
+    }
+    let mut options = PortOptions::default();
+    options.gid_index = settings.rc.gid_index;
+    let gid = context.local_port(port.number, &options).map_err(|error| error.to_string())?.gid();
+    Ok(if port.link_layer == LinkLayer::InfiniBand {
+        format!("LID {}, GID {gid}", port.lid)
+    } else {
+        format!("GID {gid}")
+    })
+}
+
+struct Page(String);
+
+impl Page {
+    fn heading(&mut self, title: &str) {
+        self.0.extend(["\n", title, "\n"]);
+    }
+
+    /// Adds `text`, indented and wrapped between words. A command in backquotes stays on one line.
+    fn paragraph(&mut self, indent: usize, text: &str) {
+        let mut is_quoted = false;
+        let words = text.split(|c| {
+            is_quoted ^= c == '`';
+            c == ' ' && !is_quoted
+        });
+        let mut lines = Vec::<String>::new();
+        for word in words {
+            match lines.last_mut() {
+                Some(line) if line.len() + 1 + word.len() <= WIDTH => line.extend([" ", word]),
+                _ => lines.push(" ".repeat(indent) + word),
+            }
+        }
+        self.0 += &(lines.join("\n") + "\n");
+    }
+}
