@@ -1,8 +1,262 @@
-//! What the verbs channels are written against.
+//! What the verbs channels ask of an adapter.
+//!
+//! The software devices forgive much that hardware does not, so the channels are written against [`Fabric`], which has
+//! two implementations: [`verbs`] for rdma-core, and `strict` for tests. The rules below are those of the least
+//! forgiving hardware, and `strict` enforces every one.
 
-/// The in-process fabric.
 #[cfg(feature = "strict")]
-pub mod strict {
-    /// A network of simulated adapters.
-    pub struct Network;
+pub mod strict;
+pub(crate) mod verbs;
+
+use std::fmt;
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use bytemuck::{Pod, Zeroable};
+
+/// The adapter puts this many bytes of its own in front of each datagram that it receives.
+pub(crate) const DATAGRAM_PREFIX: usize = 40;
+
+/// The most completions that one poll returns.
+pub(crate) const POLL_BATCH: usize = 16;
+
+/// All that a peer must know of a port to reach it, in the fabric's own form.
+pub(crate) type Address = [u8; ironrail_verbs::Address::LEN];
+
+/// The port that a fabric has opened, and its limits.
+#[derive(Clone, Debug)]
+pub(crate) struct Port {
+    /// The device's name, such as `mlx5_0`.
+    pub name: String,
+    pub address: Address,
+    /// The number of the one datagram queue pair.
+    pub datagram_queue: u32,
+    /// Known once a queue pair has been created.
+    pub max_inline: usize,
+    pub max_message: usize,
+}
+
+/// How many entries each queue must hold.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Depths {
+    /// The one completion queue. Overrunning it is fatal, and unsignalled work completes too when it fails.
+    pub completions: u32,
+    /// The receive queue that all connections share.
+    pub receives: u32,
+    /// Each connection's send queue.
+    pub work: u32,
+    pub datagram_receives: u32,
+    pub datagram_sends: u32,
+}
+
+/// What the adapter may do to registered memory, besides reading it for this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rights {
+    LocalWrite,
+    RemoteRead,
+    /// Includes [`Rights::LocalWrite`].
+    RemoteWrite,
+}
+
+/// The keys of a registration.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Keys {
+    pub local: u32,
+    pub remote: u32,
+}
+
+/// Registered bytes of this process.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub address: u64,
+    pub len: u32,
+    pub key: u32,
+}
+
+/// A place in a peer's registered memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub(crate) struct Remote {
+    pub address: u64,
+    pub key: u32,
+}
+
+impl Remote {
+    pub fn offset(self, bytes: usize) -> Remote {
+        Remote { address: self.address + bytes as u64, key: self.key }
+    }
+}
+
+/// One end of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct QueueId {
+    pub number: u32,
+    /// All that the other end needs to connect, in the fabric's own form.
+    pub details: [u8; ironrail_verbs::RcAddress::LEN],
+}
+
+/// On one connection everything stays behind an earlier send or write, and reads behind reads. Nothing else is ordered,
+/// not even the bytes of one write.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Operation {
+    /// The peer must have a receive posted.
+    Send,
+    /// Completes nothing at the peer, and so wakes nobody.
+    Write(Remote),
+    Read(Remote),
+}
+
+/// A work request. Its slot in the send queue is free once its completion, or a later one, has been polled.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Work {
+    pub id: u64,
+    pub operation: Operation,
+    pub local: Span,
+    pub signalled: bool,
+    /// The bytes are copied before the post returns.
+    pub inline: bool,
+}
+
+/// An empty buffer for a send or a datagram to land in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Receive {
+    pub id: u64,
+    pub buffer: Span,
+}
+
+/// Why work failed. Its queue pair is broken for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// No acknowledgement came, however often the adapter tried.
+    Unanswered,
+    /// The queue pair was already broken.
+    Flushed,
+    Other(ironrail_verbs::CompletionError),
+}
+
+/// The end of a work request or a receive.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Completion {
+    pub id: u64,
+    /// The number of the local queue pair.
+    pub queue: u32,
+    /// For a receive, the bytes that arrived.
+    pub outcome: Result<u32, Failure>,
+}
+
+/// Bad news that comes with no completion.
+#[derive(Clone, Debug)]
+pub(crate) enum Event {
+    /// The queue pair with this number is broken.
+    QueueFailed(u32, String),
+    /// Nothing on this adapter will work again.
+    AdapterFailed(String),
+}
+
+/// A call that the adapter refused.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    /// For users.
+    pub message: String,
+    /// Whether asking for less memory may help.
+    pub out_of_memory: bool,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+/// How much memory this process may lock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LockedLimit {
+    /// `RLIMIT_MEMLOCK`, if there is one.
+    pub bytes: Option<usize>,
+    /// Whether the process seems to have the privilege to exceed it. In a user namespace it only seems so.
+    pub privileged: bool,
+}
+
+impl LockedLimit {
+    pub fn enforced(self) -> Option<usize> {
+        self.bytes.filter(|_| !self.privileged)
+    }
+
+    /// Says why `needed` bytes could not be locked.
+    pub fn explain(self, needed: usize, fault: &Fault) -> String {
+        let needed = needed.div_ceil(1024);
+        match self.bytes {
+            Some(limit) => format!(
+                "the limit on locked memory (RLIMIT_MEMLOCK) is {} KiB, and the rc channel needs {needed} KiB besides \
+                 what the device's queues take; raise it with `ulimit -l unlimited`, or in /etc/security/limits.conf",
+                limit / 1024
+            ),
+            None => format!("the rc channel needs {needed} KiB of locked memory: {fault}"),
+        }
+    }
+}
+
+/// One port, with one completion queue, one shared receive queue and one datagram queue pair.
+pub(crate) trait Fabric: Send {
+    /// A reliable queue pair. Dropping it ends all its work.
+    type Queue: Send;
+    /// The way to a port, for datagrams.
+    type Route: Send;
+    /// A registration, which ends when it is dropped.
+    type Region: Send;
+
+    fn port(&self) -> &Port;
+
+    /// The time since some fixed moment. The strict fabric's time is virtual, so that a seed repeats a run.
+    fn now(&self) -> Duration;
+
+    /// # Safety
+    /// The memory must stay mapped while the region lives, and must tolerate the writes that `rights` allow.
+    unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Self::Region, Keys), Fault>;
+
+    fn route(&self, to: &Address) -> Result<Self::Route, Fault>;
+
+    fn create_queue(&mut self) -> Result<(Self::Queue, QueueId), Fault>;
+
+    /// Lets the queue pair receive. It may send once its peer is connected too.
+    fn connect(&mut self, queue: &mut Self::Queue, peer: QueueId) -> Result<(), Fault>;
+
+    /// Breaks the queue pair, which flushes its work and stops it touching memory.
+    fn disconnect(&mut self, queue: &mut Self::Queue);
+
+    /// # Safety
+    /// Unless the work is inline, its bytes belong to the adapter until its slot is free.
+    unsafe fn post(&mut self, queue: &mut Self::Queue, work: Work) -> Result<(), Fault>;
+
+    /// Adds to the shared receive queue.
+    ///
+    /// # Safety
+    /// Each buffer belongs to the adapter until its completion is polled or the fabric is dropped.
+    unsafe fn post_receives(&mut self, receives: &[Receive]) -> Result<(), Fault>;
+
+    /// Sends a datagram, which may be lost, doubled or overtaken. It is always signalled.
+    ///
+    /// # Safety
+    /// The bytes belong to the adapter, and the route must live, until the completion is polled or the fabric is dropped.
+    unsafe fn post_datagram(&mut self, id: u64, bytes: Span, route: &Self::Route, queue: u32) -> Result<(), Fault>;
+
+    /// # Safety
+    /// As for [`Fabric::post_receives`].
+    unsafe fn post_datagram_receives(&mut self, receives: &[Receive]) -> Result<(), Fault>;
+
+    /// Hands over up to [`POLL_BATCH`] completions, and none only if there are none.
+    fn poll(&mut self, each: impl FnMut(Completion)) -> Result<(), Fault>;
+
+    /// Makes a descriptor readable at the next completion, once. Those that are already queued do not count.
+    fn arm(&mut self) -> Result<(), Fault>;
+
+    /// Consumes the readiness that completions have caused.
+    fn acknowledge(&mut self);
+
+    /// Makes a system call, and does not block.
+    fn next_event(&mut self) -> Option<Event>;
+
+    /// Readable after [`Fabric::arm`] and a completion, or when there is an event.
+    fn descriptors(&self) -> Vec<RawFd>;
 }

@@ -1,76 +1,142 @@
-//! The channel over reliably connected queue pairs. This build has no fabric for it, so it never opens.
+//! The `rc` channel: reliable connections through an RDMA adapter.
+//!
+//! ```text
+//!  packets -> frame --RDMA write--> ring of a busy peer ---+--> in sequence --> sink
+//!                   \--send-------> shared receive queue --+
+//!  notices (connect, ask for credit, give it) travel as datagrams
+//! ```
+//! | File | Its job |
+//! |---|---|
+//! | `driver` | The table of peers, and the poll |
+//! | `rail`, `memory` | What connections share, and how large it is |
+//! | `peer` | A connection's state and failure |
+//! | `notice` | Connecting, and timers |
+//! | `send`, `receive`, `read` | The data paths |
+//! | `frame`, `ring`, `credit`, `work` | The format, and the three things that are counted |
+
+mod credit;
+mod driver;
+mod frame;
+mod memory;
+mod notice;
+mod peer;
+mod rail;
+mod read;
+mod receive;
+mod registrar;
+mod ring;
+mod send;
+mod tally;
+#[cfg(all(test, feature = "strict"))]
+mod tests;
+mod work;
 
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use ironrail_bootstrap::{Job, Settings};
 
+use self::driver::Driver;
+pub(crate) use self::registrar::{Access, Registrar, Registration};
 use super::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
 use crate::counters::Counters;
+#[cfg(feature = "strict")]
+use crate::fabric::strict;
+use crate::fabric::verbs;
 use crate::team::PeerId;
 
-pub(crate) struct Rc;
-pub(crate) struct Registrar;
-pub(crate) struct Registration;
+/// The channel, on whichever fabric it was opened.
+pub(crate) enum Rc {
+    Verbs(Box<Driver<verbs::Adapter>>, Registrar),
+    #[cfg(feature = "strict")]
+    Strict(Box<Driver<strict::Adapter>>, Registrar),
+}
 
-pub(crate) enum Access {
-    Source,
-    Destination,
+macro_rules! on_driver {
+    ($channel:expr, $driver:ident => $body:expr) => {
+        match $channel {
+            Rc::Verbs($driver, _) => $body,
+            #[cfg(feature = "strict")]
+            Rc::Strict($driver, _) => $body,
+        }
+    };
 }
 
 impl Rc {
-    pub fn open(_: &Arc<dyn Job>, _: &Settings) -> Result<Self, String> {
-        Err("this build has no fabric".into())
+    /// Opens the first usable port and publishes this rank's card, or says why there is no `rc` channel.
+    pub fn open(job: &Arc<dyn Job>, settings: &Settings) -> Result<Rc, String> {
+        let site = verbs::Site::choose(settings)?;
+        let open = |depths| verbs::Adapter::open(&site, depths);
+        let driver = Driver::open(job, &settings.rc, verbs::locked_limit(), open)?;
+        Ok(Rc::Verbs(Box::new(driver), Registrar::Verbs(Arc::new(site.cache(&settings.rc)))))
     }
+
     #[cfg(feature = "strict")]
-    pub fn open_strict(job: &Arc<dyn Job>, settings: &Settings, _: &crate::strict::Network) -> Result<Self, String> {
-        Self::open(job, settings)
+    pub fn open_strict(job: &Arc<dyn Job>, settings: &Settings, network: &strict::Network) -> Result<Rc, String> {
+        let attach = |depths| Ok(strict::Adapter::attach(network, job.rank(), depths));
+        let driver = Driver::open(job, &settings.rc, network.locked_limit(), attach)?;
+        let registrar = Registrar::Strict(driver.fabric().domain(), Arc::default());
+        Ok(Rc::Strict(Box::new(driver), registrar))
     }
+
     pub fn registrar(&self) -> Registrar {
-        Registrar
+        match self {
+            Rc::Verbs(_, registrar) => registrar.clone(),
+            #[cfg(feature = "strict")]
+            Rc::Strict(_, registrar) => registrar.clone(),
+        }
     }
-}
-
-impl Registrar {
-    pub fn register(&self, _: *mut u8, _: usize, _: Access) -> Option<Registration> {
-        None
-    }
-}
-
-impl Registration {
-    pub fn local_key(&self) -> u32 {
-        0
-    }
-    pub fn remote_key(&self) -> u32 {
-        0
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {}
 }
 
 impl Channel for Rc {
     fn limits(&self) -> Limits {
-        Limits { packet: 0, eager: 0 }
+        on_driver!(self, driver => driver.limits())
     }
-    fn try_send(&mut self, _: PeerId, _: Header, _: usize, _: Urgency, _: impl FnOnce(*mut u8)) -> Acceptance {
-        Acceptance::Refused
+
+    #[inline]
+    fn try_send(
+        &mut self,
+        to: PeerId,
+        header: Header,
+        len: usize,
+        urgency: Urgency,
+        fill: impl FnOnce(*mut u8),
+    ) -> Acceptance {
+        on_driver!(self, driver => driver.try_send(to, header, len, urgency, fill))
     }
-    unsafe fn read(&mut self, _: PeerId, read: Read) {
-        let _ = read.local_key;
+
+    unsafe fn read(&mut self, from: PeerId, read: Read) {
+        // SAFETY: the caller's promise.
+        on_driver!(self, driver => unsafe { driver.read(from, read) })
     }
-    fn poll(&mut self, _: &mut impl Sink) -> bool {
-        false
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        on_driver!(self, driver => driver.poll(sink))
     }
+
     fn is_flushed(&self) -> bool {
-        true
+        on_driver!(self, driver => driver.is_flushed())
     }
-    fn arm(&mut self) {}
-    fn disarm(&mut self) {}
-    fn acknowledge(&mut self) {}
+
+    fn arm(&mut self) {
+        on_driver!(self, driver => driver.arm())
+    }
+
+    fn disarm(&mut self) {
+        on_driver!(self, driver => driver.disarm())
+    }
+
+    fn acknowledge(&mut self) {
+        on_driver!(self, driver => driver.acknowledge())
+    }
+
     fn descriptors(&self) -> Vec<RawFd> {
-        Vec::new()
+        on_driver!(self, driver => driver.descriptors())
     }
-    fn report(&self, _: &mut Counters) {}
+
+    fn report(&self, counters: &mut Counters) {
+        on_driver!(self, driver => driver.report(counters));
+        self.registrar().report(counters);
+    }
 }

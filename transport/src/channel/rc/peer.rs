@@ -1,0 +1,183 @@
+//! One connection: its state, and how it fails.
+//!
+//! ```text
+//! Calling --notice--> Up --only a flag or an empty frame failed--> Lost
+//!    |                 |                                            | used again
+//!    +-----------------+--> Failing <-------------------------------+
+//!                              | the sink is told
+//!                            Failed
+//! ```
+
+use std::collections::VecDeque;
+
+use super::credit::{Account, Credit};
+use super::notice::{Card, Timer};
+use super::rail::Rail;
+use super::read::Remainder;
+use super::ring::{RingReader, RingWriter};
+use super::send::Draft;
+use super::work::WorkQueue;
+use crate::channel::Sink;
+use crate::fabric::{Fabric, Failure, Fault, QueueId, Remote};
+use crate::team::PeerId;
+
+pub(super) enum Link {
+    Calling,
+    Up,
+    /// Broken, with nothing of value lost. That is how a peer that has finished and left looks, so it is no error yet.
+    Lost(String),
+    Failing,
+    Failed,
+}
+
+pub(super) struct Peer<F: Fabric> {
+    pub id: PeerId,
+    pub link: Link,
+    /// Comes before `ring_in`, so that it is dropped before the memory that it writes to.
+    pub queue: F::Queue,
+    pub queue_id: QueueId,
+    pub route: F::Route,
+    pub card: Card,
+
+    // Towards the peer.
+    pub work: WorkQueue,
+    pub frames_sent: u64,
+    pub credit: Credit,
+    pub ring_out: Option<RingWriter>,
+    pub draft: Option<Draft>,
+    /// The value of [`Rail::polls`] at the last frame, and how many frames have left under that value.
+    pub burst: (u64, u32),
+    pub reads: VecDeque<Remainder>,
+    pub reads_posted: u32,
+
+    // From the peer.
+    pub frames_received: u64,
+    pub account: Account,
+    pub ring_in: Option<RingReader<F>>,
+    /// Frames that came through the shared queue.
+    pub sends_received: u32,
+    /// Those of them that a ring would have taken, since the peer last had a ring offered or this rank last slept.
+    pub small_sends: u32,
+    /// Our doze flag in the peer's memory.
+    pub flag: Remote,
+    /// What we last wrote there.
+    pub dozing: bool,
+
+    // Notices.
+    pub timer: Option<Timer>,
+    /// A notice must go even if a frame has carried the receipt since.
+    pub notice_wanted: bool,
+    pub listed: Listed,
+}
+
+/// Which lists of the agenda the peer is on.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub owed: bool,
+    pub borrower: bool,
+    pub timed: bool,
+}
+
+impl<F: Fabric> Peer<F> {
+    pub fn new(rail: &mut Rail<F>, id: PeerId, card: Card) -> Result<Peer<F>, Fault> {
+        let route = rail.fabric.route(&card.address)?;
+        let (queue, queue_id) = rail.fabric.create_queue()?;
+        Ok(Peer {
+            id,
+            link: Link::Calling,
+            queue,
+            queue_id,
+            route,
+            card,
+            work: WorkQueue::default(),
+            frames_sent: 0,
+            credit: Credit::default(),
+            ring_out: None,
+            draft: None,
+            burst: (0, 0),
+            reads: VecDeque::new(),
+            reads_posted: 0,
+            frames_received: 0,
+            account: Account::default(),
+            ring_in: None,
+            sends_received: 0,
+            small_sends: 0,
+            flag: Remote::default(),
+            dozing: false,
+            timer: None,
+            notice_wanted: false,
+            listed: Listed::default(),
+        })
+    }
+
+    #[inline]
+    pub fn is_up(&self) -> bool {
+        matches!(self.link, Link::Up)
+    }
+
+    pub fn is_broken(&self) -> bool {
+        !matches!(self.link, Link::Calling | Link::Up)
+    }
+
+    /// Whether the layers above wait for anything that this connection has to do.
+    pub fn has_cargo(&self) -> bool {
+        self.work.has_cargo() || self.draft.is_some() || !self.reads.is_empty()
+    }
+
+    /// Handles a failed completion.
+    #[cold]
+    pub fn work_failed(&mut self, rail: &mut Rail<F>, failure: Failure) {
+        if self.is_broken() {
+            return;
+        }
+        let device = &rail.fabric.port().name;
+        let cause = match failure {
+            Failure::Unanswered => format!(
+                "{device} got no answer from it (transport retries exceeded): it has died, or the network between the \
+                 two is down; check its host, and `rdma link` on both"
+            ),
+            Failure::Flushed => format!("{device} closed the connection to it; see `rdma link` and the kernel's log"),
+            Failure::Other(status) => format!("{device} reported an error on the connection to it: {status}"),
+        };
+        if self.has_cargo() {
+            self.fail(rail, cause);
+        } else {
+            (self.link, self.timer) = (Link::Lost(cause), None);
+        }
+    }
+
+    /// Reports a connection that broke while idle, now that it is wanted.
+    #[cold]
+    pub fn fail_if_lost(&mut self, rail: &mut Rail<F>) {
+        if let Link::Lost(cause) = &mut self.link {
+            let cause = std::mem::take(cause);
+            self.fail(rail, cause);
+        }
+    }
+
+    /// Stops the connection. The next poll delivers what has already arrived, and then reports it.
+    #[cold]
+    pub fn fail(&mut self, rail: &mut Rail<F>, cause: String) {
+        if !matches!(self.link, Link::Failing | Link::Failed) {
+            rail.fabric.disconnect(&mut self.queue);
+            (self.link, self.timer) = (Link::Failing, None);
+            rail.frames_out.free.extend(self.draft.take().map(|draft| draft.buffer));
+            rail.agenda.failing.push((self.id, cause));
+        }
+    }
+
+    /// Winds up a failing connection, once the completion queue has been emptied.
+    #[cold]
+    pub fn bury(&mut self, rail: &mut Rail<F>, sink: &mut impl Sink) {
+        while self.poll_ring(rail, sink) {}
+        self.link = Link::Failed;
+        for token in self.work.abandon_reads().chain(self.reads.drain(..).map(|read| read.token)) {
+            sink.read_ended(token, false);
+        }
+        rail.ledger.close(&mut self.account);
+        if self.ring_in.take().is_some() {
+            rail.agenda.rings.retain(|&peer| peer != self.id);
+            rail.rings_left += 1;
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! What all the connections on one port share.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::credit::Ledger;
+use super::memory::{Buffers, Pinned, Plan};
+use super::notice::Card;
+use super::tally::Tally;
+use super::work::Ticket;
+use crate::fabric::{Fabric, Fault, Receive, Remote, Rights};
+use crate::team::PeerId;
+
+/// Buffers that the CPU fills and the adapter reads. The one freed last is used first, because it is in the cache.
+pub(super) struct Pool {
+    pub buffers: Buffers,
+    pub free: Vec<u32>,
+}
+
+impl Pool {
+    fn new(buffers: Buffers) -> Pool {
+        Pool { buffers, free: (0..buffers.count).rev().collect() }
+    }
+}
+
+/// The peers that need something done, so that a poll visits no others.
+#[derive(Default)]
+pub(super) struct Agenda {
+    /// Those that write to a ring of ours.
+    pub rings: Vec<PeerId>,
+    /// Those that may have a frame held.
+    pub holding: Vec<PeerId>,
+    /// Those with reads that have not been posted.
+    pub reading: Vec<PeerId>,
+    /// Those that may be owed a notice.
+    pub owed: VecDeque<PeerId>,
+    /// Those that wait for a loan.
+    pub borrowers: VecDeque<PeerId>,
+    /// Those that may have a timer.
+    pub timed: Vec<PeerId>,
+    /// No timer is due before this.
+    pub next_timer: Duration,
+    /// Those whose failure has yet to be reported, with its cause.
+    pub failing: Vec<(PeerId, String)>,
+    /// A failure of the whole port that has yet to be passed on to its peers.
+    pub outage: Option<String>,
+}
+
+/// Its memory is in [`RailMemory`], which must outlive it and every queue pair.
+pub(super) struct Rail<F: Fabric> {
+    pub fabric: F,
+    pub rank: PeerId,
+    pub card: Card,
+    /// Counts polls, to tell which frames belong to one burst.
+    pub polls: u64,
+    pub frames_in: Buffers,
+    pub frames_out: Pool,
+    pub datagrams_in: Buffers,
+    pub datagrams_out: Pool,
+    /// One byte holding 0 and one holding 1, to write flags from.
+    pub flag_values: Buffers,
+    /// A byte for each rank, which that rank sets while it needs waking.
+    pub flags: Remote,
+    /// Receive buffers that wait to be reposted together.
+    spent: Vec<Receive>,
+    repost_batch: usize,
+    pub ledger: Ledger,
+    /// Work on any connection that holds a slot, and so may yet need an entry in the completion queue.
+    pub outstanding: u32,
+    work_budget: u32,
+    pub rings_left: usize,
+    pub agenda: Agenda,
+    pub tally: Tally,
+}
+
+/// The memory that a [`Rail`] points into.
+pub(super) struct RailMemory<F: Fabric> {
+    buffers: Pinned<F>,
+    flags: Pinned<F>,
+}
+
+impl<F: Fabric> RailMemory<F> {
+    pub fn new(fabric: &F, plan: Plan, ranks: u32) -> Result<RailMemory<F>, Fault> {
+        Ok(RailMemory {
+            buffers: Pinned::new(fabric, plan.buffer_bytes(), Rights::LocalWrite)?,
+            flags: Pinned::new(fabric, ranks as usize, Rights::RemoteWrite)?,
+        })
+    }
+}
+
+impl<F: Fabric> Rail<F> {
+    /// Posts every receive.
+    ///
+    /// # Safety
+    /// `memory` must be made for this plan and fabric, serve no other rail, and outlive this one and its queue pairs.
+    pub unsafe fn new(
+        mut fabric: F,
+        memory: &RailMemory<F>,
+        plan: Plan,
+        (rank, ranks): (u32, u32),
+        rings: usize,
+    ) -> Result<Rail<F>, Fault> {
+        let [frames_in, frames_out, datagrams_in, datagrams_out, flag_values] = memory.buffers.carve(plan.arrays());
+        let all = |buffers: Buffers, ticket: fn(u32) -> Ticket| -> Vec<Receive> {
+            (0..buffers.count).map(|index| buffers.receive(index, ticket(index).id())).collect()
+        };
+        // SAFETY: the memory is this rail's alone and outlives it, and nothing has been lent to the adapter yet.
+        unsafe {
+            flag_values.start(1).write(1);
+            fabric.post_receives(&all(frames_in, Ticket::Receive))?;
+            fabric.post_datagram_receives(&all(datagrams_in, Ticket::DatagramIn))?;
+        }
+        Ok(Rail {
+            card: Card::new(fabric.port()),
+            fabric,
+            rank: PeerId(rank),
+            polls: 0,
+            frames_in,
+            frames_out: Pool::new(frames_out),
+            datagrams_in,
+            datagrams_out: Pool::new(datagrams_out),
+            flag_values,
+            flags: memory.flags.remote(),
+            spent: Vec::with_capacity(plan.repost_batch() as usize),
+            repost_batch: plan.repost_batch() as usize,
+            ledger: Ledger::new(plan.receives - (plan.repost_batch() - 1), ranks - 1),
+            outstanding: 0,
+            work_budget: plan.work_budget(),
+            rings_left: rings,
+            agenda: Agenda::default(),
+            tally: Tally::default(),
+        })
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.outstanding < self.work_budget
+    }
+
+    /// Whether all work must be signalled. Unsignalled work on a connection that falls idle keeps its slot and its
+    /// buffer, so it is never allowed more than half of either.
+    #[inline]
+    pub fn is_tight(&self, needs_buffer: bool) -> bool {
+        self.outstanding * 2 >= self.work_budget
+            || needs_buffer && self.frames_out.free.len() * 2 < self.frames_out.buffers.count as usize
+    }
+
+    /// Whether this peer has asked to be woken by the next frame.
+    #[inline]
+    pub fn is_dozing(&self, peer: PeerId) -> bool {
+        let flag = std::ptr::with_exposed_provenance::<u8>(self.flags.offset(peer.0 as usize).address as usize);
+        // SAFETY: there is a flag for each rank. The adapter may be writing it, hence volatile.
+        unsafe { flag.read_volatile() != 0 }
+    }
+
+    /// Gives back a receive buffer that has been read.
+    #[inline]
+    pub fn recycle(&mut self, buffer: u32) {
+        self.spent.push(self.frames_in.receive(buffer, Ticket::Receive(buffer).id()));
+        if self.spent.len() == self.repost_batch {
+            // SAFETY: each of these has completed and been read, and is not touched until it completes again.
+            let posted = unsafe { self.fabric.post_receives(&self.spent) };
+            self.spent.clear();
+            self.check(posted);
+        }
+    }
+
+    /// Turns a refusal by one of the shared queues into an outage.
+    #[inline]
+    pub fn check(&mut self, result: Result<(), Fault>) {
+        if let Err(fault) = result {
+            self.fail(&fault.message);
+        }
+    }
+
+    #[cold]
+    pub fn fail(&mut self, why: &str) {
+        let device = &self.fabric.port().name;
+        let cause = || format!("the RDMA device {device} has failed: {why}; see `rdma link` and the kernel's log");
+        self.agenda.outage.get_or_insert_with(cause);
+    }
+}

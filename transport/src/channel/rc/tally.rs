@@ -1,0 +1,42 @@
+//! The channel's counters. docs/verbs.md says what each counts.
+
+use crate::counters::Counters;
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub connections: u64,
+    pub rings: u64,
+    pub ring_packets: u64,
+    pub srq_packets: u64,
+    pub coalesced: u64,
+    pub copied_bytes: u64,
+    pub reads: u64,
+    pub read_bytes: u64,
+    pub work_requests: u64,
+    pub work_bytes: u64,
+    pub inline: u64,
+    pub signalled: u64,
+    pub datagrams: u64,
+    pub loans: u64,
+}
+
+impl Tally {
+    pub fn report(&self, device: &str, counters: &mut Counters) {
+        counters.add("rc.messages", self.ring_packets + self.srq_packets);
+        counters.add("rc.bytes", self.copied_bytes + self.read_bytes);
+        counters.add("rc.connections", self.connections);
+        counters.add("rc.rings", self.rings);
+        counters.add("rc.ring_packets", self.ring_packets);
+        counters.add("rc.srq_packets", self.srq_packets);
+        counters.add("rc.coalesced", self.coalesced);
+        counters.add("rc.copied_bytes", self.copied_bytes);
+        counters.add("rc.reads", self.reads);
+        counters.add("rc.read_bytes", self.read_bytes);
+        counters.add("rc.inline", self.inline);
+        counters.add("rc.signalled", self.signalled);
+        counters.add("rc.datagrams", self.datagrams);
+        counters.add("rc.loans", self.loans);
+        counters.add(format!("rc.{device}.work_requests"), self.work_requests);
+        counters.add(format!("rc.{device}.bytes"), self.work_bytes);
+    }
+}

@@ -1,0 +1,284 @@
+//! Ranks that drive the channel as the engine does, and check every packet that arrives.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use ironrail_bootstrap::{Error, HostId, Job, Settings};
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::channel::rc::Rc;
+use crate::channel::{Acceptance, Channel, Header, Sink, Urgency};
+use crate::counters::Counters;
+use crate::fabric::strict::Network;
+use crate::team::PeerId;
+
+/// A job with no barriers, so that it needs no threads.
+pub struct Board {
+    rank: u32,
+    cards: Arc<Mutex<Vec<Option<Vec<u8>>>>>,
+}
+
+impl Board {
+    pub fn jobs(size: u32) -> Vec<Arc<dyn Job>> {
+        let cards = Arc::new(Mutex::new(vec![None; size as usize]));
+        (0..size).map(|rank| Arc::new(Board { rank, cards: cards.clone() }) as _).collect()
+    }
+}
+
+impl Job for Board {
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+    fn size(&self) -> u32 {
+        self.cards.lock().len() as u32
+    }
+    fn publish(&self, _: &str, card: &[u8]) -> Result<(), Error> {
+        self.cards.lock()[self.rank as usize] = Some(card.to_vec());
+        Ok(())
+    }
+    fn lookup(&self, rank: u32, _: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.cards.lock()[rank as usize].clone())
+    }
+    fn app_number(&self) -> u32 {
+        unreachable!("the channel only publishes and looks up")
+    }
+    fn host_of(&self, _: u32) -> HostId {
+        unreachable!("the channel only publishes and looks up")
+    }
+    fn neighbours(&self) -> &[u32] {
+        unreachable!("the channel only publishes and looks up")
+    }
+    fn barrier(&self, _: &mut dyn FnMut()) -> Result<(), Error> {
+        unreachable!("the channel only publishes and looks up")
+    }
+    fn abort(&self, _: i32, _: &str) -> ! {
+        unreachable!("the channel only publishes and looks up")
+    }
+    fn finalize(&self) -> Result<(), Error> {
+        unreachable!("the channel only publishes and looks up")
+    }
+}
+
+/// The header and payload of a sender's packet with this number.
+fn packet(from: u32, to: u32, number: u64, len: usize) -> (Header, Vec<u8>) {
+    let seed = u64::from(from) << 48 | u64::from(to) << 32 | number;
+    // Runs of equal payloads make a ring's stale bytes look as much like new ones as they can.
+    let mut payload = vec![0; len];
+    if number & 1024 == 0 {
+        fastrand::Rng::with_seed(seed).fill(&mut payload);
+    }
+    (Header { kind: (number % 128) as u8, words: [seed, len as u64] }, payload)
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    rank: u32,
+    hungry: bool,
+    /// How many packets have come from each peer.
+    pub received: HashMap<u32, u64>,
+    pub reads: Vec<(u32, bool)>,
+    pub failures: BTreeMap<u32, String>,
+    /// How many reads had ended at each failure.
+    pub reads_before_failure: usize,
+}
+
+impl Sink for Inbox {
+    fn deliver(&mut self, from: PeerId, header: Header, payload: &[u8]) {
+        assert!(!self.failures.contains_key(&from.0), "a packet came from a failed peer");
+        let number = self.received.entry(from.0).or_default();
+        let expected = packet(from.0, self.rank, *number, payload.len());
+        assert_eq!(header, expected.0, "packet {number} from rank {} is out of order", from.0);
+        assert!(payload == expected.1, "packet {number} from rank {} is damaged", from.0);
+        *number += 1;
+    }
+
+    fn is_hungry(&self) -> bool {
+        self.hungry
+    }
+
+    fn read_ended(&mut self, token: u32, succeeded: bool) {
+        self.reads.push((token, succeeded));
+    }
+
+    fn peer_failed(&mut self, peer: PeerId, cause: String) {
+        self.reads_before_failure = self.reads.len();
+        assert_eq!(self.failures.insert(peer.0, cause), None, "a failure was reported twice");
+    }
+}
+
+pub struct Rank {
+    pub channel: Rc,
+    pub inbox: Inbox,
+    /// How many packets have been accepted for each peer.
+    pub sent: HashMap<u32, u64>,
+    backlog: BTreeMap<u32, VecDeque<(usize, Urgency)>>,
+}
+
+impl Rank {
+    pub fn new(channel: Rc, rank: u32) -> Rank {
+        Rank { channel, inbox: Inbox { rank, ..Inbox::default() }, sent: HashMap::new(), backlog: BTreeMap::new() }
+    }
+
+    pub fn try_send(&mut self, to: u32, len: usize, urgency: Urgency) -> Acceptance {
+        let number = self.sent.entry(to).or_default();
+        let (header, payload) = packet(self.inbox.rank, to, *number, len);
+        // SAFETY: the channel gives room for `len` bytes.
+        let fill = |at: *mut u8| unsafe { at.copy_from(payload.as_ptr(), len) };
+        let acceptance = self.channel.try_send(PeerId(to), header, len, urgency, fill);
+        assert!(acceptance != Acceptance::Held || urgency == Urgency::NextPoll);
+        *number += u64::from(acceptance != Acceptance::Refused);
+        acceptance
+    }
+
+    /// Adds a packet to those that [`Rank::step`] offers.
+    pub fn queue(&mut self, to: u32, len: usize, urgency: Urgency) {
+        self.backlog.entry(to).or_default().push_back((len, urgency));
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    /// Polls, then sends what the channel will take. Says whether anything happened.
+    pub fn step(&mut self) -> bool {
+        let mut happened = self.channel.poll(&mut self.inbox);
+        let mut backlog = std::mem::take(&mut self.backlog);
+        backlog.retain(|&to, packets| {
+            while !self.inbox.failures.contains_key(&to)
+                && let Some(&(len, urgency)) = packets.front()
+            {
+                if self.try_send(to, len, urgency) == Acceptance::Refused {
+                    return true;
+                }
+                happened = true;
+                packets.pop_front();
+            }
+            false
+        });
+        self.backlog = backlog;
+        happened
+    }
+
+    /// Works until there is nothing to do, and leaves the channel armed.
+    pub fn fall_asleep(&mut self) {
+        for _ in 0..10_000 {
+            self.channel.acknowledge();
+            self.channel.arm();
+            if !self.step() && !self.is_woken() {
+                return;
+            }
+        }
+        panic!("the rank never falls asleep");
+    }
+
+    pub fn is_woken(&self) -> bool {
+        let descriptors = self.channel.descriptors();
+        // SAFETY: the descriptors live as long as the channel.
+        let watch = |&fd| PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN);
+        let mut watched: Vec<PollFd> = descriptors.iter().map(watch).collect();
+        rustix::event::poll(&mut watched, Some(&Timespec::default())).unwrap() > 0
+    }
+
+    pub fn received(&self, from: u32) -> u64 {
+        self.inbox.received.get(&from).copied().unwrap_or(0)
+    }
+
+    pub fn counter(&self, name: &str) -> u64 {
+        let mut counters = Counters::default();
+        self.channel.report(&mut counters);
+        counters.0[name]
+    }
+}
+
+pub struct World {
+    pub network: Network,
+    pub ranks: Vec<Rank>,
+    pub random: fastrand::Rng,
+}
+
+impl World {
+    pub fn new(seed: u64, size: u32) -> World {
+        World::on(Network::new(seed), seed, size, &Settings::default())
+    }
+
+    pub fn on(network: Network, seed: u64, size: u32, settings: &Settings) -> World {
+        let open = |job: &Arc<dyn Job>| Rank::new(Rc::open_strict(job, settings, &network).unwrap(), job.rank());
+        let ranks = Board::jobs(size).iter().map(open).collect();
+        World { network, ranks, random: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// Mostly short, with every length possible and the longest common.
+    pub fn any_len(&mut self) -> usize {
+        let longest = self.ranks[0].channel.limits().packet;
+        match self.random.u8(..16) {
+            0 => longest - self.random.usize(..4),
+            1 => self.random.usize(..=longest),
+            2..5 => self.random.usize(..2100),
+            _ => self.random.usize(..100),
+        }
+    }
+
+    /// Queues packets of any length and urgency.
+    pub fn queue_mixed(&mut self, from: u32, to: u32, count: usize) {
+        for _ in 0..count {
+            let (len, urgency) = (self.any_len(), if self.random.bool() { Urgency::Now } else { Urgency::NextPoll });
+            self.ranks[from as usize].queue(to, len, urgency);
+        }
+    }
+
+    /// Gives most of the ranks that `runs` allows a turn, until `done`.
+    pub fn run_some(&mut self, runs: impl Fn(usize) -> bool, mut done: impl FnMut(&World) -> bool) {
+        for _ in 0..1_000_000 / self.ranks.len().isqrt() {
+            if done(self) {
+                return;
+            }
+            for (index, rank) in self.ranks.iter_mut().enumerate() {
+                if runs(index) && self.random.u8(..4) != 0 {
+                    rank.inbox.hungry = self.random.bool();
+                    rank.step();
+                }
+            }
+        }
+        panic!("the ranks are stuck");
+    }
+
+    pub fn run_until(&mut self, done: impl FnMut(&World) -> bool) {
+        self.run_some(|_| true, done);
+    }
+
+    /// Runs until every packet has arrived, with no failure.
+    pub fn deliver_all(&mut self) {
+        self.run_until(|world| {
+            world.ranks.iter().all(|rank| {
+                assert_eq!(rank.inbox.failures, BTreeMap::new());
+                let arrived = |(&to, &count): (&u32, &u64)| world.ranks[to as usize].received(rank.inbox.rank) == count;
+                !rank.has_backlog() && rank.sent.iter().all(arrived)
+            })
+        });
+    }
+
+    /// Delivers everything and flushes, as the engine does before it closes.
+    pub fn settle(&mut self) {
+        self.deliver_all();
+        self.run_until(|world| world.ranks.iter().filter(|rank| !rank.channel.is_flushed()).count() == 0);
+    }
+
+    /// Two ranks, with a ring each way.
+    pub fn busy_pair(seed: u64) -> World {
+        let mut world = World::new(seed, 2);
+        while world.ranks.iter().any(|rank| rank.counter("rc.ring_packets") == 0) {
+            for from in 0..2 {
+                world.ranks[from].queue(1 - from as u32, 8, Urgency::Now);
+                world.deliver_all();
+            }
+        }
+        world.settle();
+        world
+    }
+
+    pub fn total(&self, counter: &str) -> u64 {
+        self.ranks.iter().map(|rank| rank.counter(counter)).sum()
+    }
+}

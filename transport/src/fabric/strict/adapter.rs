@@ -1,0 +1,207 @@
+//! One rank's view of the network.
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, eventfd};
+
+use super::datagrams::Mailbox;
+use super::state::{Frees, require};
+use super::wire::Pair;
+use super::{Domain, Network, Region};
+use crate::fabric::{
+    Address, Completion, Depths, Event, Fabric, Failure, Fault, Keys, POLL_BATCH, Port, QueueId, Receive, Rights, Span,
+    Work,
+};
+
+/// The virtual time that a poll takes.
+const POLL_TIME: Duration = Duration::from_micros(50);
+
+/// The virtual time between two armings with no completion between them. It is long, so that a lost datagram costs a
+/// test one real nap and not hundreds.
+const NAP_TIME: Duration = Duration::from_millis(300);
+
+/// A rank's adapter on a [`Network`].
+pub(crate) struct Adapter {
+    network: Network,
+    node: usize,
+    port: Port,
+    /// No completion has been polled since the last arming.
+    idle: bool,
+}
+
+/// A reliable queue pair.
+pub(crate) struct Queue {
+    network: Network,
+    number: u32,
+}
+
+impl Adapter {
+    pub fn attach(network: &Network, rank: u32, depths: Depths) -> Adapter {
+        let mut state = network.lock();
+        let node = state.add_node(rank, depths);
+        let port = Port {
+            name: "strict0".into(),
+            address: spell(node),
+            datagram_queue: state.nodes[node].mailbox.number,
+            max_inline: state.max_inline,
+            max_message: state.max_message,
+        };
+        Adapter { network: network.clone(), node, port, idle: false }
+    }
+
+    pub fn domain(&self) -> Domain {
+        Domain { network: self.network.clone(), node: self.node }
+    }
+}
+
+/// A node's number is its address.
+fn spell<const N: usize>(node: usize) -> [u8; N] {
+    std::array::from_fn(|at| node.to_ne_bytes().get(at).copied().unwrap_or(0))
+}
+
+fn node_at(address: &[u8]) -> usize {
+    bytemuck::pod_read_unaligned(&address[..size_of::<usize>()])
+}
+
+impl Fabric for Adapter {
+    type Queue = Queue;
+    type Route = usize;
+    type Region = Region;
+
+    fn port(&self) -> &Port {
+        &self.port
+    }
+
+    fn now(&self) -> Duration {
+        self.network.lock().nodes[self.node].clock
+    }
+
+    unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Region, Keys), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { self.domain().register(address, len, rights) }
+    }
+
+    fn route(&self, to: &Address) -> Result<usize, Fault> {
+        Ok(node_at(to))
+    }
+
+    fn create_queue(&mut self) -> Result<(Queue, QueueId), Fault> {
+        let mut state = self.network.lock();
+        let id = QueueId { number: state.new_number(), details: spell(self.node) };
+        state.pairs.insert(id.number, Pair::new(self.node, id));
+        Ok((Queue { network: self.network.clone(), number: id.number }, id))
+    }
+
+    fn connect(&mut self, queue: &mut Queue, peer: QueueId) -> Result<(), Fault> {
+        let mut state = self.network.lock();
+        let before = state.pair(queue.number).peer.replace((node_at(&peer.details), peer));
+        require!(state, before.is_none(), "a queue pair was connected twice");
+        Ok(())
+    }
+
+    fn disconnect(&mut self, queue: &mut Queue) {
+        self.network.lock().break_pair(queue.number, Failure::Flushed);
+    }
+
+    unsafe fn post(&mut self, queue: &mut Queue, work: Work) -> Result<(), Fault> {
+        // SAFETY: the caller lends the bytes.
+        unsafe { self.network.lock().post(queue.number, work) };
+        Ok(())
+    }
+
+    unsafe fn post_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {
+        let mut state = self.network.lock();
+        let node = &mut state.nodes[self.node];
+        node.receives.extend(receives);
+        let (posted, depth) = (node.receives.len(), node.depths.receives);
+        require!(state, posted <= depth as usize, "a shared receive queue of {depth} entries overflowed");
+        for receive in receives {
+            state.destination(self.node, receive.buffer);
+        }
+        Ok(())
+    }
+
+    unsafe fn post_datagram(&mut self, id: u64, bytes: Span, route: &usize, queue: u32) -> Result<(), Fault> {
+        self.network.lock().send_datagram(self.node, id, bytes, *route, queue);
+        Ok(())
+    }
+
+    unsafe fn post_datagram_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {
+        let mut state = self.network.lock();
+        let node = &mut state.nodes[self.node];
+        node.mailbox.receives.extend(receives);
+        let (posted, depth) = (node.mailbox.receives.len(), node.depths.datagram_receives);
+        require!(state, posted <= depth as usize, "a datagram receive queue of {depth} entries overflowed");
+        Ok(())
+    }
+
+    fn poll(&mut self, mut each: impl FnMut(Completion)) -> Result<(), Fault> {
+        let mut state = self.network.lock();
+        state.nodes[self.node].clock += POLL_TIME;
+        state.move_work(self.node, false);
+        state.move_datagrams(self.node, false);
+        for _ in 0..state.random.usize(1..=POLL_BATCH) {
+            let Some((completion, frees)) = state.nodes[self.node].completions.pop_front() else { break };
+            match frees {
+                Frees::Nothing => {}
+                Frees::Datagram => state.nodes[self.node].mailbox.sending -= 1,
+                Frees::Work(count) => {
+                    state.pairs.get_mut(&completion.queue).into_iter().for_each(|pair| pair.freed = count)
+                }
+            }
+            self.idle = false;
+            each(completion);
+        }
+        Ok(())
+    }
+
+    fn arm(&mut self) -> Result<(), Fault> {
+        let mut state = self.network.lock();
+        // Nobody else may ever move what is in flight. It lands before the arming, and so rings no bell.
+        state.move_work(self.node, true);
+        state.move_datagrams(self.node, true);
+        let node = &mut state.nodes[self.node];
+        if node.armed && self.idle {
+            node.clock += NAP_TIME;
+        }
+        (node.armed, self.idle) = (true, true);
+        Ok(())
+    }
+
+    fn acknowledge(&mut self) {
+        let node = &mut self.network.lock().nodes[self.node];
+        if std::mem::take(&mut node.rung)
+            && let Some(bell) = &node.bell
+        {
+            rustix::io::read(bell, &mut [0; 8]).expect("the bell has rung");
+        }
+    }
+
+    fn next_event(&mut self) -> Option<Event> {
+        self.network.lock().nodes[self.node].events.pop_front()
+    }
+
+    fn descriptors(&self) -> Vec<RawFd> {
+        let node = &mut self.network.lock().nodes[self.node];
+        let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
+        let open =
+            || eventfd(node.rung.into(), flags).expect("each sleeping rank needs a descriptor: raise `ulimit -n`");
+        vec![node.bell.get_or_insert_with(open).as_raw_fd()]
+    }
+}
+
+impl Drop for Adapter {
+    fn drop(&mut self) {
+        let node = &mut self.network.lock_quietly().nodes[self.node];
+        (node.alive, node.armed, node.bell) = (false, false, None);
+        node.mailbox = Mailbox::new(node.mailbox.number);
+        node.receives.clear();
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.network.lock_quietly().pairs.remove(&self.number);
+    }
+}

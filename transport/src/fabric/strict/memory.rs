@@ -1,0 +1,99 @@
+//! Registration: keys, bounds, rights and the limit on locked memory.
+
+use std::ops::Range;
+
+use super::Network;
+use super::state::{State, require};
+use crate::fabric::{Fault, Keys, Remote, Rights, Span};
+
+const PAGE: u64 = 4096;
+
+/// Tells remote keys from local ones, which the software devices do not.
+const REMOTE: u32 = 1 << 31;
+
+pub(super) struct Grant {
+    node: usize,
+    range: Range<u64>,
+    rights: Rights,
+}
+
+impl Grant {
+    /// Each registration is charged whole pages, whatever else covers them.
+    fn charge(&self) -> usize {
+        (self.range.end.next_multiple_of(PAGE) - self.range.start / PAGE * PAGE) as usize
+    }
+}
+
+/// One adapter's protection domain.
+#[derive(Clone)]
+pub(crate) struct Domain {
+    pub(super) network: Network,
+    pub(super) node: usize,
+}
+
+impl Domain {
+    /// # Safety
+    /// As for [`Fabric::register`](crate::fabric::Fabric::register).
+    pub unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Region, Keys), Fault> {
+        let mut state = self.network.lock();
+        require!(state, len > 0, "an empty range was registered");
+        let start = address.expose_provenance() as u64;
+        let grant = Grant { node: self.node, range: start..start + len as u64, rights };
+        let locked = state.nodes[self.node].locked + grant.charge();
+        if state.locked_limit.is_some_and(|limit| locked > limit) {
+            return Err(Fault { message: format!("cannot lock {len} more bytes"), out_of_memory: true });
+        }
+        state.nodes[self.node].locked = locked;
+        let key = state.new_number();
+        state.grants.insert(key, grant);
+        Ok((Region { network: self.network.clone(), key }, Keys { local: key, remote: key | REMOTE }))
+    }
+}
+
+/// A registration.
+pub(crate) struct Region {
+    network: Network,
+    key: u32,
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        let mut state = self.network.lock_quietly();
+        if let Some(grant) = state.grants.remove(&self.key) {
+            state.nodes[grant.node].locked -= grant.charge();
+        }
+    }
+}
+
+impl State {
+    /// Checks that the adapter may read these bytes. They stay mapped for as long as the lock is held.
+    pub(super) fn source(&self, node: usize, span: Span) -> *mut u8 {
+        self.check(node, span, "local", |_| true)
+    }
+
+    /// Checks that the adapter may write these bytes.
+    pub(super) fn destination(&self, node: usize, span: Span) -> *mut u8 {
+        self.check(node, span, "local", |rights| rights != Rights::RemoteRead)
+    }
+
+    /// Checks that a peer has this right to these bytes.
+    pub(super) fn exposed(&self, node: usize, at: Remote, len: u32, needed: Rights) -> *mut u8 {
+        self.check(node, Span { address: at.address, len, key: at.key ^ REMOTE }, "remote", |rights| rights == needed)
+    }
+
+    /// A summary of a source's bytes, to catch changes to them while the adapter owns them.
+    pub(super) fn digest(&self, node: usize, span: Span) -> u64 {
+        // SAFETY: `source` has checked that a live registration covers the bytes.
+        xxhash_rust::xxh3::xxh3_64(unsafe { std::slice::from_raw_parts(self.source(node, span), span.len as usize) })
+    }
+
+    fn check(&self, node: usize, span: Span, side: &str, allows: impl Fn(Rights) -> bool) -> *mut u8 {
+        let Some(grant) = self.grants.get(&span.key).filter(|grant| grant.node == node) else {
+            self.violated(format_args!("the {side} key of {span:x?} is not registered"));
+        };
+        let inside = grant.range.start <= span.address && span.address + u64::from(span.len) <= grant.range.end;
+        require!(self, inside, "{side} {span:x?} is out of the bounds {:x?}", grant.range);
+        require!(self, allows(grant.rights), "{side} {span:x?} has only the right {:?}", grant.rights);
+        std::ptr::with_exposed_provenance_mut(span.address as usize)
+    }
+}

@@ -1,0 +1,69 @@
+//! An in-process fabric for tests, as strict and as hostile as the rules of verbs allow.
+//!
+//! It places the bytes of a transfer out of order and over several steps, reads sources late, lets writes pass earlier
+//! reads, delays completions, and drops, doubles and reorders datagrams. It checks keys, bounds, rights and every limit.
+//! Breaking a rule panics, in the thread that finds out and then in each one that touches the network.
+//!
+//! There is no thread behind it. Work moves when either of its ends polls, and at once when either is armed.
+
+mod adapter;
+mod datagrams;
+mod memory;
+mod state;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+pub(crate) use self::adapter::Adapter;
+pub(crate) use self::memory::{Domain, Region};
+use self::state::State;
+use super::LockedLimit;
+
+/// The switch that joins the ranks of a test. Clones are the same network.
+#[derive(Clone)]
+pub struct Network(Arc<Mutex<State>>);
+
+impl Network {
+    /// The seed decides the adapters' limits and every delay and loss. A test on one thread repeats exactly.
+    pub fn new(seed: u64) -> Network {
+        Network(Arc::new(Mutex::new(State::new(seed))))
+    }
+
+    /// Gives each rank this `RLIMIT_MEMLOCK`, in bytes.
+    pub fn limit_locked_memory(&self, bytes: usize) {
+        self.lock().locked_limit = Some(bytes);
+    }
+
+    /// Cuts the link between two ranks for good. As on hardware, a rank finds out only when it sends.
+    pub fn fail_link(&self, rank: u32, other: u32) {
+        self.lock().cut.insert((rank.min(other), rank.max(other)));
+    }
+
+    /// Breaks a rank's adapter for good, which tells it so with an asynchronous event.
+    pub fn fail_adapter(&self, rank: u32) {
+        self.lock().fail_adapter(rank);
+    }
+
+    pub(crate) fn locked_limit(&self) -> LockedLimit {
+        LockedLimit { bytes: self.lock().locked_limit, privileged: false }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        let state = self.0.lock();
+        if let Some(violation) = state.violation.get()
+            && !std::thread::panicking()
+        {
+            panic!("{violation}");
+        }
+        state
+    }
+
+    /// For destructors, which must not panic.
+    fn lock_quietly(&self) -> MutexGuard<'_, State> {
+        self.0.lock()
+    }
+}

@@ -1,0 +1,154 @@
+//! The whole network, behind one lock.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::datagrams::Mailbox;
+use super::memory::Grant;
+use super::wire::Pair;
+use crate::fabric::{Completion, Depths, Event, Receive};
+
+/// Fails the test unless a rule of verbs holds.
+macro_rules! require {
+    ($state:expr, $holds:expr, $($rule:tt)+) => {
+        if !$holds {
+            $state.violated(format_args!($($rule)+));
+        }
+    };
+}
+pub(super) use require;
+
+pub(super) struct State {
+    seed: u64,
+    pub random: fastrand::Rng,
+    pub max_inline: usize,
+    pub max_message: usize,
+    /// The share of datagrams that are lost.
+    pub loss: f32,
+    pub locked_limit: Option<usize>,
+    pub nodes: Vec<Node>,
+    pub pairs: FxHashMap<u32, Pair>,
+    /// By local key.
+    pub grants: FxHashMap<u32, Grant>,
+    /// Pairs of ranks, the lower first.
+    pub cut: FxHashSet<(u32, u32)>,
+    pub violation: OnceCell<String>,
+    /// Keys and queue-pair numbers are never used twice, so that a stale one is always caught.
+    last_number: u32,
+}
+
+/// One rank's adapter.
+pub(super) struct Node {
+    pub rank: u32,
+    pub depths: Depths,
+    pub alive: bool,
+    pub clock: Duration,
+    pub locked: usize,
+    pub completions: VecDeque<(Completion, Frees)>,
+    pub receives: VecDeque<Receive>,
+    pub mailbox: Mailbox,
+    /// The queue pairs, here or elsewhere, that may have work to or from this node.
+    pub busy: BTreeSet<u32>,
+    pub events: VecDeque<Event>,
+    pub armed: bool,
+    /// Made on demand, so that a thousand ranks that never sleep need no descriptors.
+    pub bell: Option<OwnedFd>,
+    pub rung: bool,
+}
+
+/// The send slots that polling a completion gives back.
+#[derive(Clone, Copy)]
+pub(super) enum Frees {
+    Nothing,
+    Datagram,
+    /// Those of its queue pair, up to this count of posted work.
+    Work(u64),
+}
+
+impl State {
+    pub fn new(seed: u64) -> State {
+        let mut random = fastrand::Rng::with_seed(seed);
+        State {
+            seed,
+            max_inline: [0, 64, 192][random.usize(..3)],
+            max_message: [12_000, 1 << 16, 1 << 30][random.usize(..3)],
+            loss: [0.02, 0.1, 0.3][random.usize(..3)],
+            random,
+            locked_limit: None,
+            nodes: Vec::new(),
+            pairs: FxHashMap::default(),
+            grants: FxHashMap::default(),
+            cut: FxHashSet::default(),
+            violation: OnceCell::new(),
+            last_number: 0,
+        }
+    }
+
+    #[cold]
+    pub fn violated(&self, rule: fmt::Arguments<'_>) -> ! {
+        panic!("{}", self.violation.get_or_init(|| format!("strict fabric, seed {}: {rule}", self.seed)));
+    }
+
+    pub fn new_number(&mut self) -> u32 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn add_node(&mut self, rank: u32, depths: Depths) -> usize {
+        let mailbox = Mailbox::new(self.new_number());
+        self.nodes.push(Node {
+            rank,
+            depths,
+            alive: true,
+            clock: Duration::ZERO,
+            locked: 0,
+            completions: VecDeque::new(),
+            receives: VecDeque::new(),
+            mailbox,
+            busy: BTreeSet::new(),
+            events: VecDeque::new(),
+            armed: false,
+            bell: None,
+            rung: false,
+        });
+        self.nodes.len() - 1
+    }
+
+    pub fn is_linked(&self, node: usize, other: usize) -> bool {
+        let (a, b) = (&self.nodes[node], &self.nodes[other]);
+        a.alive && b.alive && !self.cut.contains(&(a.rank.min(b.rank), a.rank.max(b.rank)))
+    }
+
+    pub fn complete(&mut self, node: usize, completion: Completion, frees: Frees) {
+        let Node { completions, depths, .. } = &self.nodes[node];
+        let depth = depths.completions as usize;
+        require!(self, completions.len() < depth, "a completion queue of {depth} entries overran");
+        let node = &mut self.nodes[node];
+        node.completions.push_back((completion, frees));
+        if std::mem::take(&mut node.armed) {
+            node.ring();
+        }
+    }
+
+    pub fn fail_adapter(&mut self, rank: u32) {
+        for node in self.nodes.iter_mut().filter(|node| node.rank == rank) {
+            node.alive = false;
+            node.events.push_back(Event::AdapterFailed("the test broke it".into()));
+            node.ring();
+        }
+    }
+}
+
+impl Node {
+    pub fn ring(&mut self) {
+        self.rung = true;
+        if let Some(bell) = &self.bell {
+            rustix::io::write(bell, &1u64.to_ne_bytes()).expect("an eventfd takes a write");
+        }
+    }
+}

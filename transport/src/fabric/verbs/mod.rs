@@ -1,0 +1,264 @@
+//! The fabric that rdma-core provides.
+
+mod site;
+
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::time::{Duration, Instant};
+
+use ironrail_verbs::{
+    self as verbs, Access, AddressHandle, CompletionChannel, CompletionQueue, CompletionStatus, DatagramRequest,
+    EventSubject, LocalKey, LocalPort, MemoryRegion, PostError, PreparedQueuePair, ProtectionDomain, QueueKey,
+    QueuePairNumber, QueuePairOptions, RcAddress, RcQueuePair, ReceiveRequest, RemoteKey, RetryOptions, SendRequest,
+    Sge, SharedReceiveQueue, UdQueuePair,
+};
+
+pub(crate) use self::site::{Site, locked_limit};
+use super::{
+    Address, Completion, DATAGRAM_PREFIX, Depths, Event, Fabric, Failure, Fault, Keys, Operation, POLL_BATCH, Port,
+    QueueId, Receive, Remote, Rights, Span, Work,
+};
+
+/// Keeps other software's datagrams out. Jobs tell theirs apart by content.
+const QUEUE_KEY: QueueKey = QueueKey(0x4972_6f6e);
+
+/// With its own segments, that fills four of mlx5's 64-byte blocks.
+const INLINE_WANTED: usize = 188;
+
+/// The most receives in one chain.
+const CHAIN: usize = 16;
+
+const _: () = assert!(DATAGRAM_PREFIX == verbs::GRH_LEN);
+
+/// The queues of one port.
+pub(crate) struct Adapter {
+    port: Port,
+    local_port: LocalPort,
+    domain: ProtectionDomain,
+    channel: CompletionChannel,
+    completions: CompletionQueue,
+    receives: SharedReceiveQueue,
+    datagrams: UdQueuePair,
+    work_depth: u32,
+    polled: [verbs::Completion; POLL_BATCH],
+    opened: Instant,
+}
+
+/// A reliable queue pair.
+pub(crate) enum Queue {
+    Prepared(Box<PreparedQueuePair>),
+    Connected(RcQueuePair),
+    /// It could not be connected, and has been destroyed.
+    Gone,
+}
+
+impl From<verbs::Error> for Fault {
+    #[cold]
+    fn from(error: verbs::Error) -> Fault {
+        Fault { out_of_memory: error.is_exhaustion(), message: error.to_string() }
+    }
+}
+
+impl Adapter {
+    pub fn open(site: &Site, depths: Depths) -> Result<Adapter, Fault> {
+        let (domain, context) = (&site.domain, site.domain.context());
+        let channel = context.completion_channel()?;
+        let completions = context.completion_queue(depths.completions, Some(&channel))?;
+        let receives = domain.shared_receive_queue(depths.receives, 1)?;
+        let mut options = QueuePairOptions::new(&completions, &completions);
+        let capacity = &mut options.capacity;
+        (capacity.send_depth, capacity.receive_depth) = (depths.datagram_sends, depths.datagram_receives);
+        capacity.inline_len = 0;
+        let datagrams = domain.ud_queue_pair(&site.port, QUEUE_KEY, &options)?;
+        Ok(Adapter {
+            port: Port {
+                name: context.device().name().into(),
+                address: site.port.address().to_bytes(),
+                datagram_queue: datagrams.number().0,
+                max_inline: INLINE_WANTED,
+                max_message: site.port.port().max_message_len as usize,
+            },
+            local_port: site.port.clone(),
+            domain: domain.clone(),
+            channel,
+            completions,
+            receives,
+            datagrams,
+            work_depth: depths.work,
+            polled: Default::default(),
+            opened: Instant::now(),
+        })
+    }
+
+    #[cold]
+    fn refused(&self, why: impl std::fmt::Display) -> Fault {
+        Fault { message: format!("{} refused a work request: {why}", self.port.name), out_of_memory: false }
+    }
+
+    /// Turns receives into chains of requests.
+    fn chain(
+        &self,
+        receives: &[Receive],
+        post: impl Fn(&mut [ReceiveRequest<'_>]) -> Result<(), PostError>,
+    ) -> Result<(), Fault> {
+        receives.chunks(CHAIN).try_for_each(|receives| {
+            let (mut lists, mut requests) = ([[Sge::default()]; CHAIN], [ReceiveRequest::default(); CHAIN]);
+            for ((receive, list), request) in receives.iter().zip(&mut lists).zip(&mut requests) {
+                *list = list_of(receive.buffer);
+                *request = ReceiveRequest::new(receive.id, list);
+            }
+            post(&mut requests[..receives.len()]).map_err(|error| self.refused(error.cause))
+        })
+    }
+}
+
+#[inline]
+fn list_of(span: Span) -> [Sge; 1] {
+    [Sge::new(std::ptr::with_exposed_provenance(span.address as usize), span.len, LocalKey(span.key))]
+}
+
+#[inline]
+fn remote(at: Remote) -> verbs::RemoteAddress {
+    verbs::RemoteAddress { address: at.address, key: RemoteKey(at.key) }
+}
+
+pub(crate) fn access(rights: Rights) -> Access {
+    match rights {
+        Rights::LocalWrite => Access::LOCAL_WRITE,
+        Rights::RemoteRead => Access::REMOTE_READ,
+        Rights::RemoteWrite => Access::REMOTE_WRITE,
+    }
+}
+
+pub(crate) fn keys(region: &MemoryRegion) -> Keys {
+    Keys { local: region.local_key().0, remote: region.remote_key().0 }
+}
+
+impl Fabric for Adapter {
+    type Queue = Queue;
+    type Route = AddressHandle;
+    type Region = MemoryRegion;
+
+    #[inline]
+    fn port(&self) -> &Port {
+        &self.port
+    }
+
+    fn now(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
+    unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(MemoryRegion, Keys), Fault> {
+        // SAFETY: the caller's promise.
+        let region = unsafe { self.domain.register(address, len, access(rights)) }?;
+        let keys = keys(&region);
+        Ok((region, keys))
+    }
+
+    fn route(&self, to: &Address) -> Result<AddressHandle, Fault> {
+        Ok(self.domain.address_handle(&self.local_port, &verbs::Address::from_bytes(to)?)?)
+    }
+
+    fn create_queue(&mut self) -> Result<(Queue, QueueId), Fault> {
+        let mut options = QueuePairOptions::new(&self.completions, &self.completions);
+        options.shared_receives = Some(&self.receives);
+        (options.capacity.send_depth, options.capacity.inline_len) = (self.work_depth, self.port.max_inline as u32);
+        let queue = self.domain.rc_queue_pair(&self.local_port, &options)?;
+        self.port.max_inline = self.port.max_inline.min(queue.capacity().inline_len as usize);
+        let id = QueueId { number: queue.number().0, details: queue.address().to_bytes() };
+        Ok((Queue::Prepared(Box::new(queue)), id))
+    }
+
+    fn connect(&mut self, queue: &mut Queue, peer: QueueId) -> Result<(), Fault> {
+        let Queue::Prepared(prepared) = std::mem::replace(queue, Queue::Gone) else {
+            unreachable!("a queue pair is connected once");
+        };
+        *queue = Queue::Connected(prepared.connect(&RcAddress::from_bytes(&peer.details)?, &RetryOptions::default())?);
+        Ok(())
+    }
+
+    fn disconnect(&mut self, queue: &mut Queue) {
+        // Only a device that has stopped altogether refuses this.
+        if let Queue::Connected(queue) = queue {
+            _ = queue.shut_down();
+        }
+    }
+
+    #[inline]
+    unsafe fn post(&mut self, queue: &mut Queue, work: Work) -> Result<(), Fault> {
+        let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
+        let list = list_of(work.local);
+        let mut request = match work.operation {
+            Operation::Send => SendRequest::send(&list),
+            Operation::Write(to) => SendRequest::write(&list, remote(to)),
+            Operation::Read(from) => SendRequest::read(&list, remote(from)),
+        }
+        .id(work.id);
+        if work.signalled {
+            request = request.signalled();
+        }
+        if work.inline {
+            request = request.inline();
+        }
+        // SAFETY: the caller lends the bytes.
+        unsafe { queue.post(std::slice::from_mut(&mut request)) }.map_err(|error| self.refused(error.cause))
+    }
+
+    unsafe fn post_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {
+        // SAFETY: the caller lends the buffers.
+        self.chain(receives, |requests| unsafe { self.receives.post_receive(requests) })
+    }
+
+    unsafe fn post_datagram(&mut self, id: u64, bytes: Span, route: &AddressHandle, queue: u32) -> Result<(), Fault> {
+        let list = list_of(bytes);
+        DatagramRequest::new(&list, route, QueuePairNumber(queue), QUEUE_KEY)
+            // SAFETY: the caller lends the bytes and the route.
+            .and_then(|request| unsafe { self.datagrams.post(&mut [request.id(id).signalled()]) }.map_err(|e| e.cause))
+            .map_err(|cause| self.refused(cause))
+    }
+
+    unsafe fn post_datagram_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {
+        // SAFETY: the caller lends the buffers.
+        self.chain(receives, |requests| unsafe { self.datagrams.post_receive(requests) })
+    }
+
+    #[inline]
+    fn poll(&mut self, mut each: impl FnMut(Completion)) -> Result<(), Fault> {
+        for completion in self.completions.poll(&mut self.polled)? {
+            let outcome =
+                completion.result().map(|_| completion.byte_len() as u32).map_err(|error| match error.status {
+                    CompletionStatus::RetriesExceeded => Failure::Unanswered,
+                    CompletionStatus::Flushed => Failure::Flushed,
+                    _ => Failure::Other(error),
+                });
+            each(Completion { id: completion.id(), queue: completion.queue_pair().0, outcome });
+        }
+        Ok(())
+    }
+
+    fn arm(&mut self) -> Result<(), Fault> {
+        Ok(self.completions.arm()?)
+    }
+
+    fn acknowledge(&mut self) {
+        while let Ok(Some(_)) = self.channel.next_event() {}
+    }
+
+    /// Passes over the events that are not fatal. If a port stays down, the work on it fails.
+    fn next_event(&mut self) -> Option<Event> {
+        loop {
+            let event = match self.domain.context().next_event() {
+                Ok(event) => event?,
+                Err(error) => return Some(Event::AdapterFailed(error.to_string())),
+            };
+            match event.subject {
+                _ if !event.kind.is_fatal() => {}
+                EventSubject::QueuePair(queue) => return Some(Event::QueueFailed(queue.0, event.kind.to_string())),
+                _ => return Some(Event::AdapterFailed(event.to_string())),
+            }
+        }
+    }
+
+    fn descriptors(&self) -> Vec<RawFd> {
+        vec![self.channel.as_fd().as_raw_fd(), self.domain.context().as_fd().as_raw_fd()]
+    }
+}

@@ -1,0 +1,113 @@
+//! Threads as ranks, each on a host of its own, so that all their traffic crosses the device.
+
+use std::collections::BTreeMap;
+
+use ironrail_bootstrap::{Settings, in_process};
+use ironrail_datatype::Buffer;
+use ironrail_transport::{Endpoint, Lane, Mode, Rank, Request, Result, Route, Tag};
+
+pub type Counters = BTreeMap<String, u64>;
+
+pub fn device() -> String {
+    std::env::var("TEST_DEVICE").expect("TEST_DEVICE names the RDMA device to test; `make test` sets it")
+}
+
+/// The test device, and waiters that never sleep.
+pub fn settings() -> Settings {
+    let mut settings = Settings::default();
+    settings.devices = vec![device()];
+    settings.transport.spin_micros = Some(3_600_000_000);
+    settings
+}
+
+/// Runs `body` on each rank, and returns their counters.
+pub fn run(size: u32, settings: &Settings, body: impl Fn(&Me) + Sync) -> Vec<Counters> {
+    let hosts: Vec<u32> = (0..size).collect();
+    let rank = |job| {
+        let me = Me::new(Endpoint::open(job, settings).unwrap());
+        // The other ranks would wait for this one for ever.
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(&me))).is_err() {
+            std::process::exit(101);
+        }
+        me.endpoint.close().unwrap();
+        me.endpoint.counters()
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = in_process(&hosts).into_iter().map(|job| scope.spawn(|| rank(job))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+pub fn pattern(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
+    bytes
+}
+
+pub struct Me {
+    pub endpoint: Endpoint,
+    pub rank: u32,
+}
+
+impl Me {
+    pub fn new(endpoint: Endpoint) -> Me {
+        Me { rank: endpoint.job().rank(), endpoint }
+    }
+
+    fn route(&self, to: u32) -> Route {
+        self.endpoint.world().route(Lane::PointToPoint, Rank(to), Tag(0)).unwrap()
+    }
+
+    /// # Safety
+    /// The bytes must outlive the request.
+    pub unsafe fn start_send(&self, to: u32, bytes: &[u8], mode: Mode) -> Request {
+        // SAFETY: the caller's promise. A send only reads.
+        unsafe { self.endpoint.start_send(self.route(to), Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len()), mode) }
+    }
+
+    pub fn send(&self, to: u32, bytes: &[u8]) {
+        // SAFETY: the bytes outlive the call, which only reads them.
+        unsafe {
+            self.endpoint.send(self.route(to), Buffer::bytes(bytes.as_ptr().cast_mut(), bytes.len()), Mode::Standard)
+        }
+        .unwrap();
+    }
+
+    pub fn receive(&self, from: u32, into: &mut [u8]) {
+        let pattern = self.endpoint.world().pattern(Lane::PointToPoint, Some(Rank(from)), None).unwrap();
+        // SAFETY: the bytes outlive the call.
+        let request = unsafe { self.endpoint.start_receive(pattern, Buffer::bytes(into.as_mut_ptr(), into.len())) };
+        assert_eq!(self.wait(request).unwrap(), into.len());
+    }
+
+    pub fn expect(&self, from: u32, expected: &[u8]) {
+        let mut bytes = vec![0; expected.len()];
+        self.receive(from, &mut bytes);
+        assert!(bytes == expected, "a message of {} bytes from rank {from} is damaged", bytes.len());
+    }
+
+    /// Gives the length received. Where it would only spin it yields, because ranks outnumber a guest's cores.
+    pub fn wait(&self, request: Request) -> Result<usize> {
+        self.endpoint.wait_until(|| {
+            std::thread::yield_now();
+            request.is_complete()
+        });
+        Ok(self.endpoint.wait(request)?.len)
+    }
+
+    /// Bounces messages between ranks 0 and 1.
+    pub fn ping_pong(&self, times: usize, len: usize) {
+        for turn in 0..2 * times {
+            let message = pattern(turn, len);
+            if turn as u32 % 2 == self.rank {
+                self.send(1 - self.rank, &message)
+            } else {
+                self.expect(1 - self.rank, &message)
+            }
+        }
+    }
+
+    pub fn counter(&self, name: &str) -> u64 {
+        self.endpoint.counters()[name]
+    }
+}
