@@ -35,7 +35,7 @@ stage: ## Install a development build in target/stage, where the suite looks for
 	@ci/install $(out)/debug $(out)/stage
 
 check-abi: stage ## Compare our header and library with MPICH's standard ABI, installed in MPICH=DIR
-	abi/check-against-mpich $(out)/stage
+	abi/check-against-mpich "$(MPICH)" $(out)/stage
 
 race: build ## Time us against other MPI libraries (PEERS=DIR...); ARGS=--help lists the options
 	@cargo run --quiet --locked -p ironrail-benches --bin race -- --ironrail $(release) $(ARGS)

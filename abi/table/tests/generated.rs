@@ -39,6 +39,14 @@ fn header_is_current_and_compiles_in_every_dialect() {
 }
 
 #[test]
+fn manual_lists_what_is_missing() {
+    assert_current("docs/c.md", |manual| {
+        let (before, _) = manual.split_once("| Chapter |").expect("the manual ends with the table");
+        before.to_owned() + &generate::missing_functions()
+    });
+}
+
+#[test]
 fn large_count_forms_are_derived() {
     let header = generate::standard_header();
     for prototype in [

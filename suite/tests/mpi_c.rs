@@ -1,0 +1,84 @@
+//! The programs of `suite/c` that cover the standard's chapters, and the ways in which a job can end.
+
+use std::process::Command;
+
+use ironrail_suite::{Job, Outcome, c_program};
+
+/// Runs a program, and sees that every rank reached its end.
+#[track_caller]
+fn passes(name: &str, ranks: u32) -> Outcome {
+    let outcome = Job::ranks(ranks).c(name).success();
+    for rank in 0..ranks {
+        assert!(outcome.stdout().contains(&format!("rank {rank} passed\n")), "{outcome}");
+    }
+    outcome
+}
+
+macro_rules! chapters {
+    ($($name:ident on $ranks:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            for ranks in $ranks {
+                passes(stringify!($name), ranks);
+            }
+        }
+    )*};
+}
+
+chapters! {
+    requests on [1, 2];
+    collectives on [1, 2, 7];
+    reductions on [1, 2, 7];
+    communicators on [1, 2, 7];
+    environment on [2];
+    errors on [1, 2];
+    threads on [1, 3];
+    profiling on [2];
+}
+
+#[test]
+fn point_to_point() {
+    passes("point_to_point", 1);
+    for ranks in [2, 7] {
+        let outcome = passes("point_to_point", ranks);
+        for counter in ["eager.messages", "rendezvous.messages", "unexpected.messages"] {
+            assert!(outcome.total(counter) > 0, "{counter} is 0: {outcome}");
+        }
+    }
+}
+
+#[test]
+fn a_program_runs_without_a_launcher() {
+    let output = Command::new(c_program("environment")).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    assert_eq!(output.stdout, b"rank 0 passed\n");
+}
+
+/// Runs `fatal.c`, and sees the exit code and one message that has all of `words`.
+#[track_caller]
+fn ends(ranks: u32, way: &str, code: i32, words: &[&str]) -> Outcome {
+    let outcome = Job::ranks(ranks).arg(way).c("fatal");
+    let messages = outcome.stderr().lines().filter(|line| words.iter().all(|word| line.contains(word))).count();
+    assert!(outcome.code() == code && messages == 1 && !outcome.stdout().contains("survived"), "{outcome}");
+    outcome
+}
+
+#[test]
+fn abort_gives_its_code_and_keeps_the_last_words() {
+    let outcome = ends(3, "abort", 42, &["rank 2", "MPI_Abort", "42"]);
+    assert!(outcome.stdout().contains("last words, with no end of line"), "{outcome}");
+}
+
+#[test]
+fn the_default_handler_names_the_rank_the_function_and_the_value() {
+    let outcome = ends(2, "bad-rank", 6, &["rank 1", "MPI_Send", "4242", "MPI_ERR_RANK"]);
+    assert!(outcome.stdout().contains("last words"), "{outcome}");
+    ends(1, "in-status", 19, &["MPI_Waitall", "request 0", "MPI_ERR_TRUNCATE"]);
+    ends(1, "missing", 55, &["MPI_Comm_join", "MPI_ERR_UNSUPPORTED_OPERATION"]);
+}
+
+#[test]
+fn calls_outside_the_life_of_mpi_are_named() {
+    ends(1, "before-init", 16, &["MPI_Comm_size", "MPI_Init"]);
+    ends(1, "after-finalize", 16, &["MPI_Barrier", "MPI_Finalize"]);
+}
