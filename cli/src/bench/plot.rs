@@ -52,7 +52,7 @@ fn panel(
         .configure_mesh()
         .x_desc("message size")
         .y_desc(unit)
-        .x_labels(7)
+        .x_labels(6)
         .x_label_formatter(&|&x| label((x + 0.25) as usize))
         .y_label_formatter(&|&y| number(y))
         .label_style((FONT, 15))

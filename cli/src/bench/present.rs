@@ -51,8 +51,8 @@ impl Presenter {
     fn draw(&self) {
         match self.sizes.get(self.rows.len()) {
             Some(&next) => {
-                self.bar.set_position(self.rows.len() as u64);
                 self.bar.set_message(label(next));
+                self.bar.set_position(self.rows.len() as u64);
             }
             None => self.bar.finish_and_clear(),
         }
