@@ -1,0 +1,117 @@
+//! The examples in both languages, and `ironrail bench`.
+
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::{env, fs};
+
+use ironrail_suite::{Job, c_program, prefix};
+use serde_json::Value;
+
+/// The example in C and in Rust.
+fn example(name: &str) -> [PathBuf; 2] {
+    let rust = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
+    assert!(rust.exists(), "{} is missing: run `cargo build -p ironrail-examples --examples`", rust.display());
+    [c_program(&format!("example_{name}")), rust]
+}
+
+fn channel() -> String {
+    env::var("SUITE_CHANNELS").unwrap_or_else(|_| "shm".into())
+}
+
+/// Runs the benchmark with no launcher.
+fn bench(arguments: &[&str]) -> Output {
+    let mut command = Command::new(prefix().join("bin/ironrail"));
+    command.arg("bench").args(arguments).env("IRONRAIL_CHANNELS", channel()).output().unwrap()
+}
+
+#[test]
+fn hello() {
+    for program in example("hello") {
+        let outcome = Job::ranks(2).program(program);
+        let mut lines: Vec<_> = outcome.stdout().lines().collect();
+        lines.sort_unstable();
+        let expected = [0, 1].map(|rank| format!("Hello from rank {rank} of 2 on {}", ironrail::processor_name()));
+        assert!(outcome.code() == 0 && lines == expected, "{outcome}");
+    }
+}
+
+#[test]
+fn ring() {
+    for program in example("ring") {
+        for (ranks, sum) in [(1, 0), (4, 6)] {
+            let outcome = Job::ranks(ranks).program(&program).success();
+            assert_eq!(outcome.stdout(), format!("The token came back from a ring of {ranks} with the sum {sum}\n"));
+        }
+    }
+}
+
+#[test]
+fn sort() {
+    for program in example("sort") {
+        // No keys; fewer keys than ranks; a short block and an empty one; blocks that go by rendezvous.
+        for (ranks, length) in [(1, 100), (2, 0), (4, 3), (5, 11), (3, 100_003)] {
+            let outcome = Job::ranks(ranks).arg(length.to_string()).program(&program).success();
+            let lines: Vec<_> = outcome.stdout().lines().collect();
+            assert_eq!(lines[0], format!("{length} keys on {ranks} ranks: verified"));
+            assert!(lines[1].starts_with("parallel") && lines[2].starts_with("sequential"), "{outcome}");
+        }
+        let outcome = Job::ranks(2).arg("-5").program(&program);
+        assert!(outcome.code() == 2 && outcome.stderr().matches("usage: sort").count() == 1, "{outcome}");
+    }
+}
+
+#[test]
+fn bench_starts_its_own_ranks_and_writes_every_format() {
+    let folder = tempfile::tempdir().unwrap();
+    let [json, svg] = ["a b.json", "plot.svg"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
+    let output = bench(&["--sizes", "0, 8,256k", "--time", "0.01", "-o", &json, "-o", &svg]);
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+
+    let table = String::from_utf8(output.stdout).unwrap();
+    assert!(table.contains(&format!(" over {}, ", channel())) && table.contains("256 KiB"), "{table}");
+    assert_eq!(fs::read_to_string(svg).unwrap().matches("<circle").count(), 8);
+
+    let report: Value = serde_json::from_slice(&fs::read(json).unwrap()).unwrap();
+    assert!(report["version"] == 1 && report["channel"] == channel(), "{report}");
+    let rows = report["results"].as_array().unwrap();
+    assert_eq!(rows.iter().map(|row| row["bytes"].as_u64().unwrap()).collect::<Vec<_>>(), [0, 8, 256 << 10]);
+    for row in rows {
+        let [bytes, latency, bandwidth, rate] = ["bytes", "latency_us", "megabytes_per_second", "messages_per_second"]
+            .map(|field| row[field].as_f64().unwrap());
+        assert!(latency > 0.0 && rate > 0.0 && (bandwidth * 1e6 - rate * bytes).abs() <= bandwidth, "{row}");
+    }
+}
+
+#[test]
+fn bench_runs_under_a_launcher_with_two_ranks() {
+    let run = |ranks, arguments: &[&str]| {
+        let job = arguments.iter().fold(Job::ranks(ranks).arg("bench"), Job::arg);
+        job.program(prefix().join("bin/ironrail"))
+    };
+    let outcome = run(2, &["--sizes=1K", "--time=0", "--format=JSON"]).success();
+    let report: Value = serde_json::from_str(outcome.stdout()).unwrap();
+    assert_eq!(report["results"][0]["bytes"], 1024);
+    // Four windows of 64 messages, at the least.
+    assert!(outcome.counter(0, "eager.bytes") >= 4 * 64 * 1024, "{outcome}");
+
+    for (outcome, cause) in
+        [(run(3, &[]), "this job has 3"), (run(2, &["-o", "/", "--time=3600"]), "cannot write to /")]
+    {
+        assert!(outcome.code() == 1 && outcome.stderr().matches(cause).count() == 1, "{outcome}");
+    }
+}
+
+#[test]
+fn bench_refuses_bad_options_before_it_measures() {
+    let folder = tempfile::tempdir().unwrap();
+    let missing = folder.path().join("missing/results.json");
+    for (arguments, cause) in [
+        (&["--sizes", "-8"][..], "'-8' is not a size"),
+        (&["--time", "nan"], "a number of seconds"),
+        (&["--time=3600", "--output", missing.to_str().unwrap()], "missing/results.json: No such file"),
+    ] {
+        let output = bench(arguments);
+        let said = String::from_utf8_lossy(&output.stderr).contains(cause);
+        assert!(!output.status.success() && output.stdout.is_empty() && said, "{output:?}");
+    }
+}
