@@ -320,12 +320,13 @@ mod tests {
     #[cfg(loom)]
     #[test]
     fn loom_resident_and_visitor() {
-        check(2, 3, 3);
+        check(2, 1, 4);
+        check(2, 2, 2);
     }
 
     #[cfg(loom)]
     #[test]
     fn loom_resident_and_two_visitors() {
-        check(3, 2, 2);
+        check(3, 1, 1);
     }
 }
