@@ -88,6 +88,12 @@ fn a_lost_peer_fails_its_requests_and_spares_the_rest() {
             let greetings: Vec<_> = all().map(|rank| me.start_send(rank, 0, vec![], Mode::Synchronous)).collect();
             all().for_each(|rank| _ = me.receive(rank, 0, 0));
             greetings.into_iter().for_each(|send| assert!(me.finish(send).0.is_ok()));
+            // The link must not fail while an answer to a greeting is on it.
+            if me.rank() == 0 {
+                all().for_each(|rank| _ = me.receive(rank, 3, 0));
+            } else {
+                me.send(0, 3, &[]);
+            }
             match me.rank() {
                 0 => {
                     let receive = me.start_receive(me.pattern(1, 1), 8);
