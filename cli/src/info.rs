@@ -125,6 +125,7 @@ fn address(context: &Context, port: &Port, settings: &Settings) -> Result<String
     }
     let mut options = PortOptions::default();
     options.gid_index = settings.rc.gid_index;
+    options.pkey = settings.rc.pkey;
     let gid = context.local_port(port.number, &options).map_err(|error| error.to_string())?.gid();
     Ok(if port.link_layer == LinkLayer::InfiniBand {
         format!("LID {}, GID {gid}", port.lid)

@@ -29,7 +29,7 @@ settings! {
         /// The channels that may carry messages. With `rc` alone, even ranks on one host talk through the device.
         channels: ChannelSet = ChannelSet::default(), "IRONRAIL_CHANNELS", Channels;
 
-        /// The RDMA devices that may be used. If there are none in the list, any may be.
+        /// The RDMA devices that may be used, as in `mlx5_0` or, with a port, `mlx5_0:2`. By default, any may be.
         devices: Vec<String> = Vec::new(), "IRONRAIL_DEVICES", List(Text("device names"));
 
         /// Print each rank's counters on standard error when it finalizes.
