@@ -23,7 +23,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(240);
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Job {
-    ranks: u32,
+    pub(crate) ranks: u32,
     channels: String,
     environment: Vec<(OsString, OsString)>,
     options: Vec<OsString>,

@@ -9,7 +9,9 @@ mod job;
 mod journal;
 mod outcome;
 mod programs;
+mod rust_ranks;
 
 pub use job::Job;
 pub use outcome::Outcome;
 pub use programs::{build_programs, c_program, prefix};
+pub use rust_ranks::ranks;
