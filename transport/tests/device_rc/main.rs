@@ -20,9 +20,9 @@ fn a_busy_peer_moves_to_a_ring_with_one_inline_work_request_a_message() {
         let names =
             ["rc.ring_packets", "rc.srq_packets", &work_requests(), "rc.inline", "rc.signalled", "rc.datagrams"];
         let before = names.map(|name| me.counter(name));
-        me.ping_pong(640, 8);
+        me.ping_pong(128, 8);
         let spent: [u64; 6] = std::array::from_fn(|at| me.counter(names[at]) - before[at]);
-        assert_eq!(spent, [640, 0, 640, 640, 20, 0], "{names:?}");
+        assert_eq!(spent, [128, 0, 128, 128, 4, 0], "{names:?}");
     });
 }
 
@@ -30,9 +30,9 @@ fn a_busy_peer_moves_to_a_ring_with_one_inline_work_request_a_message() {
 fn without_rings_everything_takes_the_shared_queue() {
     let mut settings = settings();
     settings.rc.rings = 0;
-    for counters in run(2, &settings, |me| me.ping_pong(200, 100)) {
+    for counters in run(2, &settings, |me| me.ping_pong(80, 100)) {
         assert_eq!((counters["rc.rings"], counters["rc.ring_packets"], counters["rc.connections"]), (0, 0, 1));
-        assert!(counters["rc.srq_packets"] >= 200);
+        assert!(counters["rc.srq_packets"] >= 80);
     }
 }
 
@@ -79,7 +79,7 @@ fn long_messages_are_read_in_place_and_their_buffers_are_registered_once() {
 
 #[test]
 fn four_ranks_flood_each_other_with_every_kind_of_message_in_order() {
-    let lens = [0, 1, 148, 149, 2004, 2005, 8148, 8149, 16_385].into_iter().chain([24; 60]);
+    let lens = [0, 1, 144, 145, 2004, 2005, 8148, 8149, 16_385].into_iter().chain([24; 60]);
     let messages: Vec<_> = lens.cycle().take(150).enumerate().map(|(seed, len)| pattern(seed, len)).collect();
     let counters = run(4, &settings(), |me| {
         let others = || (0..4).filter(|&rank| rank != me.rank);

@@ -13,7 +13,7 @@ use crate::fabric::strict::Network;
 fn cramped(seed: u64, size: u32) -> World {
     let network = Network::new(seed);
     network.limit_locked_memory(14 * 4096 + 2 * page_size());
-    World::on(network, seed, size, &Settings::default())
+    World { naps: seed > 1, ..World::on(network, seed, size, &Settings::default()) }
 }
 
 #[test]

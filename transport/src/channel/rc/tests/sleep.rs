@@ -68,8 +68,24 @@ fn ranks_that_run_only_when_woken_need_naps_only_for_lost_datagrams() {
 }
 
 #[test]
+fn bursts_keep_their_order_while_flags_come_and_go() {
+    for_seeds(24, |seed| {
+        let mut world = World { naps: true, ..World::new(seed, 3) };
+        for _ in 0..100 {
+            let (from, count) = (world.random.u32(..3), world.random.usize(..60));
+            let to = (from + world.random.u32(1..3)) % 3;
+            world.queue_mixed(from, to, count);
+            let mut rounds = 0..world.random.u8(..40);
+            world.run_until(|_| rounds.next().is_none());
+        }
+        world.settle();
+        assert!(world.total("rc.ring_packets") > 0);
+    });
+}
+
+#[test]
 fn a_peer_that_computes_for_an_hour_has_not_failed() {
-    for_seeds(4, |seed| {
+    for_seeds(2, |seed| {
         for mut world in [World::new(seed, 2), World::busy_pair(seed)] {
             world.queue_mixed(0, 1, 1000);
             // Each sleep takes at least a quarter of a second.

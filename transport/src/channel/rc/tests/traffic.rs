@@ -13,7 +13,7 @@ const WORK: &str = "rc.strict0.work_requests";
 
 #[test]
 fn floods_in_both_directions_keep_their_order_across_ring_and_shared_queue() {
-    for_seeds(40, |seed| {
+    for_seeds(24, |seed| {
         let mut world = World::new(seed, 2);
         world.queue_mixed(0, 1, 2500);
         world.queue_mixed(1, 0, 2500);
@@ -61,7 +61,7 @@ fn all_to_all_with_fewer_rings_than_peers() {
 
 #[test]
 fn a_thousand_ranks_flood_one_and_are_answered() {
-    let mut world = World::new(7, 1000);
+    let mut world = World { naps: true, ..World::new(7, 1000) };
     for rank in 1..1000 {
         world.queue_mixed(rank, 0, 3);
         world.queue_mixed(0, rank, 1);

@@ -61,15 +61,18 @@ impl Job for Board {
     }
 }
 
-/// The header and payload of a sender's packet with this number.
-fn packet(from: u32, to: u32, number: u64, len: usize) -> (Header, Vec<u8>) {
-    let seed = u64::from(from) << 48 | u64::from(to) << 32 | number;
+/// The header of a sender's packet with this number.
+fn header_of(from: u32, to: u32, number: u64, len: usize) -> Header {
+    Header { kind: (number % 128) as u8, words: [u64::from(from) << 48 | u64::from(to) << 32 | number, len as u64] }
+}
+
+fn payload_of(Header { words: [seed, len], .. }: Header) -> Vec<u8> {
     // Runs of equal payloads make a ring's stale bytes look as much like new ones as they can.
-    let mut payload = vec![0; len];
-    if number & 1024 == 0 {
+    let mut payload = vec![0; len as usize];
+    if seed & 1024 == 0 {
         fastrand::Rng::with_seed(seed).fill(&mut payload);
     }
-    (Header { kind: (number % 128) as u8, words: [seed, len as u64] }, payload)
+    payload
 }
 
 #[derive(Default)]
@@ -88,9 +91,9 @@ impl Sink for Inbox {
     fn deliver(&mut self, from: PeerId, header: Header, payload: &[u8]) {
         assert!(!self.failures.contains_key(&from.0), "a packet came from a failed peer");
         let number = self.received.entry(from.0).or_default();
-        let expected = packet(from.0, self.rank, *number, payload.len());
-        assert_eq!(header, expected.0, "packet {number} from rank {} is out of order", from.0);
-        assert!(payload == expected.1, "packet {number} from rank {} is damaged", from.0);
+        let expected = header_of(from.0, self.rank, *number, payload.len());
+        assert_eq!(header, expected, "packet {number} from rank {} is out of order", from.0);
+        assert!(payload == payload_of(header), "packet {number} from rank {} is damaged", from.0);
         *number += 1;
     }
 
@@ -123,9 +126,9 @@ impl Rank {
 
     pub fn try_send(&mut self, to: u32, len: usize, urgency: Urgency) -> Acceptance {
         let number = self.sent.entry(to).or_default();
-        let (header, payload) = packet(self.inbox.rank, to, *number, len);
+        let header = header_of(self.inbox.rank, to, *number, len);
         // SAFETY: the channel gives room for `len` bytes.
-        let fill = |at: *mut u8| unsafe { at.copy_from(payload.as_ptr(), len) };
+        let fill = |at: *mut u8| unsafe { at.copy_from(payload_of(header).as_ptr(), len) };
         let acceptance = self.channel.try_send(PeerId(to), header, len, urgency, fill);
         assert!(acceptance != Acceptance::Held || urgency == Urgency::NextPoll);
         *number += u64::from(acceptance != Acceptance::Refused);
@@ -196,6 +199,8 @@ pub struct World {
     pub network: Network,
     pub ranks: Vec<Rank>,
     pub random: fastrand::Rng,
+    /// Whether idle ranks sometimes nap, which sets doze flags and makes timers run out sooner.
+    pub naps: bool,
 }
 
 impl World {
@@ -206,7 +211,7 @@ impl World {
     pub fn on(network: Network, seed: u64, size: u32, settings: &Settings) -> World {
         let open = |job: &Arc<dyn Job>| Rank::new(Rc::open_strict(job, settings, &network).unwrap(), job.rank());
         let ranks = Board::jobs(size).iter().map(open).collect();
-        World { network, ranks, random: fastrand::Rng::with_seed(seed) }
+        World { network, ranks, random: fastrand::Rng::with_seed(seed), naps: false }
     }
 
     /// Mostly short, with every length possible and the longest common.
@@ -237,7 +242,9 @@ impl World {
             for (index, rank) in self.ranks.iter_mut().enumerate() {
                 if runs(index) && self.random.u8(..4) != 0 {
                     rank.inbox.hungry = self.random.bool();
-                    rank.step();
+                    if !rank.step() && self.naps && self.random.u8(..16) == 0 {
+                        (0..2).for_each(|_| rank.channel.arm());
+                    }
                 }
             }
         }
