@@ -54,7 +54,7 @@ pub enum Error {
         /// The bytes that this rank has room for.
         expected: usize,
     },
-    /// A message could not be delivered.
+    /// A message could not be delivered. The team's later blocking collectives fail on this rank too.
     #[error(transparent)]
     Transport(Box<ironrail_transport::Error>),
 }

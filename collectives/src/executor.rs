@@ -3,11 +3,14 @@
 //! A run that fails still takes every step, so it leaves no request behind and no partner waiting. Where ranks relay
 //! data, it sends messages of the wrong length from then on, and so the failure reaches every rank whose result
 //! would have been wrong.
+//!
+//! Once a peer is out of reach, others may be waiting for it unawares. So a run that learns of it waits for no more
+//! messages, and can report the cause. The messages that it leaves would pass for a later run's, so those fail too.
 
 use std::task::Poll;
 
 use ironrail_datatype::Buffer;
-use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Rank, Request, Status, Tag, Team};
+use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Rank, Request, Route, Status, Tag, Team};
 
 use crate::operands::Operands;
 use crate::schedule::{Schedule, Step};
@@ -42,7 +45,7 @@ impl Run {
             // SAFETY: the caller's promise; a schedule ends with no transfer in flight.
             unsafe { self.take::<O, true>(step, call) };
         }
-        self.failure.take().map_or(Ok(()), Err)
+        self.outcome()
     }
 
     /// Takes the steps that need no waiting.
@@ -59,7 +62,7 @@ impl Run {
             self.next += 1;
         }
         self.next = 0;
-        Poll::Ready(self.failure.take().map_or(Ok(()), Err))
+        Poll::Ready(self.outcome())
     }
 
     #[inline(always)]
@@ -68,9 +71,11 @@ impl Run {
         match step {
             Step::Send { to, from } => {
                 let route = team.route(Lane::Collective, to, tag).expect("schedules name only members");
-                let mut buffer = operands.buffer(from);
+                let buffer = operands.buffer(from);
                 if self.failure.is_some() && schedule.relays() {
-                    buffer = other_than(buffer.len());
+                    return send_other_than(buffer.len(), endpoint, route);
+                } else if self.is_cut_off() {
+                    return;
                 }
                 // SAFETY: the schedule does not write to the place before the round's wait.
                 let request = unsafe { endpoint.start_send(route, buffer, Mode::Standard) };
@@ -78,6 +83,7 @@ impl Run {
                     self.started.push((request, 0));
                 }
             }
+            Step::Receive { .. } if self.is_cut_off() => {}
             Step::Receive { from, into, last } => {
                 let pattern = team.pattern(Lane::Collective, Some(from), Some(tag));
                 let (pattern, buffer) = (pattern.expect("schedules name only members"), operands.buffer(into));
@@ -92,6 +98,9 @@ impl Run {
             }
             Step::Wait => {
                 while let Some((request, needed)) = self.started.pop() {
+                    if self.is_cut_off() {
+                        endpoint.cancel(&request);
+                    }
                     self.check(endpoint.wait(request), needed);
                 }
             }
@@ -109,6 +118,20 @@ impl Run {
             },
             Step::Copy { .. } | Step::Reduce { .. } => {}
         }
+    }
+
+    #[inline(always)]
+    fn is_cut_off(&self) -> bool {
+        matches!(self.failure.as_deref(), Some(Error::Transport(_)))
+    }
+
+    #[inline(always)]
+    fn outcome(&mut self) -> Result<()> {
+        let Some(error) = self.failure.take() else { return Ok(()) };
+        if let Error::Transport(cause) = &*error {
+            self.failure = Some(Error::Transport(cause.clone()).boxed());
+        }
+        Err(error)
     }
 
     #[inline(always)]
@@ -131,14 +154,17 @@ impl Run {
             transport::Error::Truncated { status, message_len } => {
                 self.mismatch(status.source, message_len, status.len)
             }
-            _ => _ = self.failure.get_or_insert_with(|| Error::Transport(error).boxed()),
+            _ if self.is_cut_off() => {}
+            _ => self.failure = Some(Error::Transport(error).boxed()),
         }
     }
 }
 
-/// A message that is not `len` bytes long.
+/// Sends a message that is not `len` bytes long.
 #[cold]
-fn other_than(len: usize) -> Buffer {
+fn send_other_than(len: usize, endpoint: &Endpoint, route: Route) {
     static BYTE: u8 = 0;
-    Buffer::bytes((&raw const BYTE).cast_mut(), usize::from(len == 0))
+    let buffer = Buffer::bytes((&raw const BYTE).cast_mut(), usize::from(len == 0));
+    // SAFETY: a send only reads its buffer, and this one lives for ever.
+    endpoint.detach(unsafe { endpoint.start_send(route, buffer, Mode::Standard) });
 }

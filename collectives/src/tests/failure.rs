@@ -2,12 +2,14 @@
 #![expect(clippy::undocumented_unsafe_blocks, reason = "every buffer is a live `Memory`, or is refused unread")]
 
 use std::ptr::null_mut;
+use std::sync::Barrier;
 
 use ironrail_datatype::Primitive::{Byte, U64};
 use ironrail_datatype::{Buffer, Datatype, Operator, kernel};
 use ironrail_transport::Rank;
+use ironrail_transport::strict::Network;
 
-use super::{Member, Memory, ranks};
+use super::{Member, Memory, ranks, ranks_on};
 use crate::{Blocks, Error, Operation, Reduction};
 
 pub(super) fn sum() -> Reduction<'static> {
@@ -91,5 +93,43 @@ fn gather_accepts_short_blocks_and_refuses_long_ones() {
             assert!(me != 0 || receive.bytes[8..] == Memory::random(Byte, 4, 2).bytes, "rank 2's block was damaged");
         }
         assert_usable(member);
+    });
+}
+
+/// Runs an allreduce, cuts the link between ranks 0 and 1 of 4, and hands `test` a way to run more.
+fn after_a_cut(count: usize, test: impl Fn(usize, &Network, &mut dyn FnMut() -> Error) + Sync) {
+    let (network, together) = (Network::new(2), Barrier::new(4));
+    ranks_on(&[0, 1, 2, 3], &network, |member @ &Member { endpoint, me, .. }| {
+        let mut memory = Memory::random(U64, count, me);
+        let mut allreduce = || unsafe { member.collectives.allreduce(endpoint, None, memory.base(), count, sum()) };
+        allreduce().unwrap();
+        member.collectives.barrier(endpoint).unwrap();
+        if together.wait().is_leader() {
+            network.fail_link(0, 1);
+        }
+        together.wait();
+        test(me, &network, &mut || *allreduce().unwrap_err());
+    });
+}
+
+#[test]
+fn a_cut_link_fails_the_ranks_beyond_its_ends_too() {
+    after_a_cut(1, |me, _, allreduce| {
+        for _ in 0..2 {
+            let error = allreduce();
+            assert_eq!(matches!(error, Error::Transport(_)), me < 2, "{error}");
+        }
+    });
+}
+
+#[test]
+fn the_rank_that_finds_a_link_cut_does_not_wait_for_those_that_cannot() {
+    // In its first round, rank 0 sends to rank 1, which only receives from it and so notices nothing.
+    after_a_cut(200_000, |me, network, allreduce| {
+        let error = allreduce();
+        if me == 0 {
+            assert!(error.to_string().contains("rank 1 of the job cannot be reached"), "{error}");
+            (1..4).for_each(|rank| network.fail_adapter(rank));
+        }
     });
 }

@@ -10,6 +10,7 @@ use std::thread;
 
 use ironrail_bootstrap::{Settings, in_process};
 use ironrail_datatype::{Buffer, Datatype, Primitive};
+use ironrail_transport::strict::Network;
 use ironrail_transport::{Endpoint, Rank};
 
 use crate::Collectives;
@@ -38,12 +39,18 @@ impl Member<'_> {
     }
 }
 
+/// Runs `test` on ranks that share a host.
 fn ranks(size: usize, test: impl Fn(&Member) + Sync) {
+    ranks_on(&vec![0; size], &Network::new(0), test).into_iter().for_each(|closed| closed.unwrap());
+}
+
+/// Runs `test` with rank r on `hosts[r]`, and says how each rank's endpoint closed.
+fn ranks_on(hosts: &[u32], network: &Network, test: impl Fn(&Member) + Sync) -> Vec<ironrail_transport::Result<()>> {
+    let (test, size) = (&test, hosts.len());
     thread::scope(|scope| {
-        for (me, job) in in_process(&vec![0; size]).into_iter().enumerate() {
-            let test = &test;
+        let start = |(me, job)| {
             scope.spawn(move || {
-                let endpoint = Endpoint::open(job, &Settings::default()).unwrap();
+                let endpoint = Endpoint::open_strict(job, &Settings::default(), network).unwrap();
                 let member = Member { endpoint: &endpoint, collectives: Collectives::new(endpoint.world()), me, size };
                 if let Err(panic) = catch_unwind(AssertUnwindSafe(|| test(&member))) {
                     // The other ranks would wait for ever. Ending the process loses captured output, so bypass it.
@@ -52,14 +59,22 @@ fn ranks(size: usize, test: impl Fn(&Member) + Sync) {
                     _ = std::io::Write::write_all(&mut std::io::stderr(), report.as_bytes());
                     std::process::exit(101);
                 }
-                endpoint.close().unwrap();
-            });
-        }
-    });
+                endpoint.close()
+            })
+        };
+        let threads: Vec<_> = in_process(hosts).into_iter().enumerate().map(start).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }
 
+/// Runs `test` on 1 to 9 ranks of one host, and on three hosts joined by the strict fabric.
 fn every_size(test: impl Fn(&Member) + Sync) {
     (1..=9).for_each(|size| ranks(size, &test));
+    let test = |member: &Member| {
+        test(member);
+        assert!(member.me != 2 || member.endpoint.counters()["rc.messages"] > 0);
+    };
+    ranks_on(&[0, 0, 1, 2, 2], &Network::new(1), test).into_iter().for_each(|closed| closed.unwrap());
 }
 
 /// Elements in the program's layout, followed by one more that must stay blank.
