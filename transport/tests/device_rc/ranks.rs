@@ -1,6 +1,7 @@
 //! Threads as ranks, each on a host of its own, so that all their traffic crosses the device.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
 use ironrail_bootstrap::{Settings, in_process};
 use ironrail_datatype::Buffer;
@@ -23,10 +24,13 @@ pub fn settings() -> Settings {
 /// Runs `body` on each rank, and returns their counters.
 pub fn run(size: u32, settings: &Settings, body: impl Fn(&Me) + Sync) -> Vec<Counters> {
     let hosts: Vec<u32> = (0..size).collect();
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
     let rank = |job| {
         let me = Me::new(Endpoint::open(job, settings).unwrap());
-        // The other ranks would wait for this one for ever.
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(&me))).is_err() {
+        // The other ranks would wait for this one for ever. Exiting loses the captured output, so the cause is repeated.
+        if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(&me))) {
+            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            _ = writeln!(std::io::stderr(), "rank {} of {test:?} failed: {}", me.rank, cause.unwrap_or("a panic"));
             std::process::exit(101);
         }
         me.endpoint.close().unwrap();
