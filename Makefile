@@ -1,7 +1,9 @@
 PREFIX ?= /usr/local
+# Where `make race` keeps the MPICH that it fetches.
+MPICH ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ironrail/peers/mpich
 CARGO_TARGET_DIR ?= target
 # Paths reach the recipes through the environment, so they may hold any character.
-export PREFIX DESTDIR PEERS CARGO_TARGET_DIR
+export PREFIX DESTDIR MPICH PEERS CARGO_TARGET_DIR
 
 out := "$$CARGO_TARGET_DIR"
 product := --locked -p ironrail-cli -p ironrail-abi-standard
@@ -31,11 +33,11 @@ test: ## Run every lint and test; ARGS may name some of the steps that `ci/test 
 
 stage: ## Install a development build in target/stage, where the suite looks for it
 	@ci/setup build
-	cargo build $(product)
+	cargo build $(product) -p ironrail-examples --lib --bins --examples
 	@ci/install $(out)/debug $(out)/stage
 
 check-abi: stage ## Compare our header and library with MPICH's standard ABI, installed in MPICH=DIR
-	abi/check-against-mpich "$(MPICH)" $(out)/stage
+	@abi/check-against-mpich "$$MPICH" $(out)/stage
 
 race: build ## Time us against other MPI libraries (PEERS=DIR...); ARGS=--help lists the options
 	@cargo run --quiet --locked -p ironrail-benches --bin race -- --ironrail $(release) $(ARGS)
