@@ -210,13 +210,19 @@ impl Ticket {
     }
 
     /// Completes a receive whose buffer holds as much as fits of a message of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn received(self, envelope: Envelope, len: usize) {
-        let room = self.buffer().len();
-        if len > room {
-            return self.fail(Box::new(Error::Truncated { status: Status::of(envelope, room), message_len: len }));
+        if len > self.buffer().len() {
+            return self.truncated(envelope, len);
         }
         self.complete(Status::of(envelope, len));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn truncated(self, envelope: Envelope, message_len: usize) {
+        let status = Status::of(envelope, self.buffer().len());
+        self.fail(Box::new(Error::Truncated { status, message_len }));
     }
 
     /// Copies what fits of the bytes at `offset` of a message into a receive's buffer.

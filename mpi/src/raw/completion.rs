@@ -70,7 +70,7 @@ impl<'a, R: Reports> Reporter<'a, R> {
         Reporter { reports, position: 0, failure: None }
     }
 
-    #[inline]
+    #[inline(always)]
     fn report(&mut self, index: usize, outcome: Result<Status>) {
         match outcome {
             Ok(status) if self.failure.is_none() => self.reports.set_status(self.position, index, status),
@@ -213,7 +213,7 @@ impl Runtime {
     }
 
     /// The outcome of a request, which must be complete if it is to be left as it is.
-    #[inline]
+    #[inline(always)]
     fn take(&self, requests: &mut (impl RequestArray + ?Sized), index: usize, effect: Effect) -> Result<Status> {
         let Some(request) = requests.get(index) else { return Ok(Status::EMPTY) };
         if let Effect::Leave = effect {

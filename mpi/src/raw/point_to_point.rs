@@ -56,7 +56,7 @@ impl Comm {
     ///
     /// # Safety
     /// See [Memory](super#memory).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<()> {
         let Outgoing { route: Some(route), buffer, .. } = self.outgoing(data, to, tag, mode)? else { return Ok(()) };
         // SAFETY: the caller's promise.
@@ -72,7 +72,7 @@ impl Comm {
     ///
     /// # Safety
     /// See [Memory](super#memory).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
         let Incoming { pattern: Some(pattern), buffer } = self.incoming(data, from, tag)? else {
             return Ok(Status::NULL_SOURCE);
@@ -85,7 +85,7 @@ impl Comm {
     ///
     /// # Safety
     /// See [Memory](super#memory).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
         // SAFETY: the caller's promise.
         let request = unsafe { self.outgoing(data, to, tag, mode)?.start(self.runtime()) }?;
@@ -96,7 +96,7 @@ impl Comm {
     ///
     /// # Safety
     /// See [Memory](super#memory).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start_receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
         // SAFETY: the caller's promise.
         let request = unsafe { self.incoming(data, from, tag)?.start(self.runtime()) };
@@ -250,7 +250,7 @@ impl Comm {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn outgoing(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Outgoing> {
         let (buffer, tag) = (data.buffer()?, checked_tag(tag)?);
         let Destination::Rank(rank) = to else { return Ok(Outgoing { route: None, buffer, mode }) };
@@ -260,12 +260,12 @@ impl Comm {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn incoming(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Incoming> {
         Ok(Incoming { buffer: data.buffer()?, pattern: self.pattern(from, tag)? })
     }
 
-    #[inline]
+    #[inline(always)]
     fn pattern(&self, from: Source, tag: Option<i64>) -> Result<Option<Pattern>> {
         let tag = tag.map(checked_tag).transpose()?;
         let pattern = |from| self.team().pattern(Lane::PointToPoint, from, tag);
@@ -327,7 +327,7 @@ impl Runtime {
 impl Outgoing {
     /// # Safety
     /// See [Memory](super#memory).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start(self, runtime: &Runtime) -> Result<transport::Request> {
         let Some(route) = self.route else { return Ok(transport::Request::COMPLETE) };
         // SAFETY: the caller's promise.
@@ -345,7 +345,7 @@ impl Incoming {
     ///
     /// # Safety
     /// See [Memory](super#memory).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start(self, runtime: &Runtime) -> Option<transport::Request> {
         // SAFETY: the caller's promise.
         Some(unsafe { runtime.endpoint.start_receive(self.pattern?, self.buffer) })

@@ -165,7 +165,7 @@ impl Runtime {
     }
 
     /// `MPI_Wait`. The request is inactive afterwards, even if it failed.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, request: &mut Request) -> Result<Status> {
         let origin = request.origin;
         let failed = |error| Error::transport(error).on(origin);

@@ -60,7 +60,7 @@ impl Endpoint {
         let minutes = meeting.map(|meeting| meeting.attend(&*job, using_shm)).transpose().map_err(sharing)?;
         let oversubscribed = minutes.as_ref().is_some_and(|minutes| minutes.oversubscribed);
         let shm = minutes.filter(|_| using_shm).map(|minutes| {
-            Shm::open(minutes.segment, minutes.name, job.neighbours(), job.rank(), settings.transport.shm_direct)
+            Shm::open(minutes.segment, &minutes.name, job.neighbours(), job.rank(), settings.transport.shm_direct)
         });
 
         let registrar = rc.as_ref().map(Rc::registrar);

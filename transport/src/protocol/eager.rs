@@ -83,7 +83,7 @@ impl Protocol {
         let fitting = self.peers.known(route.peer).filter(|peer| len <= peer.limits.packet && cost(len) <= peer.credit);
         let Some(peer) = fitting else { return Acceptance::Refused };
         // SAFETY: the caller vouches for the buffer, and the channel for `len` bytes at `to`.
-        let fill = |to| unsafe { buffer.pack(0, to, len) };
+        let fill = move |to| unsafe { buffer.pack(0, to, len) };
         let acceptance =
             channels.try_send(peer.path, route.peer, Packet::Eager(route.envelope).encode(), len, urgency, fill);
         if acceptance != Acceptance::Refused {

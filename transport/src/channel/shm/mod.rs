@@ -33,8 +33,6 @@ use crate::team::PeerId;
 const BUSY_AFTER: u32 = 16;
 /// The channel's own kind of packet, whose payload is an [`Invitation`].
 const INVITATION: u8 = 128;
-/// Up to here, two copies through a ring that overlap are quicker than one through the kernel.
-const EAGER_LIMIT: usize = 64 << 10;
 
 /// The way to one neighbour.
 struct Link {
@@ -68,7 +66,7 @@ pub(crate) struct Shm {
 
 impl Shm {
     /// `ranks` are the host's, in ascending order, and `name` is unique to the segment.
-    pub fn open(segment: Segment, name: String, ranks: &[u32], me: u32, direct: bool) -> io::Result<Self> {
+    pub fn open(segment: Segment, name: &str, ranks: &[u32], me: u32, direct: bool) -> io::Result<Self> {
         let first = ranks[0];
         let mut numbers = vec![u16::MAX; (ranks[ranks.len() - 1] - first) as usize + 1];
         for (number, rank) in (0..).zip(ranks) {
@@ -218,7 +216,8 @@ impl Shm {
 
 impl Channel for Shm {
     fn limits(&self) -> Limits {
-        Limits { packet: ring::MAX_PAYLOAD, eager: EAGER_LIMIT }
+        // Beyond one packet, two copies through the ring are slower than half a copy each through the kernel.
+        Limits { packet: ring::MAX_PAYLOAD, eager: ring::MAX_PAYLOAD }
     }
 
     #[inline(always)]
@@ -244,7 +243,10 @@ impl Channel for Shm {
         for (ring, sender) in &mut self.rings {
             if ring.is_ready() {
                 let peer = self.peers[usize::from(*sender)];
-                ring.drain(|_, header, payload| Self::deliver(&mut self.copier, sink, *sender, peer, header, payload));
+                ring.drain(
+                    #[inline(always)]
+                    |_, header, payload| Self::deliver(&mut self.copier, sink, *sender, peer, header, payload),
+                );
                 progressed = true;
             }
         }

@@ -25,8 +25,8 @@ pub(super) struct Neighbourhood {
     pub segment: Segment,
     /// This rank's mailbox.
     pub me: u16,
-    /// Doorbells are datagram sockets named after this, so ringing one needs no descriptor for each peer.
-    name: String,
+    /// Doorbells are named datagram sockets, so ringing one needs no descriptor for each peer.
+    doorbells: Box<[SocketAddr]>,
     doorbell: UnixDatagram,
     /// For each neighbour, whether the kernel lets us into its memory.
     access: Box<[AtomicU8]>,
@@ -34,8 +34,10 @@ pub(super) struct Neighbourhood {
 }
 
 impl Neighbourhood {
-    pub fn new(segment: Segment, name: String, me: u16, ranks: usize, direct: bool) -> io::Result<Self> {
-        let doorbell = UnixDatagram::bind_addr(&Self::address(&name, me)?)?;
+    pub fn new(segment: Segment, name: &str, me: u16, ranks: usize, direct: bool) -> io::Result<Self> {
+        let address = |index| SocketAddr::from_abstract_name(format!("{name}.{index}"));
+        let doorbells: Box<[SocketAddr]> = (0..ranks).map(address).collect::<io::Result<_>>()?;
+        let doorbell = UnixDatagram::bind_addr(&doorbells[usize::from(me)])?;
         doorbell.set_nonblocking(true)?;
         let secret = Box::new(fastrand::u64(..));
         if direct {
@@ -48,7 +50,7 @@ impl Neighbourhood {
             proof.value.store(*secret, Relaxed);
         }
         let access = (0..ranks).map(|_| AtomicU8::new(if direct { UNTRIED } else { DENIED })).collect();
-        Ok(Self { segment, me, name, doorbell, access, _proof: secret })
+        Ok(Self { segment, me, doorbells, doorbell, access, _proof: secret })
     }
 
     pub fn doorbell(&self) -> RawFd {
@@ -72,7 +74,7 @@ impl Neighbourhood {
     pub fn ring(&self, index: u16) {
         if self.segment.mailbox(index).asleep.swap(0, SeqCst) != 0 {
             // A doorbell that is full has been rung, and one that is gone has nobody to wake.
-            let _ = Self::address(&self.name, index).and_then(|address| self.doorbell.send_to_addr(&[0], &address));
+            let _ = self.doorbell.send_to_addr(&[0], &self.doorbells[usize::from(index)]);
         }
     }
 
@@ -110,9 +112,5 @@ impl Neighbourhood {
             self.access[usize::from(peer)].store(DENIED, Relaxed);
         }
         copied == len as isize
-    }
-
-    fn address(name: &str, index: u16) -> io::Result<SocketAddr> {
-        SocketAddr::from_abstract_name(format!("{name}.{index}"))
     }
 }

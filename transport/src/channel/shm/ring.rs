@@ -133,16 +133,19 @@ impl Ring {
     #[inline(always)]
     unsafe fn write(&self, end: Cursor, postmark: Postmark, header: Header, len: usize, fill: impl FnOnce(*mut u8)) {
         let slot = self.slot(end.slot.wrapping_sub(1));
-        slot.body.with_mut(|body| {
-            if len <= INLINE {
-                // SAFETY: the slot is the caller's.
-                fill(unsafe { &raw mut (*body).payload }.cast());
-            } else {
-                sync::write_run(self.lines_before(end, len), |lines| fill(lines.cast()));
-            }
-            // SAFETY: as above. The reader spins on this line, so all the stores to it come together, last.
-            unsafe { (*body).words = header.words };
-        });
+        slot.body.with_mut(
+            #[inline(always)]
+            |body| {
+                if len <= INLINE {
+                    // SAFETY: the slot is the caller's.
+                    fill(unsafe { &raw mut (*body).payload }.cast());
+                } else {
+                    sync::write_run(self.lines_before(end, len), |lines| fill(lines.cast()));
+                }
+                // SAFETY: as above. The reader spins on this line, so all the stores to it come together, last.
+                unsafe { (*body).words = header.words };
+            },
+        );
         let about = u64::from(header.kind) | u64::from(postmark.note) << 8 | u64::from(postmark.sender) << 16;
         slot.word.store(u64::from(end.slot as u16) | (len as u64) << 16 | about << 32, Release);
     }
@@ -228,17 +231,20 @@ impl<'a> Reader<'a> {
             let len = usize::from((word >> 16) as u16);
             let postmark = Postmark { sender: (word >> 48) as u16, note: (word >> 40) as u8 };
             self.read = self.read.after(len);
-            slot.body.with(|body| {
-                // SAFETY: the stamp gave the slot and its lines to the reader, until it stores its position below.
-                let body = unsafe { &*body };
-                let mut payload = body.payload.as_ptr();
-                if len > INLINE {
-                    sync::read_run(self.ring.lines_before(self.read, len), |lines| payload = lines.cast());
-                }
-                // SAFETY: as above, and either place has room for `len` bytes.
-                let payload = unsafe { std::slice::from_raw_parts(payload, len) };
-                more = take(postmark, Header { kind: (word >> 32) as u8, words: body.words }, payload);
-            });
+            slot.body.with(
+                #[inline(always)]
+                |body| {
+                    // SAFETY: the stamp gave the slot and its lines to the reader, until it stores its position below.
+                    let body = unsafe { &*body };
+                    let mut payload = body.payload.as_ptr();
+                    if len > INLINE {
+                        sync::read_run(self.ring.lines_before(self.read, len), |lines| payload = lines.cast());
+                    }
+                    // SAFETY: as above, and either place has room for `len` bytes.
+                    let payload = unsafe { std::slice::from_raw_parts(payload, len) };
+                    more = take(postmark, Header { kind: (word >> 32) as u8, words: body.words }, payload);
+                },
+            );
             more = more
                 && self.read.slot.wrapping_sub(start.slot) < SLOTS / 4
                 && self.read.line.wrapping_sub(start.line) < LINES / 4;
