@@ -1,6 +1,7 @@
 /* MPI_THREAD_MULTIPLE: threads send, receive, reduce and make objects at the same time. */
 #include "check.h"
 #include <pthread.h>
+#include <unistd.h>
 
 enum { THREADS = 4, ROUNDS = 12, WINDOW = 24 };
 
@@ -64,6 +65,29 @@ static void *work(void *argument) {
     return (void *)share_a_stream(thread);
 }
 
+static void *wait_for_cancellation(void *request) {
+    MPI_Status status;
+    int cancelled;
+
+    MPI_Wait(request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(cancelled);
+    return NULL;
+}
+
+/* The usual way to stop a thread that listens. */
+static void cancel_under_a_waiter(void) {
+    MPI_Request request, copy;
+    pthread_t waiter;
+
+    MPI_Irecv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, THREADS + 1, WORLD, &request);
+    copy = request;
+    EQUAL(pthread_create(&waiter, NULL, wait_for_cancellation, &request), 0);
+    usleep(100000);
+    MPI_Cancel(&copy);
+    EQUAL(pthread_join(waiter, NULL), 0);
+}
+
 int main(void) {
     pthread_t threads[THREADS];
     intptr_t total = 0;
@@ -88,5 +112,6 @@ int main(void) {
         MPI_Comm_free(&comms[t]);
     }
     EQUAL(total, THREADS * ROUNDS * (THREADS * ROUNDS - 1) / 2);
+    cancel_under_a_waiter();
     return finish();
 }

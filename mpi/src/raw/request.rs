@@ -167,6 +167,9 @@ impl Runtime {
     /// `MPI_Wait`. The request is inactive afterwards, even if it failed.
     #[inline(always)]
     pub fn wait(&self, request: &mut Request) -> Result<Status> {
+        if !request.is_complete() {
+            self.await_completion(request);
+        }
         let origin = request.origin;
         let failed = |error| Error::transport(error).on(origin);
         match mem::replace(&mut request.state, State::Inactive) {
@@ -174,6 +177,12 @@ impl Runtime {
             State::Receive(receive) => self.endpoint.wait(receive).map(Status::of_receive).map_err(failed),
             state => self.wait_for_other(state, request),
         }
+    }
+
+    /// Leaves the request as it is meanwhile, because in C another thread may cancel it.
+    #[inline(never)]
+    fn await_completion(&self, request: &Request) {
+        self.endpoint.wait_until(|| request.is_complete());
     }
 
     #[inline(never)]

@@ -10,7 +10,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::Endpoint;
-use crate::channel::rc::Access;
+use crate::channel::rc::{Access, Registrar};
 use crate::engine::{Engine, Work};
 use crate::ownership::Guard;
 use crate::protocol::Unregistered;
@@ -93,6 +93,7 @@ impl Endpoint {
     /// As [`Self::idle`], without the CPU.
     #[cold]
     fn doze(&self, done: &mut dyn FnMut() -> bool) -> bool {
+        self.registrar.iter().for_each(Registrar::sweep);
         let mut nap = FIRST_NAP;
         loop {
             // The poll comes first, so that what ended a nap is handled before the channels are armed again.

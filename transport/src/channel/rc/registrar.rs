@@ -65,6 +65,15 @@ impl Registrar {
         }
     }
 
+    /// Unpins memory that the program has freed since it last registered any.
+    pub fn sweep(&self) {
+        match self {
+            Registrar::Verbs(cache) => cache.sweep(),
+            #[cfg(feature = "strict")]
+            Registrar::Strict(..) => {}
+        }
+    }
+
     pub(super) fn report(&self, counters: &mut Counters) {
         let (registrations, hits) = match self {
             Registrar::Verbs(cache) => {
