@@ -53,6 +53,10 @@ impl Bedroom {
     /// Sleeps until `night` ends, a descriptor is readable or `nap` has passed. If a descriptor was readable, this calls
     /// `acknowledge` before another thread can watch.
     pub fn sleep(&self, night: u32, nap: Duration, acknowledge: impl FnOnce()) {
+        // A latecomer that took the watch would end the next night, and so make a latecomer of whoever has armed since.
+        if self.night() != night {
+            return;
+        }
         self.sleeps.fetch_add(1, Relaxed);
         let nap = Timespec { tv_sec: nap.as_secs() as _, tv_nsec: nap.subsec_nanos() as _ };
         if self.watched.swap(true, SeqCst) {
@@ -93,6 +97,17 @@ impl Bedroom {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
+
+    /// Otherwise two idle threads would end each other's nights for ever, and neither would sleep.
+    #[test]
+    fn a_latecomer_does_not_end_the_next_night() {
+        let bedroom = Bedroom::new(Vec::new()).unwrap();
+        let past = bedroom.night();
+        bedroom.wake_all();
+        let present = bedroom.night();
+        bedroom.sleep(past, Duration::from_secs(3600), || unreachable!("no descriptor was given"));
+        assert_eq!(bedroom.night(), present);
+    }
 
     /// The nap is so long that a lost wake-up fails the test by hanging it.
     #[test]
