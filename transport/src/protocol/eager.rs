@@ -9,10 +9,11 @@
 use ironrail_datatype::Buffer;
 use smallvec::SmallVec;
 
-use super::Protocol;
 use super::credit::cost;
 use super::wire::{Packet, ReceiveId};
+use super::{CLOSED, Protocol};
 use crate::channel::{Acceptance, Channels, Urgency};
+use crate::error::Error;
 use crate::matching::Envelope;
 use crate::request::{Status, Ticket};
 use crate::team::{Pattern, PeerId, Route};
@@ -129,6 +130,8 @@ impl Protocol {
             self.receive_claimed(message, ticket);
         } else if let Some(error) = pattern.peer.and_then(|id| self.peers.get(id).failure.clone()) {
             ticket.fail(error);
+        } else if self.peers.is_closed() {
+            ticket.fail(Error::setup(CLOSED));
         } else {
             self.posted.push(pattern.selector, ticket);
             return false;

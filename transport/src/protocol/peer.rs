@@ -59,6 +59,10 @@ impl Peers {
         (0..).zip(&self.table).filter(|(_, peer)| peer.is_some()).map(|(id, _)| PeerId(id)).collect()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
     #[cold]
     fn introduce(&mut self, id: PeerId) {
         let (path, limits) = self.router.route(id);

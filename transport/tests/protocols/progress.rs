@@ -2,9 +2,9 @@
 
 use std::task::Poll;
 
-use ironrail_bootstrap::Settings;
+use ironrail_bootstrap::{Settings, in_process};
 use ironrail_datatype::Buffer;
-use ironrail_transport::{Endpoint, Mode, Pattern, Request, Result, Route, Task};
+use ironrail_transport::{Endpoint, Lane, Mode, Pattern, Rank, Request, Result, Route, Tag, Task};
 
 use crate::LENGTHS;
 use crate::harness::{bytes, everywhere, everywhere_with};
@@ -114,4 +114,22 @@ fn closing_delivers_detached_sends() {
             }
         }
     });
+}
+
+#[test]
+fn operations_started_after_closing_fail() {
+    let endpoint = Endpoint::open(in_process(&[0]).remove(0), &Settings::default()).unwrap();
+    let team = endpoint.world();
+    endpoint.close().unwrap();
+    let route = team.route(Lane::PointToPoint, Rank(0), Tag(0)).unwrap();
+    // SAFETY: the buffer is empty.
+    let mut requests = vec![unsafe { endpoint.start_send(route, Buffer::EMPTY, Mode::Standard) }];
+    for from in [Some(Rank(0)), None] {
+        let pattern = team.pattern(Lane::PointToPoint, from, None).unwrap();
+        // SAFETY: as above.
+        requests.push(unsafe { endpoint.start_receive(pattern, Buffer::EMPTY) });
+    }
+    for request in requests {
+        assert!(request.outcome().expect("it has ended").unwrap_err().to_string().contains("closed its endpoint"));
+    }
 }
