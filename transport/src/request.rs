@@ -250,6 +250,9 @@ impl Ticket {
 pub(crate) struct Pool(Vec<Box<Record>>);
 
 impl Pool {
+    /// A thread that finds the engine busy makes its own record, so more can come back than were issued.
+    const MOST_SPARES: usize = 1 << 16;
+
     #[inline]
     pub fn issue(&mut self, record: Record) -> (Request, Ticket) {
         Request::issue(match self.0.pop() {
@@ -263,6 +266,20 @@ impl Pool {
 
     #[inline]
     pub fn recycle(&mut self, record: Box<Record>) {
-        self.0.push(record);
+        if self.0.len() < Self::MOST_SPARES {
+            self.0.push(record);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_made_elsewhere_do_not_grow_the_pool_for_ever() {
+        let mut pool = Pool::default();
+        (0..2 * Pool::MOST_SPARES).for_each(|_| pool.recycle(Box::new(Record::new(None, Buffer::EMPTY))));
+        assert_eq!(pool.0.len(), Pool::MOST_SPARES);
     }
 }
