@@ -39,7 +39,20 @@ pub(crate) mod sealed {
 
     pub trait Operation<T> {
         /// Calls `reduce` with this operation in the form that the raw layer takes.
-        fn lend<R>(&self, engine: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R;
+        ///
+        /// # Safety
+        /// `reduce` applies it only to valid runs of `T`. Sealing does not keep other crates from calling this:
+        ///
+        /// ```compile_fail,E0133
+        /// fn misuse(operation: impl ironrail::op::Operation<u8>, request: impl ironrail::Pending) {
+        ///     operation.lend(request.engine(), |lent| {
+        ///         if let ironrail::raw::Operation::User(function) = lent {
+        ///             function(std::ptr::null(), std::ptr::null_mut(), 1);
+        ///         }
+        ///     });
+        /// }
+        /// ```
+        unsafe fn lend<R>(&self, engine: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R;
     }
 
     pub trait Integer {}
@@ -50,7 +63,7 @@ pub(crate) mod sealed {
 
 impl<T: Element, F: Fn(T, T) -> T + Sync> sealed::Operation<T> for F {
     #[inline]
-    fn lend<R>(&self, engine: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R {
+    unsafe fn lend<R>(&self, engine: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R {
         reduce(raw::Operation::User(&|input, inout, count| {
             let (input, inout) = (input.cast::<T>(), inout.cast::<T>());
             abort_on_panic(engine.0, "a reduction's operation", || {
@@ -74,7 +87,7 @@ macro_rules! predefined {
 
         impl<T: sealed::$kind> sealed::Operation<T> for $name {
             #[inline]
-            fn lend<R>(&self, _: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R {
+            unsafe fn lend<R>(&self, _: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R {
                 reduce(raw::Operation::Predefined(Operator::$name))
             }
         }

@@ -155,7 +155,8 @@ impl Communicator<'_> {
         operation: impl Operation<T>,
         reduce: impl FnOnce(raw::Operation<'_>) -> Result<()>,
     ) -> Result<()> {
-        operation.lend(Engine(self.runtime()), reduce)
+        // SAFETY: every reduction above gives the operation to the raw layer together with `T`'s datatype.
+        unsafe { operation.lend(Engine(self.runtime()), reduce) }
     }
 }
 
