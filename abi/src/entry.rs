@@ -100,7 +100,10 @@ pub fn declined<A: Abi>(function: &'static str) -> i32 {
 }
 
 fn unsupported() -> Error {
-    error!(UnsupportedOperation, "Ironrail does not implement this function; `ironrail info` lists what is missing")
+    error!(
+        UnsupportedOperation,
+        "Ironrail does not implement this function; `ironrail info --missing` lists what is missing"
+    )
 }
 
 #[cold]

@@ -85,8 +85,14 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["--version", "-V"], Flag::Version),
     (&["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall"], Flag::Redundant),
     (
-        &["--hostfile", "--machinefile", "-f", "-ppn", "-N", "--npernode", "--map-by"],
+        &["--hostfile", "--machinefile", "-f", "-ppn", "-N", "--npernode"],
         Flag::Foreign("list the hosts and their slots, as in --host a:2,b:2"),
+    ),
+    (
+        &["--map-by", "--rank-by"],
+        Flag::Foreign(
+            "leave it out: ranks fill the slots of --host in order, may outnumber them, and get their CPUs by --bind-to",
+        ),
     ),
     (&["--mca"], Flag::Foreign("Ironrail's settings are environment variables, which `ironrail info` lists")),
 ];
@@ -248,6 +254,7 @@ mod tests {
             ("--bindto core a", "did you mean --bind-to?"),
             ("--zzz a", "--help"),
             ("--hostfile h a", "--host a:2,b:2"),
+            ("--map-by :OVERSUBSCRIBE a", "leave it out"),
         ] {
             let error = parse_line(line).unwrap_err();
             assert!(error.contains(expected), "{line}: {error}");
