@@ -189,6 +189,14 @@ pub struct DeviceLimits {
 }
 
 impl DeviceLimits {
+    /// Whether the kernel does the device's work on the host's own CPUs, as soft-RoCE and soft-iWARP do. A thread that
+    /// spins on such a device's queue can keep it from running.
+    pub fn is_software(&self) -> bool {
+        const RXE: u32 = 0xff_ffff;
+        const SIW: u32 = 0x62_6d74;
+        matches!(self.vendor, RXE | SIW)
+    }
+
     fn query(library: &Library, context: &Handle<ibv_context>) -> io::Result<Self> {
         let count = |value: c_int| u32::try_from(value).unwrap_or(0);
         let mut raw = ibv_device_attr::default();

@@ -13,6 +13,7 @@ fn the_device_is_recognised() {
     assert_eq!(context.device().transport(), Transport::Iwarp);
     assert_eq!(port.port().link_layer, LinkLayer::Ethernet);
     let limits = context.limits();
+    assert!(limits.is_software(), "{limits:?}");
     assert!(limits.max_queue_depth > 0 && (1..=limits.max_sges).contains(&limits.max_read_sges), "{limits:?}");
 }
 

@@ -233,3 +233,11 @@ fn children_keep_their_parents_alive() {
     next(&sends).result().unwrap();
     assert_eq!(contents(&memory, 0..8), b"keptkept");
 }
+
+#[test]
+fn only_soft_roce_is_taken_for_software() {
+    let Rig { context, .. } = Rig::new();
+    // Only rxe says which network interface it runs over in this file.
+    let is_rxe = std::fs::exists(format!("/sys/class/infiniband/{}/parent", context.device().name())).unwrap();
+    assert_eq!(context.limits().is_software(), is_rxe, "{:?}", context.limits());
+}

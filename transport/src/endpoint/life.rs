@@ -64,6 +64,7 @@ impl Endpoint {
         });
 
         let registrar = rc.as_ref().map(Rc::registrar);
+        let courteous = oversubscribed || rc.as_ref().is_some_and(Rc::is_software);
         let default_spin = if rc.is_some() { NETWORK_SPIN } else { SPIN };
         let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, rc);
         let router = channels.router(job.clone());
@@ -78,6 +79,7 @@ impl Endpoint {
             registrar,
             next_context: ContextId::FIRST_SERIAL.into(),
             oversubscribed,
+            courteous,
             spin: settings.transport.spin_micros.map_or(default_spin, Duration::from_micros),
         })
     }

@@ -34,6 +34,8 @@ pub struct Endpoint {
     registrar: Option<Registrar>,
     next_context: AtomicU64,
     oversubscribed: bool,
+    /// Whether other ranks, or a software adapter, need this CPU.
+    courteous: bool,
     /// How long a waiter polls before it sleeps.
     spin: Duration,
 }

@@ -117,10 +117,10 @@ impl Endpoint {
         }
     }
 
-    /// Whether spinning may keep the rank or thread that we wait for off the CPU.
+    /// Whether spinning may keep the rank, thread or software adapter that we wait for off the CPU.
     #[inline]
     fn shares_cpu(&self) -> bool {
-        self.oversubscribed || self.engine.is_shared()
+        self.courteous || self.engine.is_shared()
     }
 
     #[inline(never)]

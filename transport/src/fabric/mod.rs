@@ -34,6 +34,8 @@ pub(crate) struct Port {
     /// Known once a queue pair has been created.
     pub max_inline: usize,
     pub max_message: usize,
+    /// Whether the kernel does the adapter's work, on the CPUs that the ranks use.
+    pub software: bool,
 }
 
 /// How many entries each queue must hold.

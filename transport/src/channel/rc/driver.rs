@@ -106,7 +106,6 @@ impl<F: Fabric> Driver<F> {
         })
     }
 
-    #[cfg(feature = "strict")]
     pub fn fabric(&self) -> &F {
         &self.rail.fabric
     }

@@ -42,7 +42,7 @@ use super::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
-use crate::fabric::verbs;
+use crate::fabric::{Fabric, verbs};
 use crate::team::PeerId;
 
 /// The channel, on whichever fabric it was opened.
@@ -77,6 +77,11 @@ impl Rc {
         let driver = Driver::open(job, &settings.rc, network.locked_limit(), attach)?;
         let registrar = Registrar::Strict(driver.fabric().domain(), Arc::default());
         Ok(Rc::Strict(Box::new(driver), registrar))
+    }
+
+    /// Whether the adapter needs the CPUs that waiting ranks would spin on.
+    pub fn is_software(&self) -> bool {
+        on_driver!(self, driver => driver.fabric().port().software)
     }
 
     pub fn registrar(&self) -> Registrar {

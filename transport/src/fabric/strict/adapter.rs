@@ -46,6 +46,7 @@ impl Adapter {
             datagram_queue: state.nodes[node].mailbox.number,
             max_inline: state.max_inline,
             max_message: state.max_message,
+            software: false,
         };
         Adapter { network: network.clone(), node, port, idle: false }
     }

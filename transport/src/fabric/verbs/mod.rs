@@ -76,6 +76,7 @@ impl Adapter {
                 datagram_queue: datagrams.number().0,
                 max_inline: INLINE_WANTED,
                 max_message: site.port.port().max_message_len as usize,
+                software: context.limits().is_software(),
             },
             local_port: site.port.clone(),
             domain: domain.clone(),
