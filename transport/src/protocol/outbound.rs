@@ -157,12 +157,18 @@ impl Protocol {
         if acceptance == Acceptance::Refused {
             return Step::Refused;
         }
-        let Outbound { route, ticket, .. } = self.sends.remove(send.0 as usize);
+        let (to, ticket) = self.take_send(send);
         match acceptance {
-            Acceptance::Held => self.hold(route.peer, ticket),
+            Acceptance::Held => self.hold(to, ticket),
             _ => ticket.complete(Status::default()),
         }
         Step::Finished
+    }
+
+    /// Forgets a send. Its registration ends here, before its ticket can give the buffer back.
+    fn take_send(&mut self, send: SendId) -> (PeerId, Ticket) {
+        let Outbound { route, ticket, .. } = self.sends.remove(send.0 as usize);
+        (route.peer, ticket)
     }
 
     fn waiting_for(&mut self, from: PeerId, send: SendId) -> Option<&mut Outbound> {
@@ -179,9 +185,7 @@ impl Protocol {
     /// The receiver has what it wants, or has agreed to cancel.
     pub(super) fn on_answer(&mut self, from: PeerId, send: SendId, status: Status) -> Option<()> {
         self.waiting_for(from, send)?;
-        let Outbound { registration, ticket, .. } = self.sends.remove(send.0 as usize);
-        drop(registration);
-        ticket.complete(status);
+        self.take_send(send).1.complete(status);
         Some(())
     }
 
@@ -193,7 +197,7 @@ impl Protocol {
         match outbound.stage {
             Stage::Queued => {
                 self.peers.get(to).backlog.retain(|&outgoing| outgoing != Outgoing::Start(send));
-                self.sends.remove(index).ticket.complete(Status::CANCELLED);
+                self.take_send(send).1.complete(Status::CANCELLED);
             }
             // It will complete as soon as its bytes have left, so it is too late.
             Stage::Streaming if outbound.mode == Mode::Standard => {}
@@ -205,7 +209,7 @@ impl Protocol {
         let doomed: Vec<usize> =
             self.sends.iter().filter(|(_, send)| send.route.peer == to).map(|(at, _)| at).collect();
         for index in doomed {
-            self.sends.remove(index).ticket.fail(Box::new(error.clone()));
+            self.take_send(SendId(index as u32)).1.fail(Box::new(error.clone()));
         }
     }
 }

@@ -116,7 +116,7 @@ impl Protocol {
         loop {
             let peer = self.peers.get(to);
             let Some(&head) = peer.backlog.front() else { return progressed };
-            // The last packet takes those before it along. If it is refused, it keeps a request waiting, and so polling.
+            // The last packet takes those before it along. If it is refused, they all leave with the next poll.
             let urgency = if peer.backlog.len() > 1 { Urgency::NextPoll } else { Urgency::Now };
             let step = match head {
                 Outgoing::Start(send) => self.start(channels, send, urgency),
