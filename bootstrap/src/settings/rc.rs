@@ -19,7 +19,7 @@ settings! {
         rings: usize = 16, "IRONRAIL_RC_RINGS", Integer(0..=1024);
 
         /// The longest message that is copied through the `rc` channel's buffers. Longer ones are read in place.
-        eager_limit: usize = 16 << 10, "IRONRAIL_RC_EAGER_LIMIT", Bytes(8 << 10..=1 << 20);
+        eager_limit: Option<usize> = None, "IRONRAIL_RC_EAGER_LIMIT", Optional(Bytes(8 << 10..=1 << 20));
 
         /// How much of the program's memory stays registered with the device after its transfers, for the next ones.
         registration_cache: usize = 1 << 30, "IRONRAIL_REGISTRATION_CACHE", Bytes(0..=1 << 40);

@@ -13,10 +13,11 @@ pub fn device() -> String {
     std::env::var("TEST_DEVICE").expect("TEST_DEVICE names the RDMA device to test; `make test` sets it")
 }
 
-/// The test device, and waiters that never sleep.
+/// The test device, the same eager limit on every kind of device, and waiters that never sleep.
 pub fn settings() -> Settings {
     let mut settings = Settings::default();
     settings.devices = vec![device()];
+    settings.rc.eager_limit = Some(16 << 10);
     settings.transport.spin_micros = Some(3_600_000_000);
     settings
 }

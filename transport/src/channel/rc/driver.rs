@@ -21,6 +21,11 @@ use crate::counters::Counters;
 use crate::fabric::{Completion, Depths, Event, Fabric, Failure, Fault, LockedLimit, POLL_BATCH};
 use crate::team::PeerId;
 
+const EAGER_LIMIT: usize = 16 << 10;
+/// A software adapter's round trips cost far more beside a copy. On rxe, from here on a stream loses more by copying
+/// than a lone message gains.
+const SOFTWARE_EAGER_LIMIT: usize = 64 << 10;
+
 /// The most frames that one poll takes from one ring.
 const RING_TURN: usize = 16;
 
@@ -90,12 +95,13 @@ impl<F: Fabric> Driver<F> {
         let rail =
             unsafe { Rail::new(fabric, &memory, plan, (job.rank(), ranks), rings) }.map_err(|fault| fault.message)?;
         job.publish(Card::KEY, bytemuck::bytes_of(&rail.card)).map_err(|error| error.to_string())?;
+        let usual_limit = if rail.fabric.port().software { SOFTWARE_EAGER_LIMIT } else { EAGER_LIMIT };
         Ok(Driver {
             rail,
             peers: Peers((0..ranks).map(|_| None).collect()),
             _memory: memory,
             job: Arc::clone(job),
-            eager_limit: settings.eager_limit,
+            eager_limit: settings.eager_limit.unwrap_or(usual_limit),
             by_queue: FxHashMap::default(),
             unreachable: FxHashSet::default(),
             outage: None,
