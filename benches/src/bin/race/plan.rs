@@ -42,6 +42,9 @@ impl Plan {
                     }
                     let rows: Vec<_> = job.iter().map(|&row| &self.rows[row]).collect();
                     let figures = self.measure(&self.libraries[library], &rows);
+                    if figures.is_err() {
+                        eprintln!("race: {} failed on {}", self.libraries[library].name, rows[0]);
+                    }
                     for (place, &row) in job.iter().enumerate() {
                         match (&figures, &mut results[row][library]) {
                             (Ok(figures), Ok(rounds)) => rounds.push(figures[place]),
@@ -72,8 +75,7 @@ impl Plan {
         if shape != Shape::Idle {
             command.arg(self.seconds.to_string()).args(rows.iter().map(|row| row.kernel()));
         }
-        let allowance = if self.channel == Channel::Rxe { 180.0 } else { 30.0 };
-        let limit = Duration::from_secs_f64(allowance + 10.0 * self.seconds * rows.len() as f64);
+        let limit = Duration::from_secs_f64(30.0 + 3.0 * self.seconds * rows.len() as f64);
         let packets = rxe_packets();
         let output = timed::run(&mut command, limit)?;
         if shape != Shape::Idle {
