@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rows::{Channel, Shape};
 use crate::timed;
+use crate::variant::Settings;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/race/race.c");
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -39,6 +40,8 @@ pub struct Library {
     pub name: String,
     pub flavour: Flavour,
     pub mpiexec: PathBuf,
+    /// Empty, unless this is a variant of our own library.
+    pub settings: Settings,
     mpicc: PathBuf,
     /// Its own `lib` folder, if the system's loader does not look there.
     shared_objects: Option<PathBuf>,
@@ -70,7 +73,13 @@ impl Library {
             Flavour::Other
         };
         let shared_objects = (!bin.starts_with("/usr/bin")).then(|| bin.with_file_name("lib"));
-        Ok(Library { name: flavour.name().into(), flavour, mpiexec, mpicc, shared_objects, program: PathBuf::new() })
+        let (name, settings) = (flavour.name().into(), Settings::default());
+        Ok(Library { name, flavour, mpiexec, settings, mpicc, shared_objects, program: PathBuf::new() })
+    }
+
+    /// The same library and program, with other settings.
+    pub fn variant(&self, settings: &Settings) -> Library {
+        Library { name: settings.to_string(), settings: settings.clone(), ..self.clone() }
     }
 
     /// Builds the benchmark in `folder`.
@@ -124,6 +133,7 @@ impl Library {
         command.args(placement.split_whitespace()).args(options.split_whitespace());
         command.args(["-n", if crowded { "8" } else { "2" }]).arg(&self.program);
         command.envs(environment.split_whitespace().filter_map(|setting| setting.split_once('=')));
+        command.envs(self.settings.iter());
         command.envs(self.shared_objects.iter().map(|folder| ("LD_LIBRARY_PATH", folder)));
         if self.flavour == Flavour::Ironrail && shape != Shape::Idle {
             command.env("IRONRAIL_STATS", "1");

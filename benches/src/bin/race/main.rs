@@ -6,6 +6,7 @@ mod plan;
 mod report;
 mod rows;
 mod timed;
+mod variant;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use library::Library;
 use plan::{Plan, Results};
 use report::Report;
 use rows::Channel;
+use variant::Settings;
 
 const CI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci");
 /// Carries a plan to the copy of this program that runs it in the guest.
@@ -26,7 +28,9 @@ const PLAN: &str = "RACE_PLAN";
 
 const ROWS: &str = "\
 Rows:
-  latency-BYTES, stream-BYTES, deep-queue
+  latency-BYTES, stream-BYTES, deep-queue, busy-receiver
+  vector-BYTES, packed-BYTES, vector-stream-BYTES, vector-alltoall-BYTES
+                       messages of 1 MiB, in blocks of that size with equal gaps
   barrier, allreduce-BYTES, alltoall-BYTES, allgather-BYTES, bcast-BYTES
   crowded-COLLECTIVE   the same with 8 ranks on 2 cores, such as crowded-allreduce-8
   startup, memory      a job that only starts and ends: its time, and a rank's peak resident memory
@@ -50,12 +54,15 @@ struct Options {
     /// How long each of those runs is timed [default: 100 on shm, 1000 on rxe]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     milliseconds: Option<u32>,
-    /// Only these peers, such as openmpi,mpich
+    /// Only these peers, such as openmpi,mpich; or none
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     peers: Vec<String>,
     /// A peer's folder, as in PEERS, but it may hold spaces; may be repeated
     #[arg(long, value_name = "DIR")]
     peer_prefix: Vec<PathBuf>,
+    /// Enter Ironrail again with these settings, such as IRONRAIL_HELPER=0; may be repeated
+    #[arg(long, value_name = "SETTINGS")]
+    variant: Vec<Settings>,
     /// Also write the tables to this file, as Markdown
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
@@ -96,6 +103,8 @@ fn race(mut options: Options) -> Fallible<()> {
     let mut notes = Vec::new();
     let mut libraries = vec![Library::open(&options.ironrail.join("bin"), "")?];
     libraries[0].build(folder.path())?;
+    let variants: Vec<_> = options.variant.iter().map(|settings| libraries[0].variant(settings)).collect();
+    libraries.extend(variants);
     for mut peer in peers::find(&options.peer_prefix, &options.peers, &mut notes)? {
         eprintln!("race: {} is {}", peer.name, peer.mpiexec.display());
         match peer.build(folder.path()) {
@@ -110,9 +119,10 @@ fn race(mut options: Options) -> Fallible<()> {
         let absent =
             absent.iter().map(|peer| format!("{} did not run: no settings for this channel are known", peer.name));
         let milliseconds = options.milliseconds.unwrap_or(if channel == Channel::Rxe { 1000 } else { 100 });
-        let plan = Plan { channel, rows, libraries, rounds: options.rounds, seconds: f64::from(milliseconds) / 1e3 };
+        let (variants, seconds) = (options.variant.len(), f64::from(milliseconds) / 1e3);
+        let plan = Plan { channel, rows, libraries, variants, rounds: options.rounds, seconds };
         let results = if channel == Channel::Rxe { run_in_guest(&plan)? } else { plan.run() };
-        we_failed |= results.iter().any(|cells| cells[0].is_err());
+        we_failed |= results.iter().any(|cells| cells[..=variants].iter().any(Result::is_err));
         let report = Report::new(&plan, &results, notes.iter().cloned().chain(absent).collect());
         println!("\n{}", report.text());
         pages.push(report.markdown());

@@ -12,6 +12,9 @@ const CONDA_PACKAGES: [&str; 3] = ["openmpi", "mpich", "mvapich"];
 
 /// The peers installed in `prefixes`; or else those on `PATH`; or else conda-forge's. `wanted` narrows them by name.
 pub fn find(prefixes: &[PathBuf], wanted: &[String], notes: &mut Vec<String>) -> Result<Vec<Library>, String> {
+    if wanted == ["none"] {
+        return Ok(Vec::new());
+    }
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
     let mut peers =
         prefixes.iter().map(|prefix| Library::open(&prefix.join("bin"), "")).collect::<Result<Vec<_>, _>>()?;

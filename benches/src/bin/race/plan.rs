@@ -9,6 +9,11 @@ use crate::library::{Flavour, Library};
 use crate::rows::{Channel, Row, STARTUP, Shape};
 use crate::timed::{self, Failure, Output};
 
+/// How long a job may take to start or, after that, be silent; and how long a peer that is done may take to end.
+const STARTING: Duration = Duration::from_secs(60);
+const SILENCE: Duration = Duration::from_secs(20);
+const ENDING: Duration = Duration::from_secs(3);
+
 /// A library's figure for a row in each round, or why it dropped out.
 pub type Cell = Result<Vec<f64>, Failure>;
 
@@ -19,8 +24,9 @@ pub type Results = Vec<Vec<Cell>>;
 pub struct Plan {
     pub channel: Channel,
     pub rows: Vec<Row>,
-    /// Ours, then the peers.
+    /// Ours, its variants, and then the peers.
     pub libraries: Vec<Library>,
+    pub variants: usize,
     pub rounds: usize,
     /// How long to time each row, in each round.
     pub seconds: f64,
@@ -41,9 +47,10 @@ impl Plan {
                         continue;
                     }
                     let rows: Vec<_> = job.iter().map(|&row| &self.rows[row]).collect();
-                    let figures = self.measure(&self.libraries[library], &rows);
-                    if figures.is_err() {
-                        eprintln!("race: {} failed on {}", self.libraries[library].name, rows[0]);
+                    let mut figures = self.measure(&self.libraries[library], &rows);
+                    if library > self.variants && matches!(figures, Err(Failure::Hung(..))) {
+                        eprintln!("race: {} hung, and gets one more try", self.libraries[library].name);
+                        figures = self.measure(&self.libraries[library], &rows);
                     }
                     for (place, &row) in job.iter().enumerate() {
                         match (&figures, &mut results[row][library]) {
@@ -73,11 +80,24 @@ impl Plan {
         let shape = rows[0].shape();
         let mut command = library.command(self.channel, shape);
         if shape != Shape::Idle {
-            command.arg(self.seconds.to_string()).args(rows.iter().map(|row| row.kernel()));
+            command.args([self.seconds, self.channel.busy_seconds()].map(|seconds| seconds.to_string()));
+            command.args(rows.iter().map(|row| row.kernel()));
         }
-        let limit = Duration::from_secs_f64(30.0 + 3.0 * self.seconds * rows.len() as f64);
+        // A peer that hangs only in MPI_Finalize keeps its figures.
+        let may_stop = |said: &str| library.flavour != Flavour::Ironrail && said.lines().any(|line| line == "done");
+        let patience = |said: &str| match said.contains("alive") {
+            false => STARTING,
+            true if may_stop(said) => ENDING,
+            true => SILENCE + Duration::from_secs_f64(self.seconds),
+        };
         let packets = rxe_packets();
-        let output = timed::run(&mut command, limit)?;
+        let output = match timed::watch(&mut command, patience) {
+            Err(Failure::Hung(_, output)) if may_stop(&output.stdout) => output,
+            outcome => outcome?,
+        };
+        if let Some(complaint) = library.settings.complaint(&output.stderr) {
+            return Err(Failure::Failed(complaint.into()));
+        }
         if shape != Shape::Idle {
             if self.channel == Channel::Rxe && rxe_packets() == packets {
                 return Err(Failure::Failed("the device sent no packet".into()));

@@ -36,15 +36,31 @@ fn rounded(value: f64) -> String {
     format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize)
 }
 
+/// A variant's median, and its ratio to our default.
+fn beside(variant: &[f64], ours: &Cell) -> String {
+    let ratios = ratios(variant, std::slice::from_ref(ours));
+    rounded(median(variant)) + &ratios.map(|ratios| format!(" ({:.2})", median(&ratios))).unwrap_or_default()
+}
+
+/// How each row of derived types compares with packing by hand, under the library that does that best.
+fn against_packing(plan: &Plan, results: &Results) -> impl Iterator<Item = String> {
+    plan.rows.iter().zip(results).filter_map(|(row, cells)| {
+        let by_hand = row.by_hand()?;
+        let theirs = &results[plan.rows.iter().position(|other| *other == by_hand)?];
+        let ratio = median(&ratios(cells[0].as_ref().ok()?, theirs)?);
+        Some(format!("our {row} over the best {by_hand}: {ratio:.3}, {}", verdict(0.0, Some(ratio), None)))
+    })
+}
+
 /// The ratio, its range over the rounds, the target and the verdict.
-fn judgement(cells: &[Cell], target: Option<Target>) -> [String; 4] {
+fn judgement(ours: &Cell, peers: &[Cell], target: Option<Target>) -> [String; 4] {
     let goal = match target {
         Some(Target::Ratio(ratio)) => format!("{ratio:.2}"),
         Some(Target::Under(limit)) => format!("under {limit}"),
-        None => String::new(),
+        Some(Target::Reference) | None => String::new(),
     };
-    let Ok(ours) = &cells[0] else { return [String::new(), String::new(), goal, "FAILED".into()] };
-    let ratios = ratios(ours, &cells[1..]);
+    let Ok(ours) = ours else { return [String::new(), String::new(), goal, "FAILED".into()] };
+    let ratios = ratios(ours, peers);
     let verdict = verdict(median(ours), ratios.as_deref().map(median), target).into();
     let Some(mut ratios) = ratios else { return [String::new(), String::new(), goal, verdict] };
     ratios.sort_by(f64::total_cmp);
@@ -65,16 +81,21 @@ impl Report {
         let mut lines = vec![heading.map(String::from).collect()];
         for (row, cells) in plan.rows.iter().zip(results) {
             let mut line = vec![row.to_string(), row.unit().into()];
-            for (name, cell) in names().zip(cells) {
+            for (column, (name, cell)) in names().zip(cells).enumerate() {
                 line.push(match cell {
+                    Ok(rounds) if (1..=plan.variants).contains(&column) => beside(rounds, &cells[0]),
                     Ok(rounds) => rounded(median(rounds)),
                     Err(Failure::Failed(_)) => "failed".into(),
-                    Err(Failure::Hung(_)) => "hung".into(),
+                    Err(Failure::Hung(..)) => "hung".into(),
                 });
                 notes.extend(cell.as_ref().err().map(|failure| format!("{name} on {row}: {failure}")));
             }
-            line.extend(judgement(cells, plan.channel.target(row)));
+            line.extend(judgement(&cells[0], &cells[1 + plan.variants..], plan.channel.target(row)));
             lines.push(line);
+        }
+        notes.extend(against_packing(plan, results));
+        if plan.variants > 0 {
+            notes.push("in brackets: a variant's time over that of our defaults".into());
         }
         let place = match plan.channel {
             Channel::Shm => "Shared memory",
@@ -129,13 +150,22 @@ mod tests {
     fn the_ratio_pairs_rounds_and_takes_the_best_peer() {
         // The ratio of the medians would be 1.
         let cells = [Ok(vec![1.0, 4.0, 5.0]), Ok(vec![9.0, 9.0, 9.0]), failed(), Ok(vec![2.0, 8.0, 4.0])];
-        assert_eq!(judgement(&cells, Some(Target::Ratio(0.4))), ["0.500", "0.50-1.25", "0.40", "ahead"]);
+        assert_eq!(
+            judgement(&cells[0], &cells[1..], Some(Target::Ratio(0.4))),
+            ["0.500", "0.50-1.25", "0.40", "ahead"]
+        );
+    }
+
+    #[test]
+    fn a_variant_is_paired_with_our_default() {
+        assert_eq!(beside(&[2.0, 8.0, 4.0], &Ok(vec![1.0, 4.0, 5.0])), "4.00 (2.00)");
+        assert_eq!(beside(&[2.0], &failed()), "2.00");
     }
 
     #[test]
     fn a_missing_figure_is_never_a_win() {
-        assert_eq!(judgement(&[failed(), Ok(vec![1.0])], None)[3], "FAILED");
-        assert_eq!(judgement(&[Ok(vec![1.0]), failed()], Some(Target::Ratio(0.9)))[3], "no peer");
+        assert_eq!(judgement(&failed(), &[Ok(vec![1.0])], None)[3], "FAILED");
+        assert_eq!(judgement(&Ok(vec![1.0]), &[failed()], Some(Target::Ratio(0.9)))[3], "no peer");
     }
 
     #[test]

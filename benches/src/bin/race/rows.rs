@@ -21,8 +21,10 @@ pub enum Target {
     Ratio(f64),
     /// Our figure alone.
     Under(f64),
+    /// Nothing: it is run so that another row can be compared with it.
+    Reference,
 }
-use Target::{Ratio, Under};
+use Target::{Ratio, Reference, Under};
 
 const SHM: &[(&str, Target)] = &[
     ("latency-8", Ratio(0.8)),
@@ -34,6 +36,13 @@ const SHM: &[(&str, Target)] = &[
     ("stream-65536", Ratio(0.65)),
     ("stream-1048576", Ratio(0.7)),
     ("deep-queue", Ratio(0.05)),
+    ("vector-8", Ratio(0.6)),
+    ("packed-8", Reference),
+    ("vector-256", Ratio(0.6)),
+    ("packed-256", Reference),
+    ("vector-4096", Ratio(0.75)),
+    ("packed-4096", Reference),
+    ("busy-receiver", Ratio(0.05)),
     ("barrier", Ratio(0.65)),
     ("allreduce-8", Ratio(0.65)),
     ("allreduce-65536", Ratio(0.6)),
@@ -52,6 +61,9 @@ const RXE: &[(&str, Target)] = &[
     ("latency-4096", Ratio(1.0)),
     ("latency-65536", Ratio(1.0)),
     ("stream-8", Ratio(0.4)),
+    ("vector-4096", Ratio(0.85)),
+    ("packed-4096", Reference),
+    ("busy-receiver", Ratio(0.12)),
     ("allreduce-8", Ratio(0.9)),
 ];
 
@@ -59,6 +71,8 @@ pub const STARTUP: &str = "startup";
 pub const MEMORY: &str = "memory";
 const CROWDED: &str = "crowded-";
 const LARGEST: u32 = 1 << 26;
+/// The data in a message with gaps.
+const VECTOR_BYTES: u64 = 1 << 20;
 
 /// The kind of job that measures a row.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,8 +98,16 @@ impl Row {
         match (kind, size) {
             (_, Some(size)) if size > LARGEST.into() => Err(format!("{name}: the largest size is {LARGEST} bytes")),
             ("allreduce", Some(size)) if size % 8 != 0 => Err(format!("{name}: doubles need a multiple of 8 bytes")),
+            ("vector" | "packed" | "vector-stream" | "vector-alltoall", Some(size)) if kernel == name => match size {
+                1..=VECTOR_BYTES => Ok(row),
+                _ => Err(format!("{name}: a block has from 1 to {VECTOR_BYTES} bytes")),
+            },
             ("barrier", None) | ("allreduce" | "alltoall" | "allgather" | "bcast", Some(_)) => Ok(row),
-            ("latency" | "stream", Some(_)) | ("deep-queue" | STARTUP | MEMORY, None) if kernel == name => Ok(row),
+            ("latency" | "stream", Some(_)) | ("deep-queue" | "busy-receiver" | STARTUP | MEMORY, None)
+                if kernel == name =>
+            {
+                Ok(row)
+            }
             _ => Err(format!("there is no row named '{name}'; --help lists them")),
         }
     }
@@ -93,6 +115,11 @@ impl Row {
     /// The name that the C program knows it by.
     pub fn kernel(&self) -> &str {
         self.0.strip_prefix(CROWDED).unwrap_or(&self.0)
+    }
+
+    /// The row that moves the same data, packed by hand.
+    pub fn by_hand(&self) -> Option<Row> {
+        Row::new(&format!("packed-{}", self.0.strip_prefix("vector-")?)).ok()
     }
 
     pub fn shape(&self) -> Shape {
@@ -123,6 +150,14 @@ impl Channel {
         match self {
             Channel::Shm => SHM,
             Channel::Rxe => RXE,
+        }
+    }
+
+    /// How long a busy rank computes: many times what the transfer needs.
+    pub fn busy_seconds(self) -> f64 {
+        match self {
+            Channel::Shm => 0.018,
+            Channel::Rxe => 0.9,
         }
     }
 
@@ -178,6 +213,9 @@ mod tests {
     #[test]
     fn bad_rows_are_named() {
         for name in ["latncy-8", "latency--8", "allreduce-4", "barrier-8", "crowded-latency-8", "stream-99999999999"] {
+            assert!(select(Channel::Shm, &[name]).unwrap_err().contains(name));
+        }
+        for name in ["vector-0", "packed-1048577", "crowded-vector-8", "busy-receiver-8"] {
             assert!(select(Channel::Shm, &[name]).unwrap_err().contains(name));
         }
     }

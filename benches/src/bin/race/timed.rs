@@ -1,6 +1,8 @@
 //! Runs a program under a time limit.
 
-use std::io::{self, Read, Seek};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -11,9 +13,11 @@ use serde::{Deserialize, Serialize};
 
 /// How long a launcher gets to take its ranks down.
 const GRACE: Duration = Duration::from_secs(5);
+/// How often a running program's output is looked at.
+const GLANCE: Duration = Duration::from_millis(500);
 
-/// What a program that succeeded printed, and how long it took.
-#[derive(Debug)]
+/// What a program printed, and how long it took.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
     pub stdout: String,
     pub stderr: String,
@@ -24,14 +28,15 @@ pub struct Output {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Failure {
     Failed(String),
-    Hung(Duration),
+    /// It printed nothing for so long, after this.
+    Hung(Duration, Output),
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Failure::Failed(why) => out.write_str(why),
-            Failure::Hung(limit) => write!(out, "stopped after {} s", limit.as_secs()),
+            Failure::Hung(limit, _) => write!(out, "stopped after {} s of silence", limit.as_secs()),
         }
     }
 }
@@ -43,6 +48,11 @@ impl From<io::Error> for Failure {
 }
 
 pub fn run(command: &mut Command, limit: Duration) -> Result<Output, Failure> {
+    watch(command, |_| limit)
+}
+
+/// Stops the program once it has printed nothing for the time that `patience` gives for what it has printed so far.
+pub fn watch(command: &mut Command, patience: impl Fn(&str) -> Duration) -> Result<Output, Failure> {
     // Files, not pipes: no reader competes with the ranks for a core, and no stray rank can keep us waiting.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -51,16 +61,26 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Output, Failure> {
     let pid = Pid::from_child(&child);
     let (sender, ended) = mpsc::channel();
     thread::spawn(move || sender.send((child.wait(), start.elapsed())));
-    let Ok((status, elapsed)) = ended.recv_timeout(limit) else {
-        for signal in [Signal::TERM, Signal::KILL] {
-            if kill_process(pid, signal).is_err() || ended.recv_timeout(GRACE).is_ok() {
-                break;
-            }
+    let (mut said, mut heard) = (String::new(), start);
+    let (status, elapsed) = loop {
+        let limit = patience(&said);
+        if let Ok(end) = ended.recv_timeout(limit.min(GLANCE)) {
+            break end;
         }
-        return Err(Failure::Hung(limit));
+        if stdout.metadata()?.len() > said.len() as u64 {
+            (said, heard) = (contents(&stdout)?, Instant::now());
+        } else if heard.elapsed() >= limit {
+            for signal in [Signal::TERM, Signal::KILL] {
+                if kill_process(pid, signal).is_err() || ended.recv_timeout(GRACE).is_ok() {
+                    break;
+                }
+            }
+            let output = Output { stdout: said, stderr: contents(&stderr)?, elapsed: start.elapsed() };
+            return Err(Failure::Hung(limit, output));
+        }
     };
 
-    let (status, stdout, stderr) = (status?, contents(stdout)?, contents(stderr)?);
+    let (status, stdout, stderr) = (status?, contents(&stdout)?, contents(&stderr)?);
     if !status.success() {
         let lines = stderr.lines().chain(stdout.lines()).map(str::trim);
         let words: Vec<_> = lines.filter(|line| line.contains(char::is_alphabetic)).take(4).collect();
@@ -69,10 +89,10 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Output, Failure> {
     Ok(Output { stdout, stderr, elapsed })
 }
 
-fn contents(mut file: impl Read + Seek) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
+/// Leaves the file's position alone, since the program shares it.
+fn contents(file: &File) -> io::Result<String> {
+    let mut bytes = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut bytes, 0)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -82,8 +102,15 @@ mod tests {
 
     #[test]
     fn a_hang_and_a_failure_are_told_apart() {
-        assert!(matches!(run(Command::new("sleep").arg("600"), Duration::from_millis(10)), Err(Failure::Hung(_))));
+        assert!(matches!(run(Command::new("sleep").arg("600"), Duration::from_millis(10)), Err(Failure::Hung(..))));
         let failure = run(Command::new("sh").args(["-c", "echo no device >&2; exit 3"]), Duration::from_secs(600));
         assert_eq!(failure.unwrap_err().to_string(), "exit status: 3: no device");
+    }
+
+    #[test]
+    fn patience_follows_the_output() {
+        let patience = |said: &str| Duration::from_secs(if said == "done\n" { 0 } else { 600 });
+        let outcome = watch(Command::new("sh").args(["-c", "echo done; exec sleep 600"]), patience);
+        assert!(matches!(outcome, Err(Failure::Hung(Duration::ZERO, output)) if output.stdout == "done\n"));
     }
 }
