@@ -1,20 +1,33 @@
 //! The memory of a message, seen as a stream of packed bytes.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
+use crate::geometry::{gather, scatter};
 use crate::layout::Layout;
 use crate::{Datatype, Error};
 
 /// Where a message's bytes lie.
 ///
-/// Like a raw pointer, a buffer owns neither its memory nor its datatype, and only using it is unsafe.
+/// Like a raw pointer, a buffer owns neither its memory nor its datatype, and only using it is unsafe. It is
+/// *readable* or *writable* if its bytes of data are, and its datatype or a [`Hold`] on it is alive.
 #[derive(Clone, Copy, Debug)]
 pub struct Buffer {
     base: *mut u8,
     len: usize,
-    /// `None` when the bytes are one run.
-    gaps: Option<&'static Layout>,
+    /// `None` when the bytes are one run. Otherwise the layout holds data.
+    gaps: Option<NonNull<Layout>>,
+}
+
+/// Keeps a [`Buffer`]'s datatype alive. For a buffer that is one run, it is nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Hold {
+    _datatype: Option<Datatype>,
+}
+
+impl Hold {
+    /// Holds nothing.
+    pub const NONE: Hold = Hold { _datatype: None };
 }
 
 // SAFETY: a buffer is only an address; each access to the memory is an unsafe call, whose caller rules out races.
@@ -22,7 +35,7 @@ unsafe impl Send for Buffer {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Buffer {}
 
-const _: () = assert!(size_of::<Buffer>() == 3 * size_of::<usize>());
+const _: () = assert!(size_of::<Buffer>() == 3 * size_of::<usize>() && size_of::<Hold>() == size_of::<usize>());
 
 impl Buffer {
     /// No bytes.
@@ -34,14 +47,75 @@ impl Buffer {
         Buffer { base, len, gaps: None }
     }
 
-    /// `count` elements of `datatype`, the first at `base`. Fails if they would span more than `isize::MAX` bytes.
+    /// `count` elements of `datatype`, the first at `base`, which is null if the type holds absolute addresses. Fails
+    /// if they would hold or span more than `isize::MAX` bytes.
     #[inline]
     pub fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Buffer, Error> {
         let layout = datatype.layout();
-        if count > layout.max_count {
-            return Err(Error::Overflow { count, extent: datatype.extent() });
+        if count < layout.plain_counts {
+            return Ok(Buffer::bytes(base, count * layout.bounds.size));
         }
-        Ok(Buffer { base, len: count * layout.size, gaps: (!layout.is_contiguous()).then_some(layout) })
+        std::hint::cold_path();
+        layout.check_count(count)?;
+        let len = count * layout.bounds.size;
+        Ok(match count < layout.run_counts {
+            true => Buffer::bytes(base.wrapping_offset(layout.bounds.low), len),
+            false => Buffer { base, len, gaps: Some(datatype.as_raw()) },
+        })
+    }
+
+    /// The first `len` packed bytes of elements at `base`: a buffer as a peer describes it. Fails if their addresses
+    /// would not exist.
+    pub fn with_len(base: *mut u8, len: usize, datatype: &Datatype) -> Result<Buffer, Error> {
+        let count = match datatype.size() {
+            0 if len != 0 => return Err(Error::Malformed("it holds no data, but its message does")),
+            size => len.div_ceil(size.max(1)),
+        };
+        let span = datatype.span(count)?;
+        if [span.start, span.end].iter().any(|&offset| base.addr().checked_add_signed(offset).is_none()) {
+            return Err(Error::Wraps { base: base.addr(), len });
+        }
+        Ok(Buffer::new(base, count, datatype)?.prefix(len))
+    }
+
+    /// The first `len` packed bytes, or all if there are fewer.
+    #[inline]
+    pub fn prefix(&self, len: usize) -> Buffer {
+        Buffer { len: self.len.min(len), ..*self }
+    }
+
+    /// The address of the first element, or of the first byte if the bytes are one run.
+    #[inline]
+    pub const fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    /// The type of the elements, unless the bytes are one run.
+    ///
+    /// # Safety
+    /// The datatype is alive while the result is.
+    #[inline]
+    pub unsafe fn datatype(&self) -> Option<&Datatype> {
+        // SAFETY: a datatype is nothing but this pointer, and the caller vouches for what it points to.
+        self.gaps.as_ref().map(|layout| unsafe { &*ptr::from_ref(layout).cast::<Datatype>() })
+    }
+
+    /// Keeps the datatype alive, so that this buffer stays usable after the program has freed it.
+    ///
+    /// # Safety
+    /// The datatype is alive now.
+    #[inline]
+    pub unsafe fn hold(&self) -> Hold {
+        // SAFETY: the caller's promise.
+        Hold { _datatype: unsafe { self.datatype() }.cloned() }
+    }
+
+    /// # Safety
+    /// The datatype is alive for `'a`.
+    #[inline]
+    pub(crate) unsafe fn layout<'a>(&self) -> Option<&'a Layout> {
+        // SAFETY: the caller's promise.
+        self.gaps.map(|layout| unsafe { layout.as_ref() })
     }
 
     /// The number of packed bytes.
@@ -71,9 +145,9 @@ impl Buffer {
         debug_assert!(offset + len <= self.len);
         // SAFETY: the caller's promise.
         unsafe {
-            match self.gaps {
+            match self.layout() {
                 None => ptr::copy_nonoverlapping(self.base.add(offset), to, len),
-                Some(layout) => gather(layout, self.base, offset, to, len),
+                Some(layout) => gather(&layout.endless, self.base, offset, to, len),
             }
         }
     }
@@ -87,9 +161,9 @@ impl Buffer {
         debug_assert!(offset + len <= self.len);
         // SAFETY: the caller's promise.
         unsafe {
-            match self.gaps {
+            match self.layout() {
                 None => ptr::copy_nonoverlapping(from, self.base.add(offset), len),
-                Some(layout) => scatter(layout, self.base, offset, from, len),
+                Some(layout) => scatter(&layout.endless, self.base, offset, from, len),
             }
         }
     }
@@ -123,34 +197,6 @@ impl Buffer {
                 source.pack(offset, stage.as_mut_ptr().cast(), piece);
                 self.unpack(offset, stage.as_ptr().cast(), piece);
             }
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn gather(layout: &Layout, base: *const u8, offset: usize, to: *mut u8, len: usize) {
-    // SAFETY: the runs lie within the range that `pack`'s caller vouched for.
-    layout.for_each_run(offset, len, |memory, packed, run| unsafe { copy_run(base.add(memory), to.add(packed), run) });
-}
-
-#[inline(never)]
-unsafe fn scatter(layout: &Layout, base: *mut u8, offset: usize, from: *const u8, len: usize) {
-    // SAFETY: the runs lie within the range that `unpack`'s caller vouched for.
-    layout
-        .for_each_run(offset, len, |memory, packed, run| unsafe { copy_run(from.add(packed), base.add(memory), run) });
-}
-
-/// A whole member becomes one move, not a call to `memcpy`.
-#[inline(always)]
-unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: every arm copies the `len` bytes that the caller vouched for.
-    unsafe {
-        match len {
-            2 => ptr::copy_nonoverlapping(from, to, 2),
-            4 => ptr::copy_nonoverlapping(from, to, 4),
-            8 => ptr::copy_nonoverlapping(from, to, 8),
-            16 => ptr::copy_nonoverlapping(from, to, 16),
-            _ => ptr::copy_nonoverlapping(from, to, len),
         }
     }
 }

@@ -17,27 +17,24 @@
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("the layouts of C's types are known only for Linux on x86-64 and aarch64");
 
+mod blocks;
+mod bounds;
 mod buffer;
+mod construct;
 mod datatype;
+mod error;
+mod external;
+mod geometry;
 mod layout;
 mod primitive;
 mod reduction;
+mod signature;
+mod wire;
 
-pub use buffer::Buffer;
+pub use blocks::Blocks;
+pub use buffer::{Buffer, Hold};
+pub use construct::{Distribution, Order, Slice, Spread};
 pub use datatype::Datatype;
+pub use error::{Class, Error};
 pub use primitive::Primitive;
 pub use reduction::{Kernel, Operator, kernel};
-
-/// Why a message cannot be described.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The elements would span more than `isize::MAX` bytes.
-    #[error("{count} elements of {extent} bytes each do not fit in the address space; check the count")]
-    Overflow {
-        /// The number of elements.
-        count: usize,
-        /// The distance from one element to the next.
-        extent: isize,
-    },
-}

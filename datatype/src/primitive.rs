@@ -1,5 +1,6 @@
 //! The representations of MPI's predefined types.
 
+use crate::Datatype;
 use crate::layout::Layout;
 
 macro_rules! primitives {
@@ -19,6 +20,7 @@ macro_rules! primitives {
         }
 
         static LAYOUTS: [Layout; Primitive::ALL.len()] = [$(Layout::$shape(Primitive::$name, $($size),+)),*];
+        static DATATYPES: [Datatype; Primitive::ALL.len()] = [$(Datatype::primitive(Primitive::$name)),*];
     };
 }
 
@@ -35,10 +37,14 @@ primitives! {
     I32 = scalar(4),
     /// `unsigned`, `uint32_t`.
     U32 = scalar(4),
-    /// `long`, `long long`, `int64_t`, `INTEGER8`, `MPI_Aint`, `MPI_Count`, `MPI_Offset`.
+    /// `long long`, `int64_t`, `INTEGER8`, `MPI_Aint`, `MPI_Count`, `MPI_Offset`.
     I64 = scalar(8),
-    /// `unsigned long`, `unsigned long long`, `uint64_t`.
+    /// `unsigned long long`, `uint64_t`.
     U64 = scalar(8),
+    /// `long`, which has only 4 bytes in external32.
+    Long = scalar(8),
+    /// `unsigned long`, which has only 4 bytes in external32.
+    UnsignedLong = scalar(8),
     /// `INTEGER16`.
     I128 = scalar(16),
     /// Rust's `u128`.
@@ -54,15 +60,15 @@ primitives! {
     /// `long double`: the x87's 80 bits and padding on x86-64, binary128 on aarch64.
     LongDouble = scalar(16),
     /// `COMPLEX4`.
-    ComplexF16 = scalar(4),
+    ComplexF16 = complex(4),
     /// `float _Complex`, `std::complex<float>`, `COMPLEX`, `COMPLEX8`.
-    ComplexF32 = scalar(8),
+    ComplexF32 = complex(8),
     /// `double _Complex`, `std::complex<double>`, `DOUBLE COMPLEX`, `COMPLEX16`.
-    ComplexF64 = scalar(16),
+    ComplexF64 = complex(16),
     /// `COMPLEX32`.
-    ComplexF128 = scalar(32),
+    ComplexF128 = complex(32),
     /// `long double _Complex`, `std::complex<long double>`.
-    ComplexLongDouble = scalar(32),
+    ComplexLongDouble = complex(32),
     /// `_Bool`, `bool`, `LOGICAL1`. In every logical type, zero is false, and operators write 1 for true.
     Bool = scalar(1),
     /// `LOGICAL2`: 16 bits.
@@ -103,13 +109,35 @@ impl Primitive {
     /// The bytes of data in one element, gaps left out.
     #[inline]
     pub const fn size(self) -> usize {
-        self.layout().size
+        self.layout().bounds.size
     }
 
     /// The distance in bytes from one element to the next.
     #[inline]
     pub const fn extent(self) -> usize {
-        self.layout().extent
+        self.layout().extent as usize
+    }
+
+    /// The predefined type.
+    #[inline]
+    pub const fn datatype(self) -> &'static Datatype {
+        &DATATYPES[self as usize]
+    }
+
+    /// The value and the index, if this is a pair.
+    pub(crate) const fn members(self) -> Option<[Primitive; 2]> {
+        use Primitive::*;
+        Some(match self {
+            FloatInt => [F32, I32],
+            DoubleInt => [F64, I32],
+            LongInt => [Long, I32],
+            TwoInt => [I32, I32],
+            ShortInt => [I16, I32],
+            LongDoubleInt => [LongDouble, I32],
+            TwoFloat => [F32, F32],
+            TwoDouble => [F64, F64],
+            _ => return None,
+        })
     }
 
     #[inline]

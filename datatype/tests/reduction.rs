@@ -14,7 +14,7 @@ type CLongDouble = ieee::X87DoubleExtended;
 #[cfg(target_arch = "aarch64")]
 type CLongDouble = ieee::Quad;
 
-const INTEGERS: &[Primitive] = &[I8, U8, I16, U16, I32, U32, I64, U64, I128, U128];
+const INTEGERS: &[Primitive] = &[I8, U8, I16, U16, I32, U32, I64, U64, Long, UnsignedLong, I128, U128];
 const REALS: &[Primitive] = &[F16, F32, F64, F128, LongDouble];
 const COMPLEX: &[Primitive] = &[ComplexF16, ComplexF32, ComplexF64, ComplexF128, ComplexLongDouble];
 const LOGICALS: &[Primitive] = &[Bool, Logical16, Logical32, Logical64, Logical128];
@@ -113,7 +113,7 @@ proptest! {
         values in vec([prop_oneof![Just(0), any::<u128>()], prop_oneof![Just(0), any::<u128>()]], 0..70),
     ) {
         let unused = 128 - 8 * primitive.size();
-        let sign = if [I8, I16, I32, I64, I128].contains(&primitive) { 1 << 127 } else { 0 };
+        let sign = if [I8, I16, I32, I64, Long, I128].contains(&primitive) { 1 << 127 } else { 0 };
         let order = |value: &u128| (value << unused) ^ sign;
         let truth = |value: u128| value << unused != 0;
         for &operator in Operator::ALL.iter().filter(|&&operator| kernel(operator, primitive).is_some()) {

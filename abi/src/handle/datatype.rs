@@ -14,7 +14,9 @@ static LAYOUTS: [Datatype; NamedDatatype::ALL.len()] = {
     let mut layouts = [Datatype::BYTE; _];
     let mut index = 0;
     while index < layouts.len() {
-        layouts[index] = Datatype::primitive(representation(NamedDatatype::ALL[index]));
+        // A constant cannot run a destructor, and a predefined type's has nothing to do.
+        let layout = Datatype::primitive(representation(NamedDatatype::ALL[index]));
+        std::mem::forget(std::mem::replace(&mut layouts[index], layout));
         index += 1;
     }
     layouts

@@ -169,7 +169,9 @@ pub fn kernel(operator: Operator, primitive: Primitive) -> Option<Kernel> {
         P::I8 | P::U8 => integer!(i8, u8, operator, primitive == P::I8),
         P::I16 | P::U16 => integer!(i16, u16, operator, primitive == P::I16),
         P::I32 | P::U32 => integer!(i32, u32, operator, primitive == P::I32),
-        P::I64 | P::U64 => integer!(i64, u64, operator, primitive == P::I64),
+        P::I64 | P::U64 | P::Long | P::UnsignedLong => {
+            integer!(i64, u64, operator, matches!(primitive, P::I64 | P::Long))
+        }
         P::I128 | P::U128 => integer!(i128, u128, operator, primitive == P::I128),
         P::F16 => real::<f16>(operator),
         P::F32 => real::<f32>(operator),

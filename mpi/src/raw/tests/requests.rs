@@ -44,7 +44,11 @@ fn bad_arguments_give_their_class_and_value() {
         assert_refused(send(good, 0, -1), ErrorClass::Tag, "-1");
         assert_refused(send(good, 0, 1 << 31), ErrorClass::Tag, "2147483648");
         assert_refused(send(Data { count: -3, ..good }, 0, 0), ErrorClass::Count, "-3");
-        assert_refused(send(Data::new(good.address, i64::MIN, &Datatype::BYTE), 0, 0), ErrorClass::Count, "negative");
+        assert_refused(
+            send(Data::new(good.address, i64::MIN, Primitive::Byte.datatype()), 0, 0),
+            ErrorClass::Count,
+            "negative",
+        );
         assert_refused(send(Data { count: 1 << 62, ..good }, 0, 0), ErrorClass::Count, "4611686018427387904");
         assert_refused(send(Data { address: ptr::null_mut(), ..good }, 0, 0), ErrorClass::Buffer, "null");
         assert_refused(world.send(good, Destination::Null, -2, STANDARD), ErrorClass::Tag, "-2");

@@ -1,0 +1,225 @@
+//! The kernels: loops that copy equal blocks at equal distances, compiled once for each width of vector.
+//!
+//! They name only the bytes of the blocks. Where the compiler widens a load over a gap, it stays between two blocks,
+//! and it never widens a store.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// From this length on, the C library's `memcpy` is worth its call.
+const LONG: usize = 2048;
+
+/// `count` blocks of `len` bytes, which is not 0.
+pub(super) struct Strided {
+    pub from: *const u8,
+    pub from_stride: isize,
+    pub to: *mut u8,
+    pub to_stride: isize,
+    pub len: usize,
+    pub count: usize,
+}
+
+/// A set of vector instructions that this processor has.
+#[derive(Clone, Copy)]
+pub(super) struct Vectors(unsafe fn(&Strided));
+
+impl Vectors {
+    /// From the widest to the narrowest.
+    #[inline]
+    fn available() -> impl Iterator<Item = Vectors> {
+        #[cfg(target_arch = "x86_64")]
+        let wide = [
+            // Processors that have VBMI keep their clock rate while they use 512 bits.
+            (is_x86_feature_detected!("avx512vbmi") && is_x86_feature_detected!("avx512vl")).then_some(Vectors(avx512)),
+            is_x86_feature_detected!("avx2").then_some(Vectors(avx2)),
+        ];
+        #[cfg(not(target_arch = "x86_64"))]
+        let wide = [None];
+        wide.into_iter().flatten().chain([Vectors(baseline)])
+    }
+
+    #[inline]
+    pub fn widest() -> Vectors {
+        Vectors::available().next().unwrap_or(Vectors(baseline))
+    }
+
+    /// # Safety
+    /// The blocks at `from` are readable, those at `to` are writable, and none of the one overlaps any of the other.
+    #[inline]
+    pub unsafe fn copy(self, blocks: &Strided) {
+        // SAFETY: the caller's promise; the processor has the instructions.
+        unsafe { (self.0)(blocks) }
+    }
+}
+
+macro_rules! compile {
+    ($($(#[$features:meta])* $name:ident,)*) => {$(
+        $(#[$features])*
+        unsafe fn $name(blocks: &Strided) {
+            // SAFETY: the promise of `Vectors::copy`'s caller.
+            unsafe { by_length(blocks) }
+        }
+    )*};
+}
+
+compile! {
+    baseline,
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    avx2,
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,avx512vbmi,avx512vl")]
+    avx512,
+}
+
+#[inline(always)]
+unsafe fn by_length(blocks: &Strided) {
+    let len = blocks.len;
+    // SAFETY: every arm copies exactly the blocks.
+    unsafe {
+        match len {
+            1 => words::<u8>(blocks),
+            2 => words::<u16>(blocks),
+            4 => words::<u32>(blocks),
+            8 => words::<u64>(blocks),
+            16 => each::<4>(blocks, |from, to| fixed::<16>(from, to, 0)),
+            32 => each::<4>(blocks, |from, to| fixed::<32>(from, to, 0)),
+            0..4 => each::<2>(blocks, |from, to| both_ends::<2>(from, to, len)),
+            5..8 => each::<2>(blocks, |from, to| both_ends::<4>(from, to, len)),
+            9..16 => each::<2>(blocks, |from, to| both_ends::<8>(from, to, len)),
+            17..32 => each::<2>(blocks, |from, to| both_ends::<16>(from, to, len)),
+            33..=64 => each::<2>(blocks, |from, to| both_ends::<32>(from, to, len)),
+            65..=128 => each::<1>(blocks, |from, to| both_ends::<64>(from, to, len)),
+            129..LONG => each::<1>(blocks, |from, to| lines(from, to, len)),
+            LONG.. => each::<1>(blocks, |from, to| ptr::copy_nonoverlapping(from, to, len)),
+        }
+    }
+}
+
+/// Blocks of one word. Packing every second, third or fourth is done with wide loads and shuffles.
+#[inline(always)]
+unsafe fn words<T: Copy>(blocks: &Strided) {
+    let word = size_of::<T>() as isize;
+    // SAFETY: every arm copies exactly the blocks.
+    unsafe {
+        match blocks.from_stride {
+            stride if blocks.to_stride == word && stride == 2 * word => every::<T, 2>(blocks),
+            stride if blocks.to_stride == word && stride == 3 * word => every::<T, 3>(blocks),
+            stride if blocks.to_stride == word && stride == 4 * word => every::<T, 4>(blocks),
+            _ => each::<8>(blocks, |from, to| word_at::<T>(from.cast(), to.cast())),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn every<T: Copy, const STEP: usize>(&Strided { from, to, count, .. }: &Strided) {
+    for i in 0..count {
+        // SAFETY: these are the addresses of block `i`.
+        unsafe { word_at::<T>(from.cast::<T>().add(i * STEP), to.cast::<T>().add(i)) };
+    }
+}
+
+/// A program may send bytes that it never wrote, so they are not taken for a `T`.
+#[inline(always)]
+unsafe fn word_at<T: Copy>(from: *const T, to: *mut T) {
+    // SAFETY: the caller's promise.
+    unsafe { to.cast::<MaybeUninit<T>>().write_unaligned(from.cast::<MaybeUninit<T>>().read_unaligned()) }
+}
+
+#[inline(always)]
+fn each<const UNROLL: usize>(blocks: &Strided, copy: impl Fn(*const u8, *mut u8)) {
+    let &Strided { mut from, from_stride, mut to, to_stride, count, .. } = blocks;
+    let mut step = || {
+        copy(from, to);
+        (from, to) = (from.wrapping_offset(from_stride), to.wrapping_offset(to_stride));
+    };
+    for _ in 0..count / UNROLL {
+        for _ in 0..UNROLL {
+            step();
+        }
+    }
+    for _ in 0..count % UNROLL {
+        step();
+    }
+}
+
+#[inline(always)]
+unsafe fn fixed<const LEN: usize>(from: *const u8, to: *mut u8, at: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy_nonoverlapping(from.add(at), to.add(at), LEN) }
+}
+
+/// Copies from `HALF` to twice as many bytes, in two moves that may overlap.
+#[inline(always)]
+unsafe fn both_ends<const HALF: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: both moves are within the `len` bytes that the caller vouched for.
+    unsafe {
+        fixed::<HALF>(from, to, 0);
+        fixed::<HALF>(from, to, len - HALF);
+    }
+}
+
+/// Copies at least 64 bytes.
+#[inline(always)]
+unsafe fn lines(from: *const u8, to: *mut u8, len: usize) {
+    let mut at = 0;
+    // SAFETY: every move is within the `len` bytes that the caller vouched for.
+    unsafe {
+        while at + 64 < len {
+            fixed::<64>(from, to, at);
+            at += 64;
+        }
+        fixed::<64>(from, to, len - 64);
+    }
+}
+
+/// Copies one block of at least a byte, without a call if it is short.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub(super) unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: every arm copies the `len` bytes that the caller vouched for.
+    unsafe {
+        match len {
+            8..=16 => both_ends::<8>(from, to, len),
+            17..=32 => both_ends::<16>(from, to, len),
+            33.. => ptr::copy_nonoverlapping(from, to, len),
+            4..8 => both_ends::<4>(from, to, len),
+            2..4 => both_ends::<2>(from, to, len),
+            0..2 => fixed::<1>(from, to, 0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kernel_copies_its_blocks_and_nothing_else() {
+        let lens = (1..=130).chain([191, 192, 193, 256, LONG - 1, LONG, 4097]);
+        let source: Vec<u8> = (0..800_000).map(|at| (at % 251) as u8).collect();
+        for (len, count) in lens.flat_map(|len| [0, 1, 7, 8, if len <= 16 { 261 } else { 11 }].map(|n| (len, n))) {
+            let whole = len as isize;
+            let strides = [2 * whole, 3 * whole, 4 * whole, whole + 1, -whole, -2 * whole - 3];
+            for (from_stride, to_stride) in strides.into_iter().flat_map(|stride| [(stride, whole), (whole, stride)]) {
+                let first = |stride: isize| 1 + count * stride.min(0).unsigned_abs();
+                let block = |stride: isize, i: usize| first(stride).strict_add_signed(i as isize * stride);
+                let blank = vec![0xff; (count + 1) * to_stride.unsigned_abs() + 2];
+                let mut expected = blank.clone();
+                for i in 0..count {
+                    expected[block(to_stride, i)..][..len].copy_from_slice(&source[block(from_stride, i)..][..len]);
+                }
+                for (width, vectors) in Vectors::available().enumerate() {
+                    let mut target = blank.clone();
+                    let from = source.as_ptr().wrapping_add(first(from_stride));
+                    let to = target.as_mut_ptr().wrapping_add(first(to_stride));
+                    // SAFETY: the same blocks were just copied with checks.
+                    unsafe { vectors.copy(&Strided { from, from_stride, to, to_stride, len, count }) };
+                    assert!(target == expected, "{count} × {len} bytes, {from_stride} to {to_stride}, width {width}");
+                }
+            }
+        }
+    }
+}
