@@ -10,7 +10,7 @@ product := --locked -p ironrail-cli -p ironrail-abi-standard
 release := $(out)/release-stage
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install run run-rxe test stage check-abi race bench help
+.PHONY: build install run run-rxe overlap test stage check-abi race bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
@@ -21,12 +21,17 @@ build: ## Build the library and the ironrail program, optimised
 install: $(if $(shell command -v cargo),build) ## Install under PREFIX (default /usr/local), below DESTDIR if it is set
 	@ci/install $(out)/release "$$PREFIX" "$$DESTDIR"
 
-run: build ## Measure latency and bandwidth on the best channel present; ARGS go to `ironrail bench`
+run: build ## Measure latency, bandwidth and overlap on the best channel present; ARGS go to `ironrail bench`
 	@$(bench_job)
 
 run-rxe: build ## The same on soft-RoCE, in an emulated guest
 	@ci/setup guest
 	@ci/softrdma/run --timeout 0 --env IRONRAIL_CHANNELS=rc -- $(bench_job)
+
+overlap: build ## Measure overlap with the helper on and off, on a slow emulated rail; ARGS go to `ironrail bench`
+	@ci/setup guest
+	@$(release)/bin/mpicc -O2 -pthread examples/c/matmul.c -o $(out)/matmul
+	@ci/softrdma/run --hosts 2 --rate 10mbit --timeout 0 -- benches/overlap $(release) $(out)/matmul $(ARGS)
 
 test: ## Run every lint and test; ARGS may name some of the steps that `ci/test --help` lists
 	@ci/test $(ARGS)

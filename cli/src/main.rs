@@ -39,7 +39,7 @@ enum Command {
     Mpicxx,
     /// Show the devices, channels and settings
     Info(info::Options),
-    /// Measure latency, bandwidth and message rate between two ranks
+    /// Measure latency, bandwidth, message rate and overlap between two ranks
     Bench(bench::Options),
 }
 

@@ -61,6 +61,21 @@ fn sort() {
 }
 
 #[test]
+fn matmul() {
+    for program in example("matmul") {
+        // One rank; ranks and threads without rows; uneven blocks that go by rendezvous.
+        for (ranks, order, threads) in [(1, 9, 2), (4, 3, 2), (3, 101, 3)] {
+            let job = Job::ranks(ranks).arg(order.to_string()).arg(threads.to_string());
+            let outcome = job.program(&program).success();
+            let start = format!("{order} x {order} on {ranks} ranks of {threads} threads: verified\ntime ");
+            assert!(outcome.stdout().starts_with(&start), "{outcome}");
+        }
+        let outcome = Job::ranks(2).arg("64").arg("0").program(&program);
+        assert!(outcome.code() == 2 && outcome.stderr().matches("usage: matmul").count() == 1, "{outcome}");
+    }
+}
+
+#[test]
 fn bench_starts_its_own_ranks_and_writes_every_format() {
     let folder = tempfile::tempdir().unwrap();
     let [json, svg] = ["a b.json", "plot.svg"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
@@ -69,7 +84,7 @@ fn bench_starts_its_own_ranks_and_writes_every_format() {
 
     let table = String::from_utf8(output.stdout).unwrap();
     assert!(table.contains(&format!(" over {}, ", channel())) && table.contains("256 KiB"), "{table}");
-    assert_eq!(fs::read_to_string(svg).unwrap().matches("<circle").count(), 8);
+    assert_eq!(fs::read_to_string(svg).unwrap().matches("<circle").count(), 14);
 
     let report: Value = serde_json::from_slice(&fs::read(json).unwrap()).unwrap();
     assert!(report["version"] == 1 && report["channel"] == channel(), "{report}");
@@ -79,6 +94,12 @@ fn bench_starts_its_own_ranks_and_writes_every_format() {
         let [bytes, latency, bandwidth, rate] = ["bytes", "latency_us", "megabytes_per_second", "messages_per_second"]
             .map(|field| row[field].as_f64().unwrap());
         assert!(latency > 0.0 && rate > 0.0 && (bandwidth * 1e6 - rate * bytes).abs() <= bandwidth, "{row}");
+        for side in ["sender_overlap", "receiver_overlap"] {
+            let [percent, alone, work, both] = ["percent", "communication_us", "computation_us", "both_us"]
+                .map(|field| row[side][field].as_f64().unwrap());
+            let hidden = (100.0 * (alone + work - both) / alone).clamp(0.0, 100.0);
+            assert!(alone > 0.0 && work > 0.0 && (percent - hidden).abs() < 1e-6, "{row}");
+        }
     }
 }
 
@@ -88,9 +109,11 @@ fn bench_runs_under_a_launcher_with_two_ranks() {
         let job = arguments.iter().fold(Job::ranks(ranks).arg("bench"), Job::arg);
         job.program(prefix().join("bin/ironrail"))
     };
-    let outcome = run(2, &["--sizes=1K", "--time=0", "--format=JSON"]).success();
+    let outcome = run(2, &["--sizes=1K", "--time=0", "--format=JSON", "--measure=Bandwidth"]).success();
     let report: Value = serde_json::from_str(outcome.stdout()).unwrap();
     assert_eq!(report["results"][0]["bytes"], 1024);
+    let fields: Vec<_> = report["results"][0].as_object().unwrap().keys().collect();
+    assert_eq!(fields, ["bytes", "megabytes_per_second", "messages_per_second", "window"]);
     // Four windows of 64 messages, at the least.
     assert!(outcome.counter(0, "eager.bytes") >= 4 * 64 * 1024, "{outcome}");
 
@@ -107,6 +130,7 @@ fn bench_refuses_bad_options_before_it_measures() {
     let missing = folder.path().join("missing/results.json");
     for (arguments, cause) in [
         (&["--sizes", "-8"][..], "'-8' is not a size"),
+        (&["--measure", "latency,overlop"], "'overlop'"),
         (&["--time", "nan"], "a number of seconds"),
         (&["--time=3600", "--output", missing.to_str().unwrap()], "missing/results.json: No such file"),
     ] {

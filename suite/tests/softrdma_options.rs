@@ -9,6 +9,8 @@ fn bad_options_are_named() {
         (&["--hosts", "3", "true"], "--hosts takes 1 or 2, not '3'"),
         (&["--rails=0", "true"], "--rails takes a number from 1 to 8, not '0'"),
         (&["--device", "mlx5", "true"], "--device takes rxe or siw, not 'mlx5'"),
+        (&["--rate", "10", "true"], "--rate takes a rate such as 10mbit, not '10'"),
+        (&["--rate", "10mbit", "true"], "--rate needs --hosts 2"),
         (&["--timeout"], "--timeout takes a number of seconds, not ''"),
         (&["--env", "A B", "true"], "--env takes NAME or NAME=VALUE, not 'A B'"),
         (&["--host", "2", "true"], "unknown option '--host'"),

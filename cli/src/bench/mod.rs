@@ -1,4 +1,4 @@
-//! `ironrail bench`: latency, bandwidth and message rate between two ranks.
+//! `ironrail bench`: latency, bandwidth, message rate and overlap between two ranks.
 //!
 //! ```text
 //! under a launcher    rank 0: measure ── events ──► present
@@ -7,6 +7,7 @@
 //!
 //! So the progress bar and the results always come from the process nearest to the user.
 
+mod figures;
 mod measure;
 mod output;
 mod plot;
@@ -20,8 +21,10 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use clap::ValueEnum;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use self::measure::Measure;
 use self::output::{Format, Outputs};
 use self::present::{Event, Presenter};
 use self::sizes::Sizes;
@@ -31,6 +34,7 @@ const LONGEST_TIME: f64 = 3600.0;
 
 const AFTER_HELP: &str = "\
 Latency is half a round trip. Bandwidth and message rate are of a one-way stream with up to 64 messages in flight.
+Overlap is (communication + computation - both together) / communication, at the rank that computes.
 Each figure is the median of several batches, and the data of the last batch is checked.
 
 It starts two ranks on this host. To measure between hosts: mpiexec -n 2 --host a,b ironrail bench
@@ -39,6 +43,10 @@ To choose the channel, set IRONRAIL_CHANNELS.";
 #[derive(clap::Args, Debug)]
 #[command(after_help = AFTER_HELP)]
 pub struct Options {
+    /// What to measure, separated by commas
+    #[arg(short, long, value_name = "LIST", value_enum, value_delimiter = ',', ignore_case = true)]
+    #[arg(default_value = "latency,bandwidth,overlap")]
+    measure: Vec<Measure>,
     /// Message sizes: a list such as 8,4K,1M, in which a range such as 1..64K doubles from one end to the other
     #[arg(short, long, default_value = "1..4M", allow_hyphen_values = true)]
     sizes: Sizes,
@@ -111,7 +119,7 @@ fn as_rank(options: &Options) -> Result<u8, Error> {
             return Ok(if leads { ready } else { Ok(None) });
         }
         let mut presenter = ready?;
-        measure::all(world, options.sizes.as_slice(), options.time, &mut |event| {
+        measure::all(world, &options.measure, options.sizes.as_slice(), options.time, &mut |event| {
             match &mut presenter {
                 Some(presenter) => presenter.show(event),
                 None if leads => relay(&event).map_err(Error::Stdout)?,
@@ -143,6 +151,9 @@ fn run_job(options: &Options, presenter: &mut Presenter) -> io::Result<u8> {
     let mut command = Command::new(&program);
     command.args(["mpiexec", "-n", "2"]).arg(&program).args(["bench", "--internal-relay"]);
     command.args(["--sizes", &sizes.join(","), "--time", &options.time.as_secs_f64().to_string()]);
+    for measure in options.measure.iter().filter_map(Measure::to_possible_value) {
+        command.args(["--measure", measure.get_name()]);
+    }
     // SAFETY: the closure makes one system call, which is allowed between fork and exec.
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
     let mut job = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;

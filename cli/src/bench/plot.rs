@@ -1,53 +1,70 @@
-//! The results as an SVG picture: a panel for each figure, with both axes logarithmic.
+//! The results as an SVG picture: a panel for each figure, against the logarithm of the size.
 
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
+use super::figures::{Figure, Scale, Series};
 use super::report::{Report, Row};
 use super::sizes::label;
 
 const FONT: &str = "sans-serif";
-const INK: RGBColor = RGBColor(0x1f, 0x5f, 0xa8);
+const INKS: [RGBColor; 2] = [RGBColor(0x1f, 0x5f, 0xa8), RGBColor(0xd9, 0x6b, 0x0b)];
+/// A panel's width and height.
+const PANEL: (u32, u32) = (560, 420);
+const COLUMNS: usize = 2;
 
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 pub fn svg(report: &Report) -> String {
     let mut svg = String::new();
-    draw(&SVGBackend::with_string(&mut svg, (1380, 460)).into_drawing_area(), report).expect("strings can grow");
+    let rows = report.figures().count().div_ceil(COLUMNS);
+    let size = (PANEL.0 * COLUMNS as u32, PANEL.1 * rows as u32 + 40);
+    draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area(), report, rows).expect("strings can grow");
     svg
 }
 
-fn draw(page: &DrawingArea<SVGBackend, Shift>, report: &Report) -> Drawn {
+fn draw(page: &Area, report: &Report, rows: usize) -> Drawn {
     page.fill(&WHITE)?;
-    let panels = page.margin(12, 0, 0, 12).titled(&report.title(), (FONT, 24))?.split_evenly((1, 3));
-    panel(&panels[0], "Latency", "microseconds", &report.results, |row| row.latency_us)?;
-    panel(&panels[1], "Bandwidth", "MB/s", &report.results, |row| row.megabytes_per_second)?;
-    panel(&panels[2], "Message rate", "messages/s", &report.results, |row| row.messages_per_second)?;
+    let body = page.margin(12, 0, 0, 12).titled(&report.title(), (FONT, 24))?;
+    let areas = body.split_evenly((rows, report.figures().count().min(COLUMNS)));
+    for (area, figure) in areas.iter().zip(report.figures()) {
+        let results = &report.results;
+        match figure.scale {
+            Scale::Percent => panel(area, figure, results, "% of the transfer's time hidden", 0.0..100.0)?,
+            Scale::Logarithmic(unit) => {
+                let all: Vec<_> = figure.series.iter().flat_map(|series| points(figure, series, results)).collect();
+                let (bottom, top) = whole_bounds(all.iter().map(|(_, y)| y.log10()));
+                panel(area, figure, results, unit, (10f64.powi(bottom)..10f64.powi(top)).log_scale())?;
+            }
+        }
+    }
     page.present()
 }
 
-fn panel(
-    area: &DrawingArea<SVGBackend, Shift>,
-    title: &str,
-    unit: &str,
-    rows: &[Row],
-    figure: fn(&Row) -> f64,
-) -> Drawn {
-    // Empty messages stand one step left of single bytes. Their bandwidth, zero, has no place on the scale.
-    let x = |row: &Row| (row.bytes as f64).max(0.5);
-    let points: Vec<_> = rows.iter().map(|row| (x(row), figure(row))).filter(|&(_, y)| y > 0.0).collect();
-    let (left, right) = whole_bounds(rows.iter().map(x).map(f64::log2));
-    let (bottom, top) = whole_bounds(points.iter().map(|(_, y)| y.log10()));
+/// Empty messages stand one step left of single bytes.
+fn x(row: &Row) -> f64 {
+    (row.bytes as f64).max(0.5)
+}
 
+/// Zero has no place on a logarithmic scale.
+fn points(figure: &Figure, series: &Series, rows: &[Row]) -> Vec<(f64, f64)> {
+    let all = rows.iter().filter_map(|row| Some((x(row), (series.value)(row)?)));
+    all.filter(|&(_, y)| y > 0.0 || matches!(figure.scale, Scale::Percent)).collect()
+}
+
+fn panel<Y>(area: &Area, figure: &Figure, rows: &[Row], unit: &str, scale: Y) -> Drawn
+where
+    Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+{
+    let (left, right) = whole_bounds(rows.iter().map(x).map(f64::log2));
     let mut chart = ChartBuilder::on(area)
-        .caption(title, (FONT, 20))
+        .caption(figure.title, (FONT, 20))
         .margin(16)
         .x_label_area_size(48)
         .y_label_area_size(68)
-        .build_cartesian_2d(
-            (2f64.powi(left)..2f64.powi(right)).log_scale().base(2.0),
-            (10f64.powi(bottom)..10f64.powi(top)).log_scale(),
-        )?;
+        .build_cartesian_2d((2f64.powi(left)..2f64.powi(right)).log_scale().base(2.0), scale)?;
     chart
         .configure_mesh()
         .x_desc("message size")
@@ -60,7 +77,19 @@ fn panel(
         .bold_line_style(BLACK.mix(0.15))
         .light_line_style(BLACK.mix(0.04))
         .draw()?;
-    chart.draw_series(LineSeries::new(points, INK.filled().stroke_width(2)).point_size(3))?;
+    for (series, &ink) in figure.series.iter().zip(INKS.iter().cycle()) {
+        let line = LineSeries::new(points(figure, series, rows), ink.filled().stroke_width(2)).point_size(3);
+        let sample = move |(x, y)| PathElement::new([(x, y), (x + 20, y)], ink.stroke_width(2));
+        chart.draw_series(line)?.label(series.heading).legend(sample);
+    }
+    if figure.series.len() > 1 {
+        let mut legend = chart.configure_series_labels();
+        legend
+            .position(SeriesLabelPosition::MiddleLeft)
+            .background_style(WHITE.mix(0.8))
+            .label_font((FONT, 15))
+            .draw()?;
+    }
     Ok(())
 }
 
@@ -77,14 +106,16 @@ fn number(value: f64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::report::Link;
+    use super::super::report::{Link, Overlap, Stream};
     use super::*;
 
     fn plot(host: &str, sizes: &[usize]) -> String {
         let row = |&bytes: &usize| {
             let latency_us = 0.2 + bytes as f64 / 1e4;
             let megabytes_per_second = bytes as f64 / latency_us;
-            Row { bytes, latency_us, megabytes_per_second, messages_per_second: 1e6 / latency_us, window: 64 }
+            let stream = Some(Stream { megabytes_per_second, messages_per_second: 1e6 / latency_us, window: 64 });
+            let [sender_overlap, receiver_overlap] = [1.0, 2.0].map(|both| Some(Overlap::new(1.0, 1.0, both)));
+            Row { bytes, latency_us: Some(latency_us), stream, sender_overlap, receiver_overlap }
         };
         let link = Link { channel: "shm".into(), hosts: [host.into(), host.into()] };
         svg(&Report::new(link, sizes.iter().map(row).collect()))
@@ -92,7 +123,7 @@ mod tests {
 
     #[test]
     fn draws_every_point_that_has_a_place() {
-        for (sizes, points) in [(&[0][..], 2), (&[8], 3), (&[0, 1, 1000, 1 << 30], 11)] {
+        for (sizes, points) in [(&[0][..], 4), (&[8], 5), (&[0, 1, 1000, 1 << 30], 19)] {
             assert_eq!(plot("node", sizes).matches("<circle").count(), points, "{sizes:?}");
         }
     }

@@ -1,9 +1,8 @@
 //! The results, and their forms as a table and as JSON.
 
-use std::fmt::Write;
-
 use serde::{Deserialize, Serialize};
 
+use super::figures::{FIGURES, Figure};
 use super::sizes::label;
 
 /// Raised whenever a field of the JSON output changes its meaning or goes away.
@@ -18,17 +17,45 @@ pub struct Link {
     pub hosts: [String; 2],
 }
 
-/// The figures for one message size.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The figures for one message size. What was not measured is absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub bytes: usize,
     /// Half a round trip.
-    pub latency_us: f64,
-    /// One way, in units of 10⁶ bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency_us: Option<f64>,
+    #[serde(flatten)]
+    pub stream: Option<Stream>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender_overlap: Option<Overlap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receiver_overlap: Option<Overlap>,
+}
+
+/// The rates of a one-way stream.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    /// In units of 10⁶ bytes.
     pub megabytes_per_second: f64,
     pub messages_per_second: f64,
-    /// The messages that were in flight together for the two rates.
+    /// The messages that were in flight together.
     pub window: usize,
+}
+
+/// How much of a transfer's time a computation hides, and the three times that say so.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overlap {
+    pub percent: f64,
+    communication_us: f64,
+    computation_us: f64,
+    both_us: f64,
+}
+
+impl Overlap {
+    pub fn new(communication_us: f64, computation_us: f64, both_us: f64) -> Overlap {
+        let hidden = (communication_us + computation_us - both_us) / communication_us.max(f64::MIN_POSITIVE);
+        Overlap { percent: 100.0 * hidden.clamp(0.0, 1.0), communication_us, computation_us, both_us }
+    }
 }
 
 /// A whole run.
@@ -53,19 +80,53 @@ impl Report {
     }
 
     pub fn table(&self) -> String {
-        let mut table = format!("{}\n\n", self.title());
-        let mut line = |[size, latency, bandwidth, rate]: [&str; 4]| {
-            writeln!(table, "{size:>10}  {latency:>14}  {bandwidth:>18}  {rate:>14}").expect("strings can grow");
-        };
-        line(["size", "latency (us)", "bandwidth (MB/s)", "messages/s"]);
-        for row in &self.results {
-            let (latency, bandwidth) = (format!("{:.2}", row.latency_us), format!("{:.2}", row.megabytes_per_second));
-            line([&label(row.bytes), &latency, &bandwidth, &format!("{:.0}", row.messages_per_second)]);
+        let mut columns = vec![column("size", self.results.iter().map(|row| label(row.bytes)))];
+        for series in self.figures().flat_map(|figure| figure.series) {
+            let cell = |row| (series.value)(row).map(|value| format!("{value:.*}", series.decimals));
+            columns.push(column(series.heading, self.results.iter().map(|row| cell(row).unwrap_or_default())));
         }
-        table
+        let line = |index: usize| columns.iter().map(|column| column[index].as_str()).collect::<String>() + "\n";
+        format!("{}\n\n{}", self.title(), (0..=self.results.len()).map(line).collect::<String>())
+    }
+
+    /// Those that were measured.
+    pub fn figures(&self) -> impl Iterator<Item = &'static Figure> {
+        FIGURES.iter().filter(|figure| self.results.iter().any(|row| (figure.series[0].value)(row).is_some()))
     }
 
     pub fn json(&self) -> String {
         serde_json::to_string_pretty(self).expect("all keys are strings") + "\n"
+    }
+}
+
+/// A heading and its cells, aligned to the right.
+fn column(heading: &str, cells: impl Iterator<Item = String>) -> Vec<String> {
+    let cells: Vec<_> = std::iter::once(heading.to_owned()).chain(cells).collect();
+    let width = 3 + cells.iter().map(String::len).max().unwrap_or(0);
+    cells.iter().map(|cell| format!("{cell:>width$}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlap_is_the_hidden_share_of_the_communication() {
+        let percent = |both| Overlap::new(40.0, 50.0, both).percent;
+        assert_eq!([95.0, 90.0, 60.0, 50.0, 45.0].map(percent), [0.0, 0.0, 75.0, 100.0, 100.0]);
+    }
+
+    #[test]
+    fn only_what_was_measured_is_shown() {
+        let row = Row { bytes: 2048, latency_us: Some(1.5), ..Row::default() };
+        let json = serde_json::to_string(&row).unwrap();
+        assert_eq!(json, r#"{"bytes":2048,"latency_us":1.5}"#);
+        assert_eq!(serde_json::from_str::<Row>(&json).unwrap(), row);
+        let report = Report::new(Link { channel: "shm".into(), hosts: ["a".into(), "a".into()] }, vec![row]);
+        assert!(
+            report.table().ends_with("\n\n    size   latency (us)\n   2 KiB           1.50\n"),
+            "{}",
+            report.table()
+        );
     }
 }

@@ -1,0 +1,53 @@
+//! How each figure is shown, in the table and in the plot.
+
+use super::report::Row;
+
+/// A panel of the plot.
+pub struct Figure {
+    pub title: &'static str,
+    pub scale: Scale,
+    pub series: &'static [Series],
+}
+
+pub enum Scale {
+    /// With its unit.
+    Logarithmic(&'static str),
+    Percent,
+}
+
+/// A line in a panel, and a column of the table.
+pub struct Series {
+    pub heading: &'static str,
+    pub decimals: usize,
+    pub value: fn(&Row) -> Option<f64>,
+}
+
+pub const FIGURES: &[Figure] = &[
+    Figure {
+        title: "Latency",
+        scale: Scale::Logarithmic("microseconds"),
+        series: &[Series { heading: "latency (us)", decimals: 2, value: |row| row.latency_us }],
+    },
+    Figure {
+        title: "Bandwidth",
+        scale: Scale::Logarithmic("MB/s"),
+        series: &[Series {
+            heading: "bandwidth (MB/s)",
+            decimals: 2,
+            value: |row| Some(row.stream?.megabytes_per_second),
+        }],
+    },
+    Figure {
+        title: "Message rate",
+        scale: Scale::Logarithmic("messages/s"),
+        series: &[Series { heading: "messages/s", decimals: 0, value: |row| Some(row.stream?.messages_per_second) }],
+    },
+    Figure {
+        title: "Overlap",
+        scale: Scale::Percent,
+        series: &[
+            Series { heading: "sender overlap (%)", decimals: 0, value: |row| Some(row.sender_overlap?.percent) },
+            Series { heading: "receiver overlap (%)", decimals: 0, value: |row| Some(row.receiver_overlap?.percent) },
+        ],
+    },
+];
