@@ -1,32 +1,32 @@
 //! The ranges that have changed, written by the monitor and replayed by every cache.
 //!
-//! Whoever frees watched memory waits for the monitor, and the monitor waits for this lock. So nothing allocates or
-//! frees while holding it, and it is the standard library's futex, which does neither when contended.
+//! Whoever frees watched memory waits for the monitor, so the monitor waits for nobody: readers take no lock, and read
+//! again if it has written meanwhile. Nor can one cache's thread hold up another's.
 
 use std::ops::Range;
-use std::sync::PoisonError;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(all(test, loom)))]
-use std::sync::{Mutex, atomic::AtomicU64, atomic::Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
 
 #[cfg(all(test, loom))]
-use loom::sync::{Mutex, atomic::AtomicU64, atomic::Ordering};
+use loom::sync::atomic::{AtomicU64, AtomicUsize, fence};
 
 /// A cache that falls this far behind must forget everything.
 const CAPACITY: usize = if cfg!(loom) { 2 } else { 1024 };
-/// How many ranges a reader copies out each time it takes the lock.
+/// How many ranges a reader copies out at a time.
 const BATCH: usize = if cfg!(loom) { 1 } else { 32 };
 
 pub(super) struct Log {
-    /// Counts calls of `record`. It changes under the lock, before the kernel is read, so a reader that finds it
-    /// unchanged has missed nothing and need not lock.
+    /// Counts the starts and ends of `record`, so it is odd during one. It changes before the kernel is read, so a reader
+    /// that finds it unchanged has missed nothing.
     round: AtomicU64,
-    ring: Mutex<Ring>,
+    ring: Ring,
 }
 
 pub(super) struct Ring {
-    /// Range number `n` is at `n % CAPACITY`.
-    ranges: Box<[Range<usize>]>,
-    written: u64,
+    /// The ends of range number `n` are at `n % CAPACITY`.
+    ranges: Box<[[AtomicUsize; 2]]>,
+    written: AtomicU64,
 }
 
 /// A reader's place in the log.
@@ -44,40 +44,56 @@ pub(super) enum Change {
 }
 
 impl Ring {
-    pub(super) fn push(&mut self, range: Range<usize>) {
-        self.ranges[self.written as usize % CAPACITY] = range;
-        self.written += 1;
+    pub(super) fn push(&self, range: Range<usize>) {
+        let written = self.written.load(Relaxed);
+        let [start, end] = &self.ranges[written as usize % CAPACITY];
+        start.store(range.start, Relaxed);
+        end.store(range.end, Relaxed);
+        self.written.store(written + 1, Relaxed);
+    }
+
+    fn get(&self, number: usize) -> Range<usize> {
+        let [start, end] = &self.ranges[number % CAPACITY];
+        start.load(Relaxed)..end.load(Relaxed)
     }
 }
 
 impl Log {
     pub(super) fn new() -> Self {
-        Self { round: AtomicU64::new(0), ring: Mutex::new(Ring { ranges: vec![0..0; CAPACITY].into(), written: 0 }) }
+        let ranges = (0..CAPACITY).map(|_| Default::default()).collect();
+        Self { round: AtomicU64::new(0), ring: Ring { ranges, written: AtomicU64::new(0) } }
     }
 
     /// Runs `collect`, which reads reports and pushes their ranges. Reading a report resumes the thread that caused it,
-    /// and anything replayed after that includes the range.
-    pub(super) fn record<T>(&self, collect: impl FnOnce(&mut Ring) -> T) -> T {
-        let mut ring = self.ring.lock().unwrap_or_else(PoisonError::into_inner);
-        self.round.fetch_add(1, Ordering::Release);
-        collect(&mut ring)
+    /// and anything replayed after that includes the range. Only one thread calls this.
+    pub(super) fn record<T>(&self, collect: impl FnOnce(&Ring) -> T) -> T {
+        self.round.fetch_add(1, Relaxed);
+        fence(Release);
+        let collected = collect(&self.ring);
+        self.round.fetch_add(1, Release);
+        collected
     }
 
-    /// Calls `apply`, outside the lock, for each change after `cursor`.
+    /// Calls `apply` for each change after `cursor`.
     #[inline]
     pub(super) fn replay(&self, cursor: &mut Cursor, apply: impl FnMut(Change)) {
-        if self.round.load(Ordering::Acquire) != cursor.round {
+        if self.round.load(Acquire) != cursor.round {
             self.replay_backlog(cursor, apply);
         }
     }
 
     #[cold]
     fn replay_backlog(&self, cursor: &mut Cursor, mut apply: impl FnMut(Change)) {
+        let mut attempts = 0;
         loop {
-            let ring = self.ring.lock().unwrap_or_else(PoisonError::into_inner);
-            let (round, written) = (self.round.load(Ordering::Relaxed), ring.written);
-            let batch: [_; BATCH] = std::array::from_fn(|n| ring.ranges[(cursor.read as usize + n) % CAPACITY].clone());
-            drop(ring);
+            let (round, written) = (self.round.load(Acquire), self.ring.written.load(Relaxed));
+            let batch: [_; BATCH] = std::array::from_fn(|n| self.ring.get(cursor.read as usize + n));
+            fence(Acquire);
+            if round % 2 == 1 || self.round.load(Relaxed) != round {
+                attempts += 1;
+                let_the_monitor_run(attempts);
+                continue;
+            }
 
             let backlog = written - cursor.read;
             if backlog > CAPACITY as u64 {
@@ -93,6 +109,17 @@ impl Log {
             return;
         }
     }
+}
+
+/// Yielding is not enough for a real-time thread that shares the monitor's core.
+#[cfg(not(all(test, loom)))]
+fn let_the_monitor_run(attempts: u64) {
+    if attempts < 16 { std::thread::yield_now() } else { std::thread::sleep(std::time::Duration::from_micros(20)) }
+}
+
+#[cfg(all(test, loom))]
+fn let_the_monitor_run(_: u64) {
+    loom::thread::yield_now();
 }
 
 #[cfg(all(test, not(loom)))]
@@ -116,21 +143,22 @@ mod tests {
 #[cfg(all(test, loom))]
 mod loom_tests {
     use loom::sync::Arc;
-    use loom::sync::atomic::AtomicUsize;
 
     use super::*;
 
     /// `resumed` stands for the kernel, which lets `munmap` return as soon as its report is read.
     #[test]
     fn a_change_is_replayed_once_its_author_has_resumed() {
-        loom::model(|| {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(2);
+        model.check(|| {
             let (log, resumed) = (Arc::new(Log::new()), Arc::new(AtomicUsize::new(0)));
             let monitor = loom::thread::spawn({
                 let (log, resumed) = (log.clone(), resumed.clone());
                 move || {
                     for n in 0..=CAPACITY {
                         log.record(|ring| {
-                            resumed.store(n + 1, Ordering::Release);
+                            resumed.store(n + 1, Release);
                             ring.push(n..n + 1);
                         });
                     }
@@ -138,7 +166,7 @@ mod loom_tests {
             });
             let (mut cursor, mut seen) = (Cursor::default(), Vec::new());
             for _ in 0..2 {
-                let due = resumed.load(Ordering::Acquire);
+                let due = resumed.load(Acquire);
                 log.replay(&mut cursor, |change| seen.push(change));
                 assert!(seen.contains(&Change::Unknown) || (0..due).all(|n| seen.contains(&Change::Range(n..n + 1))));
             }

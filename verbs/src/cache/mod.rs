@@ -9,7 +9,7 @@
 //!
 //! A hit is never stale, because a change that came before `get` is always in one of three places. Until the monitor
 //! has read the report, the kernel says that one is pending (step 1). From before that read until the range is in the
-//! log, the monitor holds the log's lock; and after that the range is in the log (step 2).
+//! log, the log shows that it is being written; and after that the range is in the log (step 2).
 
 mod index;
 mod log;
