@@ -41,6 +41,7 @@ impl Run {
     /// The operands are valid memory, which nothing else uses until this returns.
     #[inline]
     pub unsafe fn finish<O: Operands>(&mut self, call: &Call<O>) -> Result<()> {
+        let _attendance = call.endpoint.attend();
         for &step in call.schedule.steps() {
             // SAFETY: the caller's promise; a schedule ends with no transfer in flight.
             unsafe { self.take::<O, true>(step, call) };

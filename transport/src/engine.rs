@@ -9,6 +9,7 @@ use crate::channel::rc::Registration;
 use crate::counters::Counters;
 use crate::endpoint::Endpoint;
 use crate::error::Result;
+use crate::helper::{Charge, Duty, Need, SystemAlarm};
 use crate::ownership::Serve;
 use crate::protocol::{Message, Outbound, Protocol, ReceiveId};
 use crate::request::{Pool, Request, Status, Ticket};
@@ -41,6 +42,8 @@ pub(crate) enum Work {
         seen: u64,
     },
     TaskEnded(Ticket, Result<()>),
+    /// A thread is leaving MPI. See [`Charge::mind`].
+    Mind,
 }
 
 pub(crate) struct Engine {
@@ -55,10 +58,11 @@ pub(crate) struct Engine {
     /// Whether a thread sleeps, or is about to, until something happens.
     armed: bool,
     bedroom: Arc<Bedroom>,
+    pub duty: Duty,
 }
 
 impl Engine {
-    pub fn new(protocol: Protocol, channels: Channels, bedroom: Arc<Bedroom>) -> Self {
+    pub fn new(protocol: Protocol, channels: Channels, bedroom: Arc<Bedroom>, duty: Duty) -> Self {
         Self {
             protocol,
             channels,
@@ -68,6 +72,7 @@ impl Engine {
             idle_polls: 0,
             armed: false,
             bedroom,
+            duty,
         }
     }
 
@@ -77,13 +82,14 @@ impl Engine {
         let mut progressed = self.channels.poll(&mut self.protocol);
         if self.protocol.has_output() {
             progressed |= self.protocol.release_held() | self.protocol.flush(&mut self.channels);
+            self.duty.note(self.need());
         }
         if progressed {
             self.stir();
         } else {
             self.idle_polls = self.idle_polls.wrapping_add(1);
             if self.idle_polls.is_multiple_of(IDLE_POLLS) {
-                self.protocol.absorb();
+                self.absorb();
             }
         }
         progressed
@@ -102,6 +108,12 @@ impl Engine {
         }
     }
 
+    /// As [`Self::receive`], for a caller that may not wait.
+    #[inline(always)]
+    pub fn start_receive(&mut self, pattern: Pattern, ticket: Ticket) {
+        if self.protocol.post(pattern, ticket) { self.follow_up() } else { self.duty.note(Need::Answers) }
+    }
+
     /// Sends what an operation has left in the outbox, and lets sleepers see what it changed.
     #[inline(never)]
     pub fn follow_up(&mut self) {
@@ -109,6 +121,7 @@ impl Engine {
             self.protocol.flush(&mut self.channels);
         }
         self.stir();
+        self.duty.note(self.need());
     }
 
     /// Notes that something has happened.
@@ -122,11 +135,16 @@ impl Engine {
     }
 
     /// Prepares for a sleep that ends when something next happens, and gives the night to sleep in.
-    pub fn arm(&mut self) -> u32 {
-        self.protocol.absorb();
-        self.armed = true;
-        self.channels.arm();
+    pub fn prepare_to_sleep(&mut self) -> u32 {
+        self.absorb();
+        self.arm();
         self.bedroom.night()
+    }
+
+    #[cold]
+    fn absorb(&mut self) {
+        self.protocol.absorb();
+        self.duty.note(self.need());
     }
 
     #[cold]
@@ -134,6 +152,7 @@ impl Engine {
         self.armed = false;
         self.channels.disarm();
         self.bedroom.wake_all();
+        self.duty.on_disarmed();
     }
 
     pub fn report(&self, counters: &mut Counters) {
@@ -153,7 +172,7 @@ impl Serve for Engine {
                     self.poll();
                 }
             }
-            Work::Receive(pattern, ticket) => return self.receive(pattern, ticket),
+            Work::Receive(pattern, ticket) => return self.start_receive(pattern, ticket),
             Work::ReceiveClaimed(message, ticket) => self.protocol.receive_claimed(message, ticket),
             Work::Detach(request) => {
                 // SAFETY: the request came from this engine's endpoint, and `&mut self` shows ownership.
@@ -175,7 +194,48 @@ impl Serve for Engine {
             }
             Work::TaskEnded(ticket, Ok(())) => ticket.complete(Status::default()),
             Work::TaskEnded(ticket, Err(error)) => ticket.fail(error),
+            Work::Mind => return self.mind(),
         }
         self.follow_up();
+    }
+
+    fn on_drained(&mut self) {
+        self.mind();
+    }
+}
+
+impl Charge for Engine {
+    type Alarm = SystemAlarm;
+
+    fn duty(&mut self) -> &mut Duty {
+        &mut self.duty
+    }
+
+    #[inline]
+    fn need(&self) -> Need {
+        if self.channels.needs_poll() { Need::Everything } else { self.protocol.need() }
+    }
+
+    #[inline(never)]
+    fn poll(&mut self) -> bool {
+        Engine::poll(self)
+    }
+
+    fn acknowledge(&mut self) {
+        self.channels.acknowledge();
+        self.duty.on_acknowledged();
+        // What made a descriptor readable has spent the arming too, so sleepers must make another.
+        if self.armed {
+            self.disarm();
+        }
+    }
+
+    fn listen(&mut self) {
+        self.channels.listen();
+    }
+
+    fn arm(&mut self) {
+        self.armed = true;
+        self.channels.arm();
     }
 }

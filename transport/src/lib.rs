@@ -36,6 +36,7 @@ mod endpoint;
 mod engine;
 mod error;
 mod fabric;
+mod helper;
 mod matching;
 mod meeting;
 mod ownership;
@@ -44,7 +45,7 @@ mod request;
 mod sync;
 mod team;
 
-pub use endpoint::Endpoint;
+pub use endpoint::{Attendance, Endpoint};
 pub use engine::Task;
 pub use error::{Error, Result};
 #[cfg(feature = "strict")]

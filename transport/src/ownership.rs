@@ -39,6 +39,9 @@ pub(crate) trait Serve {
     type Work;
 
     fn serve(&mut self, work: Self::Work);
+
+    /// Follows work that was queued, whose threads may have gone.
+    fn on_drained(&mut self) {}
 }
 
 /// Shares a `T` among threads.
@@ -47,6 +50,8 @@ pub(crate) struct Ownership<T: Serve> {
     /// The resident's identity, or 0 while it uses a kept value. Only the resident writes it.
     door: AtomicUsize,
     can_keep: bool,
+    /// A thread that comes only while the resident is away, and so is no reason to stop keeping.
+    excused: std::sync::atomic::AtomicUsize,
     /// Releases by the resident since the last one by a visitor. The owner's.
     streak: UnsafeCell<u32>,
     value: UnsafeCell<T>,
@@ -65,7 +70,8 @@ impl<T: Serve> Ownership<T> {
             word: AtomicU64::new(if can_keep { OWNED | KEPT } else { 0 }),
             door: AtomicUsize::new(sync::thread_identity()),
             can_keep,
-            streak: UnsafeCell::new(0),
+            excused: 0.into(),
+            streak: UnsafeCell::new(KEEP_AFTER),
             value: UnsafeCell::new(value),
             queue: SegQueue::new(),
         }
@@ -84,6 +90,16 @@ impl<T: Serve> Ownership<T> {
             self.door.store(me, Release);
         }
         self.take().then(|| Guard { ownership: self, resident: 0, not_send: PhantomData })
+    }
+
+    /// As [`Self::try_own`], but it does not ask for a value that the resident is seen to be using.
+    pub fn try_visit(&self) -> Option<Guard<'_, T>> {
+        if self.door.load(Relaxed) == 0 { None } else { self.try_own() }
+    }
+
+    /// Lets the resident keep the value again straight after a visit by the calling thread.
+    pub fn excuse_this_thread(&self) {
+        self.excused.store(sync::thread_identity(), Relaxed);
     }
 
     /// Takes the value, for the few operations that need an answer from it. Owners stay only briefly.
@@ -170,21 +186,29 @@ impl<T: Serve> Ownership<T> {
         if self.word.load(Relaxed) & QUEUED != 0 {
             self.word.fetch_and(!QUEUED, Acquire);
         }
-        while let Some(work) = self.queue.pop() {
+        let Some(first) = self.queue.pop() else { return };
+        self.value.with_mut(|value| {
             // SAFETY: this thread is the owner, and no other reference to the value is live.
-            self.value.with_mut(|value| unsafe { &mut *value }.serve(work));
-        }
+            let value = unsafe { &mut *value };
+            value.serve(first);
+            while let Some(work) = self.queue.pop() {
+                value.serve(work);
+            }
+            value.on_drained();
+        });
     }
 
     /// Leaves plain `OWNED`.
     #[inline(never)]
     fn release(&self) {
-        let keep = self.streak.with_mut(|streak| {
-            // SAFETY: this thread is still the owner.
-            let streak = unsafe { &mut *streak };
-            *streak = if self.can_keep && self.is_resident() { streak.saturating_add(1) } else { 0 };
-            *streak >= KEEP_AFTER
-        });
+        let is_excused = self.excused.load(Relaxed) == sync::thread_identity();
+        let keep = !is_excused
+            && self.streak.with_mut(|streak| {
+                // SAFETY: this thread is still the owner.
+                let streak = unsafe { &mut *streak };
+                *streak = if self.can_keep && self.is_resident() { streak.saturating_add(1) } else { 0 };
+                *streak >= KEEP_AFTER
+            });
         let let_go = |word: u64| {
             (word & QUEUED == 0).then_some(if keep { word.wrapping_add(TENANCY) | KEPT } else { word & !OWNED })
         };

@@ -8,7 +8,7 @@ pub(crate) use self::real::*;
 
 #[cfg(not(loom))]
 mod real {
-    pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
     use std::sync::atomic::{Ordering, compiler_fence};
     pub(crate) use std::thread::yield_now;
 
@@ -92,8 +92,8 @@ mod model {
     use std::collections::VecDeque;
 
     pub(crate) use loom::cell::UnsafeCell;
-    pub(crate) use loom::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-    use loom::sync::atomic::{Ordering, fence};
+    use loom::sync::atomic::Ordering;
+    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
     pub(crate) use loom::thread::yield_now;
 
     pub(crate) struct SegQueue<T>(loom::sync::Mutex<VecDeque<T>>);

@@ -16,7 +16,7 @@ use declare::settings;
 pub use rc::RcSettings;
 pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
 use syntax::{Integer, List, Switch, Text};
-pub use transport::TransportSettings;
+pub use transport::{HelperPolicy, TransportSettings};
 
 use crate::Error;
 

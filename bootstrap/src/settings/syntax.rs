@@ -108,6 +108,26 @@ impl<T, S: Syntax<T>> Syntax<Option<T>> for Optional<S> {
     }
 }
 
+/// One of a few words. Case is ignored, and `_` may stand for `-`.
+pub(super) struct Choice<T: 'static>(pub &'static [(&'static str, T)]);
+
+impl<T: Copy + PartialEq> Syntax<T> for Choice<T> {
+    fn parse(&self, text: &str) -> Parsed<T> {
+        let text = text.replace('_', "-");
+        self.0.iter().find(|(word, _)| word.eq_ignore_ascii_case(&text)).map(|&(_, value)| value).ok_or(None)
+    }
+
+    fn show(&self, value: &T) -> String {
+        self.0.iter().find(|(_, each)| each == value).expect("every value has a word").0.into()
+    }
+
+    fn allowed(&self) -> String {
+        let words: Vec<_> = self.0.iter().map(|&(word, _)| word).collect();
+        let (last, others) = words.split_last().expect("there is a choice");
+        format!("{} or {last}", others.join(", "))
+    }
+}
+
 /// Any text, with what it should be.
 pub(super) struct Text(pub &'static str);
 

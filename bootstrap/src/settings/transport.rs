@@ -1,13 +1,29 @@
 //! Settings of the protocols, the progress engine and the `shm` channel.
 
 use super::declare::settings;
-use super::syntax::{Bytes, Integer, Optional, Switch};
+use super::syntax::{Bytes, Choice, Integer, Optional, Switch};
+
+/// How the system schedules the helper thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HelperPolicy {
+    /// As it does the program's threads.
+    Default,
+    /// `SCHED_RR`, ahead of every ordinary thread.
+    RoundRobin,
+}
 
 settings! {
     /// Settings of the protocols, the progress engine and the `shm` channel.
     pub struct TransportSettings {
         /// How many microseconds a waiting rank polls before it sleeps.
         spin_micros: Option<u64> = None, "IRONRAIL_SPIN_MICROS", Optional(Integer(0..=3_600_000_000));
+
+        /// Let a helper thread move messages while the program computes.
+        helper: bool = true, "IRONRAIL_HELPER", Switch;
+
+        /// How the helper is scheduled. With `round-robin` it runs as soon as it wakes, which needs `ulimit -r 1`.
+        helper_policy: HelperPolicy = HelperPolicy::Default, "IRONRAIL_HELPER_POLICY",
+            Choice(&[("default", HelperPolicy::Default), ("round-robin", HelperPolicy::RoundRobin)]);
 
         /// How much memory a rank spends on messages that arrive before their receives. Beyond it, senders wait.
         unexpected_limit: usize = 64 << 20, "IRONRAIL_UNEXPECTED_LIMIT", Bytes(0..=1 << 40);

@@ -129,6 +129,7 @@ impl Comm {
     ) -> Result<Status> {
         let outgoing = self.outgoing(send, to, send_tag, SendMode::Standard)?;
         let incoming = self.incoming(receive, from, receive_tag)?;
+        let _attendance = self.endpoint().attend();
         // SAFETY: the caller's promise, and both are waited for.
         let (mut send, mut receive) = unsafe { self.start_both(outgoing, incoming) }?;
         let sent = self.runtime().wait(&mut send);
@@ -148,6 +149,7 @@ impl Comm {
         from: Source,
         receive_tag: Option<i64>,
     ) -> Result<Status> {
+        let _attendance = self.endpoint().attend();
         // SAFETY: the caller's promise.
         self.runtime().wait(&mut unsafe { self.start_send_receive_replace(data, to, send_tag, from, receive_tag) }?)
     }
@@ -292,6 +294,7 @@ impl Runtime {
     /// # Safety
     /// See [Memory](super#memory).
     pub unsafe fn receive_message(&self, message: Message, data: Data<'_>) -> Result<Status> {
+        let _attendance = self.endpoint.attend();
         // SAFETY: the caller's promise.
         self.wait(&mut unsafe { self.start_receive_message(message, data) }?)
     }

@@ -43,7 +43,7 @@ impl ThreadLevel {
 /// One rank's MPI. It is never freed, so communicators and requests reach it without counting references; its end
 /// releases all but this shell.
 pub struct Runtime {
-    pub(super) endpoint: Endpoint,
+    pub(super) endpoint: Arc<Endpoint>,
     pub(super) outbox: Mutex<Outbox>,
     pub(super) registry: Mutex<Registry>,
     /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which point back here and so are set last.

@@ -76,6 +76,8 @@ impl Channel for Loopback {
 
     fn disarm(&mut self) {}
 
+    fn listen(&mut self) {}
+
     fn acknowledge(&mut self) {}
 
     fn descriptors(&self) -> Vec<RawFd> {

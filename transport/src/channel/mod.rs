@@ -10,7 +10,7 @@ pub mod shm;
 
 use std::os::fd::RawFd;
 
-pub(crate) use self::set::{Channels, Path, Router};
+pub(crate) use self::set::{Channels, Copying, Path, Router};
 use crate::counters::Counters;
 use crate::team::PeerId;
 
@@ -30,6 +30,8 @@ pub(crate) enum Urgency {
     Now,
     /// The sender will poll before it relies on delivery, so the packet may wait for company.
     NextPoll,
+    /// As [`Self::Now`], and it needs an answer, so it wakes a peer that [listens](Channel::listen).
+    Summons,
 }
 
 /// What became of a packet. Its payload has been copied unless it is refused.
@@ -129,7 +131,11 @@ pub(crate) trait Channel {
     /// Ends [`arm`](Self::arm), because the engine has something to do. Must be cheap.
     fn disarm(&mut self);
 
-    /// Consumes the readiness of the descriptors. Called only by the thread that has just slept on them.
+    /// Asks that the descriptors become readable once, when a peer sends a [summons](Urgency::Summons) or finds no room
+    /// for a packet. No race may lose that: what the next polls do not find makes them readable.
+    fn listen(&mut self);
+
+    /// Consumes the readiness of the descriptors. The caller polls afterwards.
     fn acknowledge(&mut self);
 
     /// What a sleeper waits on. Fixed for the channel's life.

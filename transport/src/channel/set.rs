@@ -165,6 +165,18 @@ impl Channels {
         chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback))
     }
 
+    /// As [`Self::take_copying`], but only what no other process is seeing to.
+    pub fn take_neglected_copying(&mut self) -> Option<Copying> {
+        let chunk = self.shm.as_mut().and_then(Shm::take_neglected_chunk);
+        chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback))
+    }
+
+    /// Whether packets wait that only a poll of ours can move.
+    #[inline]
+    pub fn needs_poll(&self) -> bool {
+        !self.loopback.is_flushed()
+    }
+
     pub fn is_flushed(&self) -> bool {
         let mut flushed = true;
         for_each!(channel in (self) => flushed &= channel.is_flushed());
@@ -177,6 +189,10 @@ impl Channels {
 
     pub fn disarm(&mut self) {
         for_each!(channel in mut (self) => channel.disarm());
+    }
+
+    pub fn listen(&mut self) {
+        for_each!(channel in mut (self) => channel.listen());
     }
 
     pub fn acknowledge(&mut self) {

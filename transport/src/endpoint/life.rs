@@ -8,10 +8,11 @@ use ironrail_bootstrap::{ChannelKind, Job, Settings};
 use super::Endpoint;
 use crate::bedroom::Bedroom;
 use crate::channel::Channels;
-use crate::channel::rc::Rc;
+use crate::channel::rc::{Rc, Registrar};
 use crate::channel::shm::Shm;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::helper::{Duty, Helper, Post, SystemAlarm};
 use crate::meeting::Meeting;
 use crate::ownership::Ownership;
 use crate::protocol::Protocol;
@@ -22,17 +23,22 @@ const SPIN: Duration = Duration::from_micros(200);
 /// The same where peers are across a network, whose round trips and wake-ups are both longer.
 const NETWORK_SPIN: Duration = Duration::from_millis(10);
 
+/// How soon the helper comes when work is left for it: several times what it costs to wake it.
+const PROMPT: Duration = Duration::from_micros(128);
+/// The same with a software adapter, where every step of a transfer is that much slower.
+const SOFTWARE_PROMPT: Duration = Duration::from_millis(2);
+
 const _: () = assert!(ironrail_bootstrap::MAX_RANKS as u64 <= ContextId::MAX_PEERS as u64);
 
 impl Endpoint {
     /// Joins the job's other ranks, which all call this too. It opens only the channels that the job needs.
-    pub fn open(job: Arc<dyn Job>, settings: &Settings) -> Result<Self> {
+    pub fn open(job: Arc<dyn Job>, settings: &Settings) -> Result<Arc<Self>> {
         Self::open_with(job, settings, |job| Rc::open(job, settings))
     }
 
     /// As [`Self::open`], with the in-process fabric in place of an adapter.
     #[cfg(feature = "strict")]
-    pub fn open_strict(job: Arc<dyn Job>, settings: &Settings, network: &crate::strict::Network) -> Result<Self> {
+    pub fn open_strict(job: Arc<dyn Job>, settings: &Settings, network: &crate::strict::Network) -> Result<Arc<Self>> {
         Self::open_with(job, settings, |job| Rc::open_strict(job, settings, network))
     }
 
@@ -40,7 +46,7 @@ impl Endpoint {
         job: Arc<dyn Job>,
         settings: &Settings,
         open_rc: impl FnOnce(&Arc<dyn Job>) -> Result<Rc, String>,
-    ) -> Result<Self> {
+    ) -> Result<Arc<Self>> {
         // Before any thread of ours exists: the kernel takes milliseconds over this once there are several.
         crate::sync::enable_heavy_fence();
         let using_shm = settings.channels.contains(ChannelKind::Shm);
@@ -64,29 +70,45 @@ impl Endpoint {
         });
 
         let registrar = rc.as_ref().map(Rc::registrar);
-        let courteous = oversubscribed || rc.as_ref().is_some_and(Rc::is_software);
+        let software = rc.as_ref().is_some_and(Rc::is_software);
         let default_spin = if rc.is_some() { NETWORK_SPIN } else { SPIN };
         let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, rc);
         let router = channels.router(job.clone());
         let bedroom = Bedroom::new(channels.descriptors());
         let bedroom = Arc::new(bedroom.map_err(|cause| Error::setup(format!("cannot make an eventfd: {cause}")))?);
         let protocol = Protocol::new(router.clone(), job.size(), settings.transport.unexpected_limit);
-        Ok(Self {
-            engine: Ownership::new(Engine::new(protocol, channels, bedroom.clone())),
+        let alarm = SystemAlarm::new(&channels.descriptors())
+            .map_err(|cause| Error::setup(format!("cannot make the helper's timer: {cause}")))?;
+        let post = Arc::new(Post::new(alarm, if software { SOFTWARE_PROMPT } else { PROMPT }));
+        let has_helper = settings.transport.helper && job.size() > 1;
+        let duty = Duty::new(post.clone(), has_helper);
+        let endpoint = Arc::new(Self {
+            helper: None.into(),
+            engine: Ownership::new(Engine::new(protocol, channels, bedroom.clone(), duty)),
+            post: post.clone(),
             bedroom,
             job,
             router,
+            helpers_registrar: registrar.as_ref().map(Registrar::for_helper),
             registrar,
             next_context: ContextId::FIRST_SERIAL.into(),
             oversubscribed,
-            courteous,
+            courteous: oversubscribed || software,
             spin: settings.transport.spin_micros.map_or(default_spin, Duration::from_micros),
-        })
+        });
+        if has_helper {
+            let helper = Helper::start(Arc::downgrade(&endpoint), post, settings.transport.helper_policy);
+            *endpoint.helper.lock() = Some(helper.map_err(Error::setup)?);
+        }
+        Ok(endpoint)
     }
 
     /// Leaves the job, together with its other ranks, and releases the channels. Operations that are still pending, or
     /// started later, fail. The counters keep their values.
     pub fn close(&self) -> Result<()> {
+        let _attendance = self.attend();
+        drop(self.helper.lock().take());
+        self.engine.own().duty.relieve();
         // After the first barrier, all that was sent is there to be polled. That may start transfers for detached
         // requests, and the second barrier keeps their other ends alive.
         for _ in 0..2 {

@@ -1,5 +1,6 @@
 //! The face of the transport: a process's connection to its job.
 
+mod attendance;
 mod life;
 mod progress;
 
@@ -11,13 +12,16 @@ use std::time::Duration;
 
 use ironrail_bootstrap::{HostId, Job};
 use ironrail_datatype::Buffer;
+use parking_lot::Mutex;
 
+pub use self::attendance::Attendance;
 use crate::bedroom::Bedroom;
 use crate::channel::rc::{Access, Registrar};
 use crate::channel::{Acceptance, Router, Urgency};
 use crate::counters::Counters;
 use crate::engine::{Engine, Task, Work};
 use crate::error::Result;
+use crate::helper::{Helper, Need, Post};
 use crate::ownership::Ownership;
 use crate::protocol::{Message, Mode, Outbound};
 use crate::request::{Record, Request, Status, Ticket};
@@ -27,11 +31,15 @@ use crate::team::{ContextId, Members, Pattern, PeerId, Rank, Route, Team};
 ///
 /// Routes, patterns, messages and requests belong to the endpoint whose teams and calls made them.
 pub struct Endpoint {
+    /// Locked only to start it and to end it.
+    helper: Mutex<Option<Helper>>,
     engine: Ownership<Engine>,
+    post: Arc<Post>,
     bedroom: Arc<Bedroom>,
     job: Arc<dyn Job>,
     router: Router,
     registrar: Option<Registrar>,
+    helpers_registrar: Option<Registrar>,
     next_context: AtomicU64,
     oversubscribed: bool,
     /// Whether other ranks, or a software adapter, need this CPU.
@@ -77,6 +85,7 @@ impl Endpoint {
     pub fn counters(&self) -> BTreeMap<String, u64> {
         let mut counters = Counters::default();
         self.engine.own().report(&mut counters);
+        self.post.report(&mut counters);
         counters.0
     }
 
@@ -92,17 +101,22 @@ impl Endpoint {
             std::mem::forget(request);
             return Ok(());
         }
+        let _attendance = self.attend();
         self.wait(request).map(drop)
     }
 
-    /// Starts to send a message. It may stay in this process until the next call that makes progress.
+    /// Starts to send a message. It may wait for company until the next call that makes progress, or the helper.
     ///
     /// # Safety
     /// As for [`Self::send`], until the request is complete.
     #[inline(always)]
     pub unsafe fn start_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
         // SAFETY: as the caller promises.
-        unsafe { self.launch(route, buffer, mode, Urgency::NextPoll) }
+        let request = unsafe { self.launch(route, buffer, mode, Urgency::NextPoll) };
+        if !request.is_immediate() {
+            self.leave();
+        }
+        request
     }
 
     #[inline(always)]
@@ -126,6 +140,7 @@ impl Endpoint {
         let (request, ticket) = engine.pool.issue(Record::new(None, Buffer::EMPTY));
         engine.protocol.hold(to, ticket);
         engine.stir();
+        engine.duty.note(Need::Everything);
         request
     }
 
@@ -152,7 +167,11 @@ impl Endpoint {
             Some(mut engine) => engine.receive(pattern, ticket),
             None => self.engine.submit(Work::Receive(pattern, ticket)),
         }
-        self.wait_for(&record);
+        if record.is_complete() {
+            self.leave()
+        } else {
+            self.wait_for(&record)
+        }
         record.take_outcome()
     }
 
@@ -164,14 +183,17 @@ impl Endpoint {
     pub unsafe fn start_receive(&self, pattern: Pattern, buffer: Buffer) -> Request {
         let record = Record::new(Some(pattern), buffer);
         let Some(mut engine) = self.engine.try_own() else {
-            return self.submit(record, |ticket| Work::Receive(pattern, ticket));
+            return self.start(record, |ticket| Work::Receive(pattern, ticket));
         };
         let (request, ticket) = engine.pool.issue(record);
-        engine.receive(pattern, ticket);
-        if !engine.protocol.unregistered.is_empty() {
+        engine.start_receive(pattern, ticket);
+        if engine.protocol.unregistered.is_empty() {
+            drop(engine);
+        } else {
             // The adapter can then move the message while the caller computes.
-            self.register_receives(engine);
+            self.register_receives(engine, self.registrar.as_ref());
         }
+        self.leave();
         request
     }
 
@@ -190,13 +212,13 @@ impl Endpoint {
     /// # Safety
     /// As for [`Self::start_receive`], and the message is this endpoint's.
     pub unsafe fn start_receive_claimed(&self, message: Message, buffer: Buffer) -> Request {
-        self.submit(Record::new(None, buffer), |ticket| Work::ReceiveClaimed(message, ticket))
+        self.start(Record::new(None, buffer), |ticket| Work::ReceiveClaimed(message, ticket))
     }
 
     /// Starts a task. Every call that makes progress advances it, outside the engine and on one thread at a time.
     pub fn spawn(&self, mut task: Box<dyn Task>) -> Request {
         let first = task.advance(self);
-        self.submit(Record::new(None, Buffer::EMPTY), |ticket| match first {
+        self.start(Record::new(None, Buffer::EMPTY), |ticket| match first {
             std::task::Poll::Pending => Work::Spawn(task, ticket),
             std::task::Poll::Ready(outcome) => Work::TaskEnded(ticket, outcome),
         })
@@ -208,13 +230,17 @@ impl Endpoint {
         // SAFETY: requests belong to the endpoint that made them, as the unsafe calls that start them require.
         unsafe { engine.protocol.cancel(request) };
         engine.follow_up();
+        drop(engine);
+        self.leave();
     }
 
     /// Waits until a request is complete, and gives its outcome.
     #[inline(always)]
     pub fn wait(&self, request: Request) -> Result<Status> {
         let Some(record) = request.record() else { return Ok(Status::default()) };
-        self.wait_for(record);
+        if !record.is_complete() {
+            self.wait_for(record);
+        }
         let mut record = request.into_record().expect("it is complete");
         let outcome = record.take_outcome();
         if let Some(mut engine) = self.engine.try_own() {
@@ -227,7 +253,15 @@ impl Endpoint {
     pub fn detach(&self, request: Request) {
         if !request.is_complete() {
             self.engine.submit(Work::Detach(request));
+            self.leave();
         }
+    }
+
+    /// As [`Self::submit`], for a caller that may not wait.
+    fn start(&self, record: Record, work: impl FnOnce(Ticket) -> Work) -> Request {
+        let request = self.submit(record, work);
+        self.leave();
+        request
     }
 
     /// Issues a request, and has the engine do the work that goes with it.

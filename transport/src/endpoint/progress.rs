@@ -10,16 +10,16 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::Endpoint;
+use crate::channel::Copying;
 use crate::channel::rc::{Access, Registrar};
 use crate::engine::{Engine, Work};
-use crate::ownership::Guard;
+use crate::helper::{Charge, GRACE_POLLS};
+use crate::ownership::{Guard, Ownership};
 use crate::protocol::Unregistered;
 use crate::request::Record;
 
 /// Polls between looks at the clock.
 const POLLS_A_TICK: u32 = 256;
-/// Polls between arming and sleeping, which outlast a store that was on its way from a sender who saw us awake.
-const GRACE_POLLS: u32 = 128;
 const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(256);
 
@@ -36,6 +36,8 @@ impl Endpoint {
     /// Polls once, and says whether anything happened. If nothing did, it lets others that share the CPU run.
     pub fn progress(&self) -> bool {
         let progressed = self.poll();
+        self.post.count_test();
+        self.leave();
         if !progressed && self.shares_cpu() {
             std::thread::yield_now();
         }
@@ -45,6 +47,7 @@ impl Endpoint {
     /// Makes progress until `done`, which may look at requests and probe.
     #[inline]
     pub fn wait_until(&self, mut done: impl FnMut() -> bool) {
+        let _attendance = self.attend();
         while !done() {
             if !self.poll() && self.idle(&mut done) {
                 return;
@@ -52,15 +55,8 @@ impl Endpoint {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn wait_for(&self, record: &Record) {
-        if !record.is_complete() {
-            self.wait_for_slowly(record);
-        }
-    }
-
     #[inline(never)]
-    fn wait_for_slowly(&self, record: &Record) {
+    pub(super) fn wait_for(&self, record: &Record) {
         let guard = AbortOnUnwind;
         self.wait_until(|| record.is_complete());
         std::mem::forget(guard);
@@ -100,7 +96,7 @@ impl Endpoint {
             if self.poll() {
                 return false;
             }
-            let night = self.engine.own().arm();
+            let night = self.engine.own().prepare_to_sleep();
             for _ in 0..GRACE_POLLS {
                 if self.poll_owning(self.engine.own()) {
                     return false;
@@ -109,7 +105,7 @@ impl Endpoint {
             if done() {
                 return true;
             }
-            self.bedroom.sleep(night, nap, || self.engine.own().channels.acknowledge());
+            self.bedroom.sleep(night, nap, || self.engine.own().acknowledge());
             if done() {
                 return true;
             }
@@ -138,7 +134,7 @@ impl Endpoint {
     #[inline(never)]
     fn do_chores(&self, mut engine: Guard<'_, Engine>) -> bool {
         if !engine.protocol.unregistered.is_empty() {
-            self.register_receives(engine);
+            self.register_receives(engine, self.registrar.as_ref());
             return true;
         }
         let copying = engine.channels.take_copying();
@@ -146,21 +142,46 @@ impl Endpoint {
         drop(engine);
 
         let mut progressed = copying.is_some();
-        if let Some(token) = copying.and_then(|copying| copying.run()) {
-            self.engine.submit(Work::Copied(token));
-        }
+        copying.into_iter().for_each(|copying| self.copy(copying));
         if !tasks.is_empty() {
             progressed |= self.advance(tasks, seen);
         }
         progressed
     }
 
+    pub(crate) fn engine(&self) -> &Ownership<Engine> {
+        &self.engine
+    }
+
+    /// The helper shares a core with the program, so it copies only what nobody else will. Tasks may call the program's
+    /// own code, and are left to its threads. Gives the engine back if there is nothing to do.
+    pub(crate) fn do_helpers_chore<'a>(
+        &self,
+        mut engine: Guard<'a, Engine>,
+        may_copy: bool,
+    ) -> Option<Guard<'a, Engine>> {
+        if !engine.protocol.unregistered.is_empty() {
+            self.register_receives(engine, self.helpers_registrar.as_ref());
+        } else if may_copy && let Some(copying) = engine.channels.take_neglected_copying() {
+            drop(engine);
+            self.copy(copying);
+        } else {
+            return Some(engine);
+        }
+        None
+    }
+
+    fn copy(&self, copying: Copying) {
+        if let Some(token) = copying.run() {
+            self.engine.submit(Work::Copied(token));
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn register_receives(&self, mut engine: Guard<'_, Engine>) {
+    pub(super) fn register_receives(&self, mut engine: Guard<'_, Engine>, registrar: Option<&Registrar>) {
         let Some(Unregistered { id, address, len }) = engine.protocol.unregistered.pop_front() else { return };
         drop(engine);
-        let registration =
-            self.registrar.as_ref().and_then(|rc| rc.register(address as *mut u8, len, Access::Destination));
+        let registration = registrar.and_then(|rc| rc.register(address as *mut u8, len, Access::Destination));
         self.engine.submit(Work::Registered(id, registration));
     }
 

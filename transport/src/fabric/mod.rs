@@ -102,8 +102,10 @@ pub(crate) struct QueueId {
 /// not even the bytes of one write.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Operation {
-    /// The peer must have a receive posted.
-    Send,
+    /// The peer must have a receive posted. Only a solicited send wakes one that [listens](Fabric::listen).
+    Send {
+        solicited: bool,
+    },
     /// Completes nothing at the peer, and so wakes nobody.
     Write(Remote),
     Read(Remote),
@@ -118,6 +120,17 @@ pub(crate) struct Work {
     pub signalled: bool,
     /// The bytes are copied before the post returns.
     pub inline: bool,
+}
+
+/// A send on the datagram queue pair.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Datagram {
+    pub id: u64,
+    pub bytes: Span,
+    /// The number of the addressee's datagram queue pair.
+    pub queue: u32,
+    /// As for [`Operation::Send`].
+    pub solicited: bool,
 }
 
 /// An empty buffer for a send or a datagram to land in.
@@ -241,7 +254,7 @@ pub(crate) trait Fabric: Send {
     ///
     /// # Safety
     /// The bytes belong to the adapter, and the route must live, until the completion is polled or the fabric is dropped.
-    unsafe fn post_datagram(&mut self, id: u64, bytes: Span, route: &Self::Route, queue: u32) -> Result<(), Fault>;
+    unsafe fn post_datagram(&mut self, datagram: Datagram, route: &Self::Route) -> Result<(), Fault>;
 
     /// # Safety
     /// As for [`Fabric::post_receives`].
@@ -252,6 +265,9 @@ pub(crate) trait Fabric: Send {
 
     /// Makes a descriptor readable at the next completion, once. Those that are already queued do not count.
     fn arm(&mut self) -> Result<(), Fault>;
+
+    /// The same for the next failure or solicited arrival. It does not narrow an [`arm`](Self::arm) that is in force.
+    fn listen(&mut self) -> Result<(), Fault>;
 
     /// Consumes the readiness that completions have caused.
     fn acknowledge(&mut self);

@@ -49,10 +49,6 @@ pub(super) struct Inbound {
 }
 
 impl Inbound {
-    pub fn is_moving(&self) -> bool {
-        self.receive.is_some()
-    }
-
     fn is_absorbable(&self) -> bool {
         matches!(self.stage, Stage::Offered) && !self.announcement.synchronous && self.announcement.len <= ABSORB_LIMIT
     }
@@ -96,6 +92,7 @@ impl Protocol {
             self.charge(from, len);
         }
         if matched {
+            self.moving += 1;
             self.advance(id);
         } else {
             self.unexpected.push(envelope, Arrival::Transfer { id, len });
@@ -108,6 +105,7 @@ impl Protocol {
         let early = std::mem::take(&mut inbound.early);
         ticket.fill(0, &early);
         inbound.receive = Some(ticket);
+        self.moving += 1;
         self.unstore(cost(early.capacity()));
         self.advance(id);
     }
@@ -209,6 +207,7 @@ impl Protocol {
     fn take_receive(&mut self, id: ReceiveId) -> (Inbound, Ticket) {
         let mut inbound = self.receives.remove(id.0 as usize);
         let ticket = inbound.receive.take().expect("only matched transfers end");
+        self.moving -= 1;
         (inbound, ticket)
     }
 

@@ -34,6 +34,7 @@ use self::wire::{Announcement, Packet};
 use crate::channel::{Header, Router, Sink};
 use crate::counters::Counters;
 use crate::error::Error;
+use crate::helper::Need;
 use crate::matching::{Posted, Unexpected};
 use crate::request::{Request, Status, Ticket};
 use crate::team::PeerId;
@@ -47,6 +48,8 @@ pub(crate) struct Protocol {
     unexpected: Unexpected<Arrival>,
     sends: Slab<Outbound>,
     receives: Slab<Inbound>,
+    /// How many of `receives` have been matched.
+    moving: usize,
     outbox: Outbox,
     ledger: Ledger,
     /// Receives whose buffers must be registered, which is done outside the engine.
@@ -79,6 +82,7 @@ impl Protocol {
             unexpected: Unexpected::default(),
             sends: Slab::new(),
             receives: Slab::new(),
+            moving: 0,
             outbox: Outbox::default(),
             ledger,
             unregistered: VecDeque::new(),
@@ -106,7 +110,17 @@ impl Protocol {
 
     /// Whether no bytes are on the move, as far as this process can tell.
     pub fn is_quiet(&self) -> bool {
-        !self.has_output() && !self.receives.iter().any(|(_, inbound)| inbound.is_moving())
+        !self.has_output() && self.moving == 0
+    }
+
+    /// What the operations in flight need from this process, if the program leaves them now.
+    #[inline]
+    pub fn need(&self) -> Need {
+        match (self.is_quiet(), self.posted.is_empty() && self.sends.is_empty()) {
+            (false, _) => Need::Everything,
+            (true, false) => Need::Answers,
+            (true, true) => Need::Nothing,
+        }
     }
 
     /// Fails all that is left, and all that is started from now on. The channels are gone.
@@ -134,6 +148,7 @@ impl Protocol {
 
     #[inline(never)]
     fn dispatch(&mut self, from: PeerId, header: Header, payload: &[u8]) {
+        self.outbox.ask_for_flush();
         if self.peers.get(from).failure.is_none() && self.handle(from, header, payload).is_none() {
             let cause = format!(
                 "it sent a packet (kind {}) that fits no transfer; run the same version of Ironrail on every host",

@@ -101,7 +101,7 @@ impl Protocol {
         };
         let encoded = Announcement { send, len, synchronous, carriage }.encode();
         let header = Packet::Announce(route.envelope).encode();
-        let urgency = if pushed && len > 0 { Urgency::NextPoll } else { urgency };
+        let urgency = if pushed && !synchronous { Urgency::NextPoll } else { Urgency::Summons };
         // SAFETY: the channel gives room for the bytes that were asked for.
         let fill = |to: *mut u8| unsafe { to.cast::<Encoded>().write_unaligned(encoded) };
         if channels.try_send(peer.path, route.peer, header, size_of::<Encoded>(), urgency, fill) == Acceptance::Refused

@@ -37,6 +37,11 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
+    /// Puts the end of this poll on the slow path, which also sees whether the [need](Protocol::need) has grown.
+    pub fn ask_for_flush(&mut self) {
+        self.occupied = true;
+    }
+
     pub fn read(&mut self, from: PeerId, read: Read) {
         self.occupied = true;
         self.reads.push((from, read));
@@ -122,7 +127,7 @@ impl Protocol {
                 Outgoing::Start(send) => self.start(channels, send, urgency),
                 Outgoing::Stream { send, receive, offset, end } => self.stream(channels, send, receive, offset..end),
                 Outgoing::Control(packet) => {
-                    match channels.try_send(peer.path, to, packet.encode(), 0, Urgency::Now, |_| ()) {
+                    match channels.try_send(peer.path, to, packet.encode(), 0, packet.urgency(), |_| ()) {
                         Acceptance::Refused => Step::Refused,
                         Acceptance::Sent | Acceptance::Held => Step::Finished,
                     }

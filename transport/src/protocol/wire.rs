@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::channel::{Header, RemoteAddress};
+use crate::channel::{Header, RemoteAddress, Urgency};
 use crate::matching::Envelope;
 
 const EAGER: u8 = 0;
@@ -77,6 +77,11 @@ impl Packet {
             CREDIT => Self::Credit(words[0]),
             _ => return None,
         })
+    }
+
+    /// How a packet with no payload must leave.
+    pub fn urgency(self) -> Urgency {
+        if matches!(self, Self::Pull { .. } | Self::Cancel(_)) { Urgency::Summons } else { Urgency::Now }
     }
 
     /// The envelope if this is [`Packet::Eager`], without the jump through a table that decoding takes.

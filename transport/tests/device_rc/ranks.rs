@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::sync::Arc;
 
 use ironrail_bootstrap::{Settings, in_process};
 use ironrail_datatype::Buffer;
@@ -50,12 +51,12 @@ pub fn pattern(seed: usize, len: usize) -> Vec<u8> {
 }
 
 pub struct Me {
-    pub endpoint: Endpoint,
+    pub endpoint: Arc<Endpoint>,
     pub rank: u32,
 }
 
 impl Me {
-    pub fn new(endpoint: Endpoint) -> Me {
+    pub fn new(endpoint: Arc<Endpoint>) -> Me {
         Me { rank: endpoint.job().rank(), endpoint }
     }
 

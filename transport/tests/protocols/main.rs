@@ -1,6 +1,7 @@
 //! The protocols, through the endpoint's interface, on every channel.
 
 mod harness;
+mod helper;
 mod pressure;
 mod progress;
 mod transfers;

@@ -47,7 +47,9 @@ fn a_long_message_is_read_where_it_can_be_and_streamed_elsewhere() {
 #[test]
 fn on_shared_memory_either_side_alone_can_make_a_long_copy() {
     const LEN: usize = 2 << 20;
-    let counters = run(Wiring::Shm, 2, &Settings::default(), &Network::new(0), &|me: &Member| {
+    let mut settings = Settings::default();
+    settings.transport.helper = false;
+    let counters = run(Wiring::Shm, 2, &settings, &Network::new(0), &|me: &Member| {
         if me.rank() == 0 {
             let first = me.start_send(1, 0, bytes(1, LEN), Mode::Standard);
             let second = me.start_send(1, 1, bytes(2, LEN), Mode::Standard);

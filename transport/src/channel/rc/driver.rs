@@ -394,6 +394,11 @@ impl<F: Fabric> Channel for Driver<F> {
 
     fn disarm(&mut self) {}
 
+    fn listen(&mut self) {
+        let listening = self.rail.fabric.listen();
+        self.rail.check(listening);
+    }
+
     fn acknowledge(&mut self) {
         self.rail.fabric.acknowledge();
         self.check_events();

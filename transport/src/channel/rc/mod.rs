@@ -68,7 +68,7 @@ impl Rc {
         let site = verbs::Site::choose(settings)?;
         let open = |depths| verbs::Adapter::open(&site, depths);
         let driver = Driver::open(job, &settings.rc, verbs::locked_limit(), open)?;
-        Ok(Rc::Verbs(Box::new(driver), Registrar::Verbs(Arc::new(site.cache(&settings.rc)))))
+        Ok(Rc::Verbs(Box::new(driver), Registrar::Verbs([(); 2].map(|()| Arc::new(site.cache(&settings.rc))))))
     }
 
     #[cfg(feature = "strict")]
@@ -130,6 +130,10 @@ impl Channel for Rc {
 
     fn disarm(&mut self) {
         on_driver!(self, driver => driver.disarm())
+    }
+
+    fn listen(&mut self) {
+        on_driver!(self, driver => driver.listen())
     }
 
     fn acknowledge(&mut self) {

@@ -10,7 +10,7 @@
 //! ```
 //! There is one kind of notice, and it states all that its sender knows, so any may be lost, doubled or overtaken, and
 //! two ranks may call each other at once. Only a connected rank gives credit, so credit proves that sending is safe.
-//! A starved rank asks again and again, for ever: a peer that is computing does not answer, and has not failed.
+//! A starved rank asks again and again, for ever: a peer that is computing may not answer, and has not failed.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ use super::peer::{Link, Peer};
 use super::rail::Rail;
 use super::ring::{RingReader, RingWriter};
 use super::work::Ticket;
-use crate::fabric::{Address, DATAGRAM_PREFIX, Fabric, Port, QueueId, Remote};
+use crate::fabric::{Address, DATAGRAM_PREFIX, Datagram, Fabric, Port, QueueId, Remote};
 
 /// The size of a datagram buffer.
 pub(super) const DATAGRAM_SLOT: usize = (DATAGRAM_PREFIX + size_of::<Notice>()).next_multiple_of(64);
@@ -217,7 +217,8 @@ impl<F: Fabric> Peer<F> {
         let posted = unsafe {
             buffers.start(buffer).cast::<Notice>().write_unaligned(notice);
             let bytes = buffers.span(buffer, size_of::<Notice>());
-            rail.fabric.post_datagram(id, bytes, &self.route, self.card.datagram_queue)
+            let datagram = Datagram { id, bytes, queue: self.card.datagram_queue, solicited: self.is_starved() };
+            rail.fabric.post_datagram(datagram, &self.route)
         };
         rail.tally.datagrams += 1;
         rail.check(posted);

@@ -21,7 +21,8 @@ pub(crate) enum Access {
 
 #[derive(Clone)]
 pub(crate) enum Registrar {
-    Verbs(Arc<RegistrationCache>),
+    /// The cache to use, and the other one. The helper has its own, so that it shares no lock with the program.
+    Verbs([Arc<RegistrationCache>; 2]),
     /// With a count of registrations. It has no cache, which would hide the use of a key after its release.
     #[cfg(feature = "strict")]
     Strict(strict::Domain, Arc<AtomicU64>),
@@ -41,6 +42,15 @@ enum Region {
 }
 
 impl Registrar {
+    /// The one that the helper uses.
+    pub fn for_helper(&self) -> Self {
+        match self {
+            Registrar::Verbs([ours, helpers]) => Registrar::Verbs([helpers.clone(), ours.clone()]),
+            #[cfg(feature = "strict")]
+            Registrar::Strict(..) => self.clone(),
+        }
+    }
+
     /// `None` if the memory cannot be registered, for example because it would exceed `RLIMIT_MEMLOCK`.
     ///
     /// The adapter touches the buffer only for a [read](crate::channel::Channel::read), whose caller vouches for it.
@@ -50,7 +60,7 @@ impl Registrar {
             Access::Destination => Rights::LocalWrite,
         };
         match self {
-            Registrar::Verbs(cache) => {
+            Registrar::Verbs([cache, _]) => {
                 // SAFETY: the kernel checks the range, and peers are given no right to write it.
                 let region = unsafe { cache.get(address, len, verbs::access(rights)) }.ok()?;
                 Some(Registration { keys: verbs::keys(&region), _region: Region::Verbs(region) })
@@ -68,7 +78,7 @@ impl Registrar {
     /// Unpins memory that the program has freed since it last registered any.
     pub fn sweep(&self) {
         match self {
-            Registrar::Verbs(cache) => cache.sweep(),
+            Registrar::Verbs([cache, _]) => cache.sweep(),
             #[cfg(feature = "strict")]
             Registrar::Strict(..) => {}
         }
@@ -76,9 +86,9 @@ impl Registrar {
 
     pub(super) fn report(&self, counters: &mut Counters) {
         let (registrations, hits) = match self {
-            Registrar::Verbs(cache) => {
-                let counters = cache.counters();
-                (counters.misses, counters.hits)
+            Registrar::Verbs(caches) => {
+                let [ours, other] = caches.each_ref().map(|cache| cache.counters());
+                (ours.misses + other.misses, ours.hits + other.hits)
             }
             #[cfg(feature = "strict")]
             Registrar::Strict(_, count) => (count.load(Relaxed), 0),

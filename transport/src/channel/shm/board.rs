@@ -48,8 +48,16 @@ impl Board {
         Some(if end == End::Front { before.start } else { before.end - 1 })
     }
 
-    pub fn finish(&self, succeeded: bool) {
-        self.finished.fetch_add(if succeeded { 1 } else { 1 + FAILURE }, SeqCst);
+    /// Gives the number of chunks that are now finished.
+    pub fn finish(&self, succeeded: bool) -> u16 {
+        self.finished.fetch_add(if succeeded { 1 } else { 1 + FAILURE }, SeqCst) as u16 + 1
+    }
+
+    /// Whether, a moment ago, somebody was copying one of the `chunks`.
+    pub fn is_attended(&self, chunks: u16) -> bool {
+        let left = self.left.load(Relaxed);
+        let unclaimed = left as u16 - (left >> 16) as u16;
+        (self.finished.load(Relaxed) as u16) < chunks - unclaimed
     }
 
     /// Once all `chunks` are finished, whether they all succeeded.

@@ -73,8 +73,9 @@ impl Chunk {
         let succeeded =
             unsafe { self.neighbourhood.copy(peer, direction, here + self.offset, there + self.offset, self.len) };
         let mailbox = self.neighbourhood.segment.mailbox(reader);
-        mailbox.boards[plan.board as usize].finish(succeeded);
-        self.neighbourhood.rouse(mailbox, reader);
+        if mailbox.boards[plan.board as usize].finish(succeeded) == plan.chunks() {
+            self.neighbourhood.rouse(mailbox, reader);
+        }
     }
 }
 
@@ -83,7 +84,7 @@ pub(super) struct Copier {
     /// Our reads that wait for a board.
     waiting: VecDeque<(u16, Read)>,
     /// Our reads under way, with their tokens.
-    running: Vec<(Invitation, u32)>,
+    running: Vec<(Share, u32)>,
     free_boards: Vec<u32>,
     /// Reads that may have chunks left. Ours come first, since what we copy lands in our own cache.
     ours: VecDeque<Share>,
@@ -130,8 +131,9 @@ impl Copier {
             Invitation { from: read.from.address, to: read.to as u64, len: read.len as u64, edition: 0, board };
         plan.edition =
             self.neighbourhood.segment.mailbox(self.neighbourhood.me).boards[board as usize].open(plan.chunks());
-        self.running.push((plan, read.token));
-        self.ours.push_back(Share { peer, direction: Direction::FromPeer, plan });
+        let share = Share { peer, direction: Direction::FromPeer, plan };
+        self.running.push((share, read.token));
+        self.ours.push_back(share);
         Some((peer, (plan.chunks() > 1).then_some(plan)))
     }
 
@@ -139,7 +141,7 @@ impl Copier {
     pub fn reap(&mut self, sink: &mut impl Sink) -> bool {
         let before = self.running.len() + self.waiting.len();
         let boards = &self.neighbourhood.segment.mailbox(self.neighbourhood.me).boards;
-        self.running.retain(|(plan, token)| {
+        self.running.retain(|(Share { plan, .. }, token)| {
             let Some(succeeded) = boards[plan.board as usize].outcome(plan.chunks()) else { return true };
             self.free_boards.push(plan.board);
             sink.read_ended(*token, succeeded);
@@ -161,27 +163,40 @@ impl Copier {
     }
 
     pub fn take_chunk(&mut self) -> Option<Chunk> {
-        loop {
-            let (shares, end, copied) = match self.ours.is_empty() {
-                false => (&mut self.ours, End::Front, &mut self.read_bytes),
-                true => (&mut self.theirs, End::Back, &mut self.written_bytes),
-            };
-            let share @ Share { peer, plan, .. } = *shares.front()?;
-            let reader = if end == End::Front { self.neighbourhood.me } else { peer };
-            match self.neighbourhood.segment.mailbox(reader).boards[plan.board as usize].claim(plan.edition, end) {
-                Some(index) => {
-                    let offset = usize::from(index) * plan.chunk_len();
-                    let len = plan.chunk_len().min(plan.len as usize - offset);
-                    *copied += len as u64;
-                    return Some(Chunk {
-                        neighbourhood: self.neighbourhood.clone(),
-                        share,
-                        offset: offset as u64,
-                        len,
-                    });
-                }
-                None => drop(shares.pop_front()),
+        while let Some(&share) = self.ours.front().or(self.theirs.front()) {
+            if let Some(chunk) = self.claim(share) {
+                return Some(chunk);
             }
+            self.ours.pop_front().or_else(|| self.theirs.pop_front());
         }
+        None
+    }
+
+    /// A chunk of one of our reads, from a peer that is copying none of them.
+    pub fn take_neglected_chunk(&mut self) -> Option<Chunk> {
+        loop {
+            let boards = &self.neighbourhood.segment.mailbox(self.neighbourhood.me).boards;
+            let is_copying = |peer: u16| {
+                let mut reads = self.running.iter().map(|(share, _)| share).filter(|share| share.peer == peer);
+                reads.any(|Share { plan, .. }| boards[plan.board as usize].is_attended(plan.chunks()))
+            };
+            let at = self.ours.iter().position(|share| !is_copying(share.peer))?;
+            if let Some(chunk) = self.claim(self.ours[at]) {
+                return Some(chunk);
+            }
+            self.ours.remove(at);
+        }
+    }
+
+    fn claim(&mut self, share @ Share { peer, direction, plan }: Share) -> Option<Chunk> {
+        let (reader, end, copied) = match direction {
+            Direction::FromPeer => (self.neighbourhood.me, End::Front, &mut self.read_bytes),
+            Direction::ToPeer => (peer, End::Back, &mut self.written_bytes),
+        };
+        let index = self.neighbourhood.segment.mailbox(reader).boards[plan.board as usize].claim(plan.edition, end)?;
+        let offset = usize::from(index) * plan.chunk_len();
+        let len = plan.chunk_len().min(plan.len as usize - offset);
+        *copied += len as u64;
+        Some(Chunk { neighbourhood: self.neighbourhood.clone(), share, offset: offset as u64, len })
     }
 }

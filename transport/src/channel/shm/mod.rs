@@ -13,6 +13,7 @@ mod copier;
 mod neighbourhood;
 pub mod ring;
 mod segment;
+pub(crate) mod summons;
 
 use std::io;
 use std::os::fd::RawFd;
@@ -105,6 +106,11 @@ impl Shm {
         self.copier.take_chunk()
     }
 
+    /// The same, for one of our reads whose other end is not copying.
+    pub fn take_neglected_chunk(&mut self) -> Option<Chunk> {
+        self.copier.take_neglected_chunk()
+    }
+
     #[inline(always)]
     fn number(&self, peer: PeerId) -> u16 {
         self.numbers[peer.0.wrapping_sub(self.first) as usize]
@@ -125,9 +131,25 @@ impl Shm {
             self.bytes += len as u64;
             self.neighbourhood.rouse(mailbox, to);
         } else {
-            self.links[usize::from(to)].starving = true;
+            self.starve(to);
         }
         pushed
+    }
+
+    #[cold]
+    fn starve(&mut self, to: u16) {
+        let link = &mut self.links[usize::from(to)];
+        link.starving = true;
+        if link.mailbox.summons.is_wanted() {
+            self.neighbourhood.knock(to);
+        }
+    }
+
+    #[inline(never)]
+    fn summon(&self, to: u16) {
+        if self.links[usize::from(to)].mailbox.summons.is_wanted_after_publishing() {
+            self.neighbourhood.knock(to);
+        }
     }
 
     #[inline(never)]
@@ -226,10 +248,17 @@ impl Channel for Shm {
         to: PeerId,
         header: Header,
         len: usize,
-        _: Urgency,
+        urgency: Urgency,
         fill: impl FnOnce(*mut u8),
     ) -> Acceptance {
-        if self.push(self.number(to), header, len, fill) { Acceptance::Sent } else { Acceptance::Refused }
+        let to = self.number(to);
+        if !self.push(to, header, len, fill) {
+            return Acceptance::Refused;
+        }
+        if urgency == Urgency::Summons {
+            self.summon(to);
+        }
+        Acceptance::Sent
     }
 
     unsafe fn read(&mut self, from: PeerId, read: Read) {
@@ -279,6 +308,10 @@ impl Channel for Shm {
 
     fn disarm(&mut self) {
         self.mailbox.asleep.store(0, Relaxed);
+    }
+
+    fn listen(&mut self) {
+        self.mailbox.summons.ask();
     }
 
     fn acknowledge(&mut self) {

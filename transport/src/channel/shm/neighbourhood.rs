@@ -73,9 +73,15 @@ impl Neighbourhood {
     #[cold]
     pub fn ring(&self, index: u16) {
         if self.segment.mailbox(index).asleep.swap(0, SeqCst) != 0 {
-            // A doorbell that is full has been rung, and one that is gone has nobody to wake.
-            let _ = self.doorbell.send_to_addr(&[0], &self.doorbells[usize::from(index)]);
+            self.knock(index);
         }
+    }
+
+    /// Makes a neighbour's doorbell readable.
+    #[cold]
+    pub fn knock(&self, index: u16) {
+        // A doorbell that is full has been rung, and one that is gone has nobody to wake.
+        let _ = self.doorbell.send_to_addr(&[0], &self.doorbells[usize::from(index)]);
     }
 
     /// Whether [`Self::copy`] can be expected to work. A sandbox may forbid it, and across process namespaces the peer's

@@ -13,6 +13,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::board::Board;
 use super::ring::Ring;
+use super::summons::Summons;
 
 /// The most ranks on one host.
 pub(crate) const MAX_NEIGHBOURS: usize = 4096;
@@ -45,6 +46,8 @@ pub(super) struct Proof {
 pub(super) struct Mailbox {
     /// Whether the owner wants its doorbell rung. Every send reads it, so it has a line to itself.
     pub asleep: CachePadded<AtomicU32>,
+    /// The same, for the packets that need an answer.
+    pub summons: CachePadded<Summons>,
     /// Whether any bit of `starving` is set.
     pub starved: CachePadded<AtomicU32>,
     /// The senders that sleep until the owner makes room.

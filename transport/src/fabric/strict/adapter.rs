@@ -10,8 +10,8 @@ use super::state::{Frees, require};
 use super::wire::Pair;
 use super::{Domain, Network, Region};
 use crate::fabric::{
-    Address, Completion, Depths, Event, Fabric, Failure, Fault, Keys, POLL_BATCH, Port, QueueId, Receive, Rights, Span,
-    Work,
+    Address, Completion, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, POLL_BATCH, Port, QueueId, Receive,
+    Rights, Work,
 };
 
 /// The virtual time that a poll takes.
@@ -123,8 +123,8 @@ impl Fabric for Adapter {
         Ok(())
     }
 
-    unsafe fn post_datagram(&mut self, id: u64, bytes: Span, route: &usize, queue: u32) -> Result<(), Fault> {
-        self.network.lock().send_datagram(self.node, id, bytes, *route, queue);
+    unsafe fn post_datagram(&mut self, datagram: Datagram, route: &usize) -> Result<(), Fault> {
+        self.network.lock().send_datagram(self.node, datagram, *route);
         Ok(())
     }
 
@@ -170,6 +170,14 @@ impl Fabric for Adapter {
         Ok(())
     }
 
+    fn listen(&mut self) -> Result<(), Fault> {
+        let mut state = self.network.lock();
+        state.move_work(self.node, true);
+        state.move_datagrams(self.node, true);
+        state.nodes[self.node].listening = true;
+        Ok(())
+    }
+
     fn acknowledge(&mut self) {
         let node = &mut self.network.lock().nodes[self.node];
         if std::mem::take(&mut node.rung)
@@ -195,7 +203,7 @@ impl Fabric for Adapter {
 impl Drop for Adapter {
     fn drop(&mut self) {
         let node = &mut self.network.lock_quietly().nodes[self.node];
-        (node.alive, node.armed, node.bell) = (false, false, None);
+        (node.alive, node.armed, node.listening, node.bell) = (false, false, false, None);
         node.mailbox = Mailbox::new(node.mailbox.number);
         node.receives.clear();
     }

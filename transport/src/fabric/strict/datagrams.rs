@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::state::{Frees, State, require};
-use crate::fabric::{Completion, DATAGRAM_PREFIX, Receive, Span};
+use crate::fabric::{Completion, DATAGRAM_PREFIX, Datagram, Receive, Span};
 
 /// The smallest that InfiniBand allows.
 const MTU: u16 = 256;
@@ -16,8 +16,8 @@ pub(super) struct Mailbox {
     pub sending: u32,
     /// Sends that have not completed, each with its id and the digest of its bytes.
     pub leaving: VecDeque<(u64, Span, u64)>,
-    /// Datagrams on their way here.
-    pub arriving: Vec<Vec<u8>>,
+    /// Datagrams on their way here, and whether each is solicited.
+    pub arriving: Vec<(Vec<u8>, bool)>,
 }
 
 impl Mailbox {
@@ -27,7 +27,8 @@ impl Mailbox {
 }
 
 impl State {
-    pub(super) fn send_datagram(&mut self, from: usize, id: u64, span: Span, to: usize, queue: u32) {
+    pub(super) fn send_datagram(&mut self, from: usize, datagram: Datagram, to: usize) {
+        let Datagram { id, bytes: span, queue, solicited } = datagram;
         let depth = self.nodes[from].depths.datagram_sends;
         require!(self, self.nodes[from].mailbox.sending < depth, "a datagram send queue of {depth} slots overflowed");
         require!(self, span.len <= MTU.into(), "a datagram of {} bytes is above the MTU", span.len);
@@ -39,12 +40,12 @@ impl State {
         mailbox.leaving.push_back((id, span, digest));
         if self.is_linked(from, to) && self.nodes[to].mailbox.number == queue && self.random.f32() >= self.loss {
             if self.random.u8(..8) == 0 {
-                self.nodes[to].mailbox.arriving.push(bytes.clone());
+                self.nodes[to].mailbox.arriving.push((bytes.clone(), solicited));
             }
-            self.nodes[to].mailbox.arriving.push(bytes);
+            self.nodes[to].mailbox.arriving.push((bytes, solicited));
         }
         for node in [from, to] {
-            if self.nodes[node].armed {
+            if self.nodes[node].armed || node == to && solicited && self.nodes[to].listening {
                 self.move_datagrams(node, true);
             }
         }
@@ -61,7 +62,7 @@ impl State {
         }
         while !self.nodes[node].mailbox.arriving.is_empty() && (all || self.random.u8(..4) != 0) {
             let mailbox = &mut self.nodes[node].mailbox;
-            let bytes = mailbox.arriving.swap_remove(self.random.usize(..mailbox.arriving.len()));
+            let (bytes, solicited) = mailbox.arriving.swap_remove(self.random.usize(..mailbox.arriving.len()));
             let Some(Receive { id, buffer }) = mailbox.receives.pop_front() else { continue };
             let len = DATAGRAM_PREFIX + bytes.len();
             require!(self, len <= buffer.len as usize, "a datagram needs {len} bytes, and its receive is too short");
@@ -72,6 +73,7 @@ impl State {
                 to.add(DATAGRAM_PREFIX).copy_from(bytes.as_ptr(), bytes.len());
             }
             self.complete(node, Completion { id, queue, outcome: Ok(len as u32) }, Frees::Nothing);
+            self.nodes[node].notify(solicited);
         }
     }
 }

@@ -56,6 +56,8 @@ pub(super) struct Node {
     pub busy: BTreeSet<u32>,
     pub events: VecDeque<Event>,
     pub armed: bool,
+    /// Armed for failures and solicited arrivals only.
+    pub listening: bool,
     /// Made on demand, so that a thousand ranks that never sleep need no descriptors.
     pub bell: Option<OwnedFd>,
     pub rung: bool,
@@ -113,6 +115,7 @@ impl State {
             busy: BTreeSet::new(),
             events: VecDeque::new(),
             armed: false,
+            listening: false,
             bell: None,
             rung: false,
         });
@@ -130,9 +133,7 @@ impl State {
         require!(self, completions.len() < depth, "a completion queue of {depth} entries overran");
         let node = &mut self.nodes[node];
         node.completions.push_back((completion, frees));
-        if std::mem::take(&mut node.armed) {
-            node.ring();
-        }
+        node.notify(completion.outcome.is_err());
     }
 
     pub fn fail_adapter(&mut self, rank: u32) {
@@ -145,6 +146,14 @@ impl State {
 }
 
 impl Node {
+    /// Rings for a completion, if that was asked for. Either kind of request is then spent.
+    pub fn notify(&mut self, solicited: bool) {
+        if self.armed || self.listening && solicited {
+            (self.armed, self.listening) = (false, false);
+            self.ring();
+        }
+    }
+
     pub fn ring(&mut self) {
         self.rung = true;
         if let Some(bell) = &self.bell {

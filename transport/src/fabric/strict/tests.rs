@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::adapter::Queue;
 use super::{Adapter, Network, Region};
 use crate::fabric::{
-    Completion, DATAGRAM_PREFIX, Depths, Fabric, Failure, Operation, Receive, Remote, Rights, Span, Work,
+    Completion, DATAGRAM_PREFIX, Datagram, Depths, Fabric, Failure, Operation, Receive, Remote, Rights, Span, Work,
 };
 
 const LEN: usize = 1024;
@@ -80,7 +80,13 @@ impl Link {
     fn post_datagram(&mut self, bytes: Span) {
         let route = self.near.route(&self.far.port().address).unwrap();
         // SAFETY: as in `post`.
-        unsafe { self.near.post_datagram(0, bytes, &route, self.far.port().datagram_queue) }.unwrap();
+        unsafe {
+            self.near.post_datagram(
+                Datagram { id: 0, bytes, queue: self.far.port().datagram_queue, solicited: false },
+                &route,
+            )
+        }
+        .unwrap();
     }
 
     /// Lets all the work move, without polling `near`.
@@ -157,13 +163,15 @@ fn sizes_are_checked() {
     assert_caught("above the MTU", |link| link.post_datagram(link.source.first(257)));
     assert_caught("too short", |link| {
         link.post_receives(&[link.target.first(1023)]);
-        link.post(Work { operation: Operation::Send, ..link.write() });
+        link.post(Work { operation: Operation::Send { solicited: false }, ..link.write() });
     });
 }
 
 #[test]
 fn queues_do_not_stretch() {
-    assert_caught("no receive posted", |link| link.post(Work { operation: Operation::Send, ..link.write() }));
+    assert_caught("no receive posted", |link| {
+        link.post(Work { operation: Operation::Send { solicited: false }, ..link.write() })
+    });
     assert_caught("shared receive queue of 2", |link| link.post_receives(&[link.target.span; 3]));
     assert_caught("completion queue of 6", |link| (0..7).for_each(|_| link.post(link.write())));
     assert_caught("datagram send queue of 2", |link| (0..3).for_each(|_| link.post_datagram(link.source.first(1))));
@@ -261,7 +269,7 @@ fn notification_is_for_one_later_completion_and_writes_give_none() {
     let rung = |link: &Link| link.network.lock().nodes[1].rung;
     let send = |link: &mut Link| {
         link.post_receives(&[link.target.span]);
-        link.post(Work { operation: Operation::Send, signalled: false, ..link.write() });
+        link.post(Work { operation: Operation::Send { solicited: false }, signalled: false, ..link.write() });
     };
     send(&mut link);
     link.far.arm().unwrap();
@@ -272,6 +280,17 @@ fn notification_is_for_one_later_completion_and_writes_give_none() {
     link.far.acknowledge();
     send(&mut link);
     assert_eq!((drain(&mut link.far).len(), rung(&link)), (3, false));
+}
+
+#[test]
+fn only_a_solicited_send_wakes_a_listener() {
+    let mut link = Link::new(0);
+    link.far.listen().unwrap();
+    for solicited in [false, true] {
+        link.post_receives(&[link.target.span]);
+        link.post(Work { operation: Operation::Send { solicited }, signalled: false, ..link.write() });
+        assert_eq!((drain(&mut link.far).len(), link.network.lock().nodes[1].rung), (1, solicited));
+    }
 }
 
 #[test]

@@ -78,7 +78,8 @@ impl State {
         }
         self.nodes[node].busy.insert(number);
         self.nodes[other].busy.insert(number);
-        if self.nodes[node].armed || self.nodes[other].armed {
+        let summons = self.nodes[other].listening && matches!(work.operation, Operation::Send { solicited: true });
+        if self.nodes[node].armed || self.nodes[other].armed || summons {
             while self.step(number) {}
         }
     }
@@ -134,7 +135,7 @@ impl State {
         let piece = request.pieces.pop().expect("the request is unplaced");
         let (Work { operation, local, .. }, finished) = (request.work, request.pieces.is_empty());
         let to = match operation {
-            Operation::Send => {
+            Operation::Send { .. } => {
                 let buffer = self.take_receive(other, far).buffer;
                 require!(
                     self,
@@ -154,9 +155,10 @@ impl State {
         };
         // SAFETY: both ends have just been checked against live registrations, and the piece lies within them.
         unsafe { to.add(piece.start).copy_from(from.add(piece.start), piece.len()) };
-        if finished && matches!(operation, Operation::Send) {
+        if finished && let Operation::Send { solicited } = operation {
             let id = self.pair(far).filling.take().expect("the send has taken a receive").id;
             self.complete(other, Completion { id, queue: far, outcome: Ok(local.len) }, Frees::Nothing);
+            self.nodes[other].notify(solicited);
         }
     }
 

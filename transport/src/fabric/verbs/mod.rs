@@ -14,8 +14,8 @@ use ironrail_verbs::{
 
 pub(crate) use self::site::{Site, locked_limit};
 use super::{
-    Address, Completion, DATAGRAM_PREFIX, Depths, Event, Fabric, Failure, Fault, Keys, Operation, POLL_BATCH, Port,
-    QueueId, Receive, Remote, Rights, Span, Work,
+    Address, Completion, DATAGRAM_PREFIX, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, Operation, POLL_BATCH,
+    Port, QueueId, Receive, Remote, Rights, Span, Work,
 };
 
 /// Keeps other software's datagrams out. Jobs tell theirs apart by content.
@@ -189,7 +189,8 @@ impl Fabric for Adapter {
         let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
         let list = list_of(work.local);
         let mut request = match work.operation {
-            Operation::Send => SendRequest::send(&list),
+            Operation::Send { solicited: false } => SendRequest::send(&list),
+            Operation::Send { solicited: true } => SendRequest::send(&list).solicited(),
             Operation::Write(to) => SendRequest::write(&list, remote(to)),
             Operation::Read(from) => SendRequest::read(&list, remote(from)),
         }
@@ -209,9 +210,11 @@ impl Fabric for Adapter {
         self.chain(receives, |requests| unsafe { self.receives.post_receive(requests) })
     }
 
-    unsafe fn post_datagram(&mut self, id: u64, bytes: Span, route: &AddressHandle, queue: u32) -> Result<(), Fault> {
+    unsafe fn post_datagram(&mut self, datagram: Datagram, route: &AddressHandle) -> Result<(), Fault> {
+        let Datagram { id, bytes, queue, solicited } = datagram;
         let list = list_of(bytes);
         DatagramRequest::new(&list, route, QueuePairNumber(queue), QUEUE_KEY)
+            .map(|request| if solicited { request.solicited() } else { request })
             // SAFETY: the caller lends the bytes and the route.
             .and_then(|request| unsafe { self.datagrams.post(&mut [request.id(id).signalled()]) }.map_err(|e| e.cause))
             .map_err(|cause| self.refused(cause))
@@ -238,6 +241,10 @@ impl Fabric for Adapter {
 
     fn arm(&mut self) -> Result<(), Fault> {
         Ok(self.completions.arm()?)
+    }
+
+    fn listen(&mut self) -> Result<(), Fault> {
+        Ok(self.completions.arm_solicited()?)
     }
 
     fn acknowledge(&mut self) {

@@ -34,10 +34,10 @@ impl Site {
         Ok(Site { port, domain: context.protection_domain().map_err(|error| error.to_string())? })
     }
 
-    /// Idle registrations get at most a quarter of the lockable memory, so that they cannot crowd out connections.
+    /// Each of a rank's two caches gets at most an eighth of the lockable memory, so that connections still fit.
     pub fn cache(&self, settings: &RcSettings) -> RegistrationCache {
         let mut limits = CacheLimits::default();
-        limits.bytes = settings.registration_cache.min(locked_limit().enforced().map_or(usize::MAX, |bytes| bytes / 4));
+        limits.bytes = settings.registration_cache.min(locked_limit().enforced().map_or(usize::MAX, |bytes| bytes / 8));
         RegistrationCache::new(self.domain.clone(), limits)
     }
 }
