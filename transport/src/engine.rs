@@ -11,7 +11,7 @@ use crate::endpoint::Endpoint;
 use crate::error::Result;
 use crate::helper::{Charge, Duty, Need, SystemAlarm};
 use crate::ownership::Serve;
-use crate::protocol::{Message, Outbound, Protocol, ReceiveId};
+use crate::protocol::{Message, Outbound, Protocol, Token};
 use crate::request::{Pool, Request, Status, Ticket};
 use crate::team::Pattern;
 
@@ -32,7 +32,7 @@ pub(crate) enum Work {
     Receive(Pattern, Ticket),
     ReceiveClaimed(Message, Ticket),
     Detach(Request),
-    Registered(ReceiveId, Option<Registration>),
+    Registered(Token, Option<Registration>),
     /// A read from this process itself has been copied.
     Copied(u32),
     Spawn(Box<dyn Task>, Ticket),
@@ -182,7 +182,7 @@ impl Serve for Engine {
                     self.poll();
                 }
             }
-            Work::Registered(id, registration) => self.protocol.on_registered(id, registration),
+            Work::Registered(token, registration) => self.protocol.on_registered(token, registration),
             Work::Copied(token) => crate::channel::Sink::read_ended(&mut self.protocol, token, true),
             Work::Spawn(task, ticket) => self.tasks.push((task, ticket)),
             Work::Resume { mut tasks, seen } => {

@@ -13,7 +13,7 @@ use channels::Channels;
 pub use channels::{ChannelKind, ChannelSet};
 pub use declare::Description;
 use declare::settings;
-pub use rc::RcSettings;
+pub use rc::{Noncontiguous, RcSettings, Rendezvous};
 pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
 use syntax::{Integer, List, Switch, Text};
 pub use transport::{HelperPolicy, TransportSettings};

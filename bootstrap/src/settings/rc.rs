@@ -1,7 +1,27 @@
 //! Settings of the `rc` channel.
 
 use super::declare::settings;
-use super::syntax::{Bytes, Integer, Optional, Parsed, Syntax};
+use super::syntax::{Bytes, Choice, Integer, Optional, Parsed, Syntax};
+
+/// Which side moves a long contiguous message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rendezvous {
+    /// The receiver reads it.
+    Read,
+    /// The sender writes it.
+    Write,
+}
+
+/// How a long message with gaps travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Noncontiguous {
+    /// Gather sends meet scatter receives.
+    Sgrs,
+    /// An RDMA write for each block.
+    MultiW,
+    /// Packed into packets.
+    Pack,
+}
 
 settings! {
     /// Settings of the `rc` channel.
@@ -23,6 +43,18 @@ settings! {
 
         /// How much of the program's memory stays registered with the device after its transfers, for the next ones.
         registration_cache: usize = 1 << 30, "IRONRAIL_REGISTRATION_CACHE", Bytes(0..=1 << 40);
+
+        /// Longer messages are registered in pieces of this size, each while the one before it moves.
+        registration_piece: usize = 8 << 20, "IRONRAIL_REGISTRATION_PIECE", Bytes(32 << 10..=1 << 40);
+
+        /// Whether the receiver reads a long contiguous message, or the sender writes it.
+        rendezvous: Option<Rendezvous> = None, "IRONRAIL_RENDEZVOUS",
+            Optional(Choice(&[("read", Rendezvous::Read), ("write", Rendezvous::Write)]));
+
+        /// How a long message with gaps travels. On one host, `sgrs` and `multi-w` both copy the blocks directly.
+        noncontiguous: Option<Noncontiguous> = None, "IRONRAIL_NONCONTIGUOUS", Optional(Choice(&[
+            ("sgrs", Noncontiguous::Sgrs), ("multi-w", Noncontiguous::MultiW), ("pack", Noncontiguous::Pack)
+        ]));
     }
 }
 

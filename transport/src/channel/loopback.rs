@@ -29,7 +29,7 @@ impl Loopback {
 
 impl Channel for Loopback {
     fn limits(&self) -> Limits {
-        Limits { packet: 16 << 10, eager: 64 << 10 }
+        Limits { packet: 16 << 10, eager: 64 << 10, min_block: Some(1), lists: 0 }
     }
 
     #[inline(never)]

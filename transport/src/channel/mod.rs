@@ -7,10 +7,12 @@ mod loopback;
 pub(crate) mod rc;
 mod set;
 pub mod shm;
+mod transfer;
 
 use std::os::fd::RawFd;
 
 pub(crate) use self::set::{Channels, Copying, Path, Router};
+pub(crate) use self::transfer::{Key, Keyring, Read, Transfer, Verb};
 use crate::counters::Counters;
 use crate::team::PeerId;
 
@@ -52,29 +54,11 @@ pub(crate) struct Limits {
     pub packet: usize,
     /// The longest message that is quicker to copy through packets than to read.
     pub eager: usize,
+    /// The shortest mean block at which a [`Read`] of buffers with gaps beats packets. `None` if it takes no such read.
+    pub min_block: Option<usize>,
+    /// How many blocks one [gather](Verb::Gather) send may have, or 0 if there are none.
+    pub lists: usize,
 }
-
-/// A place in a peer's memory, with the key that its owner's [`rc::Registration`] gave (0 where none is needed).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RemoteAddress {
-    pub address: u64,
-    pub key: u32,
-}
-
-/// A read of a peer's memory, of any length above 0.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Read {
-    pub from: RemoteAddress,
-    pub to: *mut u8,
-    /// The local key of the registration that covers `to` (0 where none is needed).
-    pub local_key: u32,
-    pub len: usize,
-    /// Comes back in [`Sink::read_ended`].
-    pub token: u32,
-}
-
-// SAFETY: the destination is lent to the read, whichever thread carries it out.
-unsafe impl Send for Read {}
 
 /// Where a channel reports what it finds. The sink never calls back into the channel.
 pub(crate) trait Sink {
@@ -85,7 +69,7 @@ pub(crate) trait Sink {
     /// each further message would be copied twice.
     fn is_hungry(&self) -> bool;
 
-    /// A read is over and no longer touches either buffer. If it did not succeed, the protocol streams the bytes in
+    /// A [`Read`] or [`Transfer`] is over and no longer touches either buffer. If it did not succeed, the protocol streams the bytes in
     /// packets instead.
     fn read_ended(&mut self, token: u32, succeeded: bool);
 
@@ -112,7 +96,7 @@ pub(crate) trait Channel {
     /// Starts a read from a peer that has sent us a packet. The channel queues and splits it as its limits demand.
     ///
     /// # Safety
-    /// `read.to` must stay valid for `read.len` bytes, and untouched, until [`Sink::read_ended`] reports the token.
+    /// `read.to` must stay valid and untouched, and both datatypes alive, until [`Sink::read_ended`] reports the token.
     unsafe fn read(&mut self, from: PeerId, read: Read);
 
     /// Does a bounded amount of work, and says whether anything happened, room for a refused packet included. It makes

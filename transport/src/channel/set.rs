@@ -8,7 +8,7 @@ use ironrail_bootstrap::Job;
 use super::loopback::Loopback;
 use super::rc::Rc;
 use super::shm::{Chunk, Shm};
-use super::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
+use super::{Acceptance, Channel, Header, Limits, Read, Sink, Transfer, Urgency};
 use crate::counters::Counters;
 use crate::team::PeerId;
 
@@ -60,7 +60,7 @@ impl Copying {
         match self {
             Self::Loopback(read) => {
                 // SAFETY: a send and a receive of this process have lent the two buffers until the read ends.
-                unsafe { read.to.copy_from(read.from.address as *const u8, read.len) };
+                unsafe { read.to.copy_from(&read.from.prefix(read.len)) };
                 Some(read.token)
             }
             Self::Shm(chunk) => {
@@ -139,6 +139,19 @@ impl Channels {
                 (Path::Loopback, ..) => self.loopback.read(from, read),
                 _ => unreachable!("the peers of a closed channel have failed"),
             }
+        }
+    }
+
+    /// Starts a transfer on a path that [needs registration](Path::needs_registration).
+    ///
+    /// # Safety
+    /// The range of `transfer.here` belongs to the adapter, its registration lasts, and both datatypes stay alive, until
+    /// [`Sink::read_ended`] reports the token.
+    pub unsafe fn transfer(&mut self, path: Path, peer: PeerId, transfer: Transfer) {
+        match (path, &mut self.rc) {
+            // SAFETY: as the caller promises.
+            (Path::Rc, Some(rc)) => unsafe { rc.transfer(peer, transfer) },
+            _ => unreachable!("only an adapter makes transfers, and the peers of a closed channel have failed"),
         }
     }
 

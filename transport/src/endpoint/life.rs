@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::helper::{Duty, Helper, Post, SystemAlarm};
 use crate::meeting::Meeting;
 use crate::ownership::Ownership;
-use crate::protocol::Protocol;
+use crate::protocol::{Policy, Protocol};
 use crate::team::{ContextId, PeerId};
 
 /// How long a waiter polls by default: many times what it costs to sleep and be woken.
@@ -70,13 +70,14 @@ impl Endpoint {
         });
 
         let registrar = rc.as_ref().map(Rc::registrar);
+        let policy = Policy::new(&settings.rc, rc.as_ref().and_then(Rc::lockable));
         let software = rc.as_ref().is_some_and(Rc::is_software);
         let default_spin = if rc.is_some() { NETWORK_SPIN } else { SPIN };
         let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, rc);
         let router = channels.router(job.clone());
         let bedroom = Bedroom::new(channels.descriptors());
         let bedroom = Arc::new(bedroom.map_err(|cause| Error::setup(format!("cannot make an eventfd: {cause}")))?);
-        let protocol = Protocol::new(router.clone(), job.size(), settings.transport.unexpected_limit);
+        let protocol = Protocol::new(router.clone(), job.size(), settings.transport.unexpected_limit, policy);
         let alarm = SystemAlarm::new(&channels.descriptors())
             .map_err(|cause| Error::setup(format!("cannot make the helper's timer: {cause}")))?;
         let post = Arc::new(Post::new(alarm, if software { SOFTWARE_PROMPT } else { PROMPT }));
@@ -89,6 +90,7 @@ impl Endpoint {
             bedroom,
             job,
             router,
+            policy,
             helpers_registrar: registrar.as_ref().map(Registrar::for_helper),
             registrar,
             next_context: ContextId::FIRST_SERIAL.into(),

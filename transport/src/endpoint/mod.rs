@@ -23,7 +23,7 @@ use crate::engine::{Engine, Task, Work};
 use crate::error::Result;
 use crate::helper::{Helper, Need, Post};
 use crate::ownership::Ownership;
-use crate::protocol::{Message, Mode, Outbound};
+use crate::protocol::{Message, Mode, Outbound, Policy};
 use crate::request::{Record, Request, Status, Ticket};
 use crate::team::{ContextId, Members, Pattern, PeerId, Rank, Route, Team};
 
@@ -38,6 +38,7 @@ pub struct Endpoint {
     bedroom: Arc<Bedroom>,
     job: Arc<dyn Job>,
     router: Router,
+    policy: Policy,
     registrar: Option<Registrar>,
     helpers_registrar: Option<Registrar>,
     next_context: AtomicU64,
@@ -148,8 +149,12 @@ impl Endpoint {
     fn queue_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
         let registration = self.registrar.as_ref().and_then(|registrar| {
             let (path, limits) = self.router.route(route.peer);
-            let address = buffer.contiguous().filter(|_| path.needs_registration() && buffer.len() > limits.eager)?;
-            registrar.register(address, buffer.len(), Access::Source)
+            // SAFETY: the caller of the send lends the datatype, and a buffer that is registered first is not empty.
+            unsafe {
+                self.policy
+                    .registers_first(path, limits, buffer)
+                    .then(|| registrar.register(buffer, 0..buffer.len(), Access::Source))?
+            }
         });
         self.submit(Record::new(None, buffer), |ticket| Work::Send(Outbound::new(route, mode, registration, ticket)))
     }
@@ -191,7 +196,7 @@ impl Endpoint {
             drop(engine);
         } else {
             // The adapter can then move the message while the caller computes.
-            self.register_receives(engine, self.registrar.as_ref());
+            self.register_next(engine, self.registrar.as_ref());
         }
         self.leave();
         request

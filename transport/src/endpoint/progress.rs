@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::Endpoint;
 use crate::channel::Copying;
-use crate::channel::rc::{Access, Registrar};
+use crate::channel::rc::Registrar;
 use crate::engine::{Engine, Work};
 use crate::helper::{Charge, GRACE_POLLS};
 use crate::ownership::{Guard, Ownership};
@@ -134,7 +134,7 @@ impl Endpoint {
     #[inline(never)]
     fn do_chores(&self, mut engine: Guard<'_, Engine>) -> bool {
         if !engine.protocol.unregistered.is_empty() {
-            self.register_receives(engine, self.registrar.as_ref());
+            self.register_next(engine, self.registrar.as_ref());
             return true;
         }
         let copying = engine.channels.take_copying();
@@ -161,7 +161,7 @@ impl Endpoint {
         may_copy: bool,
     ) -> Option<Guard<'a, Engine>> {
         if !engine.protocol.unregistered.is_empty() {
-            self.register_receives(engine, self.helpers_registrar.as_ref());
+            self.register_next(engine, self.helpers_registrar.as_ref());
         } else if may_copy && let Some(copying) = engine.channels.take_neglected_copying() {
             drop(engine);
             self.copy(copying);
@@ -178,11 +178,14 @@ impl Endpoint {
     }
 
     #[inline(never)]
-    pub(super) fn register_receives(&self, mut engine: Guard<'_, Engine>, registrar: Option<&Registrar>) {
-        let Some(Unregistered { id, address, len }) = engine.protocol.unregistered.pop_front() else { return };
+    pub(super) fn register_next(&self, mut engine: Guard<'_, Engine>, registrar: Option<&Registrar>) {
+        let Some(Unregistered { token, buffer, range, access }) = engine.protocol.unregistered.pop_front() else {
+            return;
+        };
         drop(engine);
-        let registration = registrar.and_then(|rc| rc.register(address as *mut u8, len, Access::Destination));
-        self.engine.submit(Work::Registered(id, registration));
+        // SAFETY: the buffer's operation does not end before it has the answer.
+        let registration = registrar.and_then(|rc| unsafe { rc.register(buffer, range, access) });
+        self.engine.submit(Work::Registered(token, registration));
     }
 
     /// Says whether any task ended.

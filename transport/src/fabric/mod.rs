@@ -20,6 +20,9 @@ pub(crate) const DATAGRAM_PREFIX: usize = 40;
 /// The most completions that one poll returns.
 pub(crate) const POLL_BATCH: usize = 16;
 
+/// The most entries in a list, whatever the device allows.
+pub(crate) const MAX_LIST: usize = 32;
+
 /// All that a peer must know of a port to reach it, in the fabric's own form.
 pub(crate) type Address = [u8; ironrail_verbs::Address::LEN];
 
@@ -34,6 +37,8 @@ pub(crate) struct Port {
     /// Known once a queue pair has been created.
     pub max_inline: usize,
     pub max_message: usize,
+    /// The most entries in a list on a [list queue](Fabric::create_list_queue). Elsewhere it is 1.
+    pub max_list: usize,
     /// Whether the kernel does the adapter's work, on the CPUs that the ranks use.
     pub software: bool,
 }
@@ -47,6 +52,8 @@ pub(crate) struct Depths {
     pub receives: u32,
     /// Each connection's send queue.
     pub work: u32,
+    /// Each list queue's send queue, and its receive queue.
+    pub lists: u32,
     pub datagram_receives: u32,
     pub datagram_sends: u32,
 }
@@ -234,6 +241,9 @@ pub(crate) trait Fabric: Send {
 
     fn create_queue(&mut self) -> Result<(Self::Queue, QueueId), Fault>;
 
+    /// Makes a queue pair that takes lists, and has a receive queue of its own.
+    fn create_list_queue(&mut self) -> Result<(Self::Queue, QueueId), Fault>;
+
     /// Lets the queue pair receive. It may send once its peer is connected too.
     fn connect(&mut self, queue: &mut Self::Queue, peer: QueueId) -> Result<(), Fault>;
 
@@ -243,6 +253,24 @@ pub(crate) trait Fabric: Send {
     /// # Safety
     /// Unless the work is inline, its bytes belong to the adapter until its slot is free.
     unsafe fn post(&mut self, queue: &mut Self::Queue, work: Work) -> Result<(), Fault>;
+
+    /// Posts a signalled send or write of the bytes in `list`, which has no empty entry.
+    ///
+    /// # Safety
+    /// As for [`Fabric::post`].
+    unsafe fn post_list(
+        &mut self,
+        queue: &mut Self::Queue,
+        id: u64,
+        operation: Operation,
+        list: &[Span],
+    ) -> Result<(), Fault>;
+
+    /// Posts a receive on a connected list queue. If the queue pair breaks, the receive completes as flushed.
+    ///
+    /// # Safety
+    /// The bytes belong to the adapter until the completion is polled, or the queue pair is broken or dropped.
+    unsafe fn post_scatter(&mut self, queue: &mut Self::Queue, id: u64, list: &[Span]) -> Result<(), Fault>;
 
     /// Adds to the shared receive queue.
     ///

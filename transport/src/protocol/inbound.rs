@@ -1,21 +1,26 @@
-//! The receiver's side of every announced message. [`super::outbound`] shows the packets.
+//! The receiver's side of every announced message. [`super::outbound`] and [`super::rendezvous`] show the packets.
 //!
 //! ```text
 //!   Announce, pushed ───────────────────────────────────────┐
 //!                      ┌── matched or absorbed: Pull ───────┤
 //!   Announce ─▶ Offered┤                         ▲ no       ▼
-//!                      └── matched ─▶ Registering ─▶ Reading   Streaming ─▶ complete, once matched and whole
-//!                                                       └─▶ complete: Done
+//!                      ├── matched ─▶ Registering ─▶ Reading   Streaming ─▶ complete, once matched and whole
+//!                      │                                └─▶ complete: Done
+//!                      └── matched ─▶ Asking ─▶ complete, once every piece has come
 //! ```
 //!
 //! Streamed bytes go to the heap until a receive matches, and straight to its buffer from then on.
 
+use ironrail_datatype::Buffer;
+
 use super::Protocol;
 use super::credit::cost;
 use super::eager::Arrival;
-use super::wire::{Announcement, Carriage, Packet, ReceiveId, SendId};
+use super::layouts::Foreign;
+use super::rendezvous::Asking;
+use super::wire::{Announcement, Carriage, Packet, Place, ReceiveId, SendId};
 use crate::channel::rc::Registration;
-use crate::channel::{Read, RemoteAddress};
+
 use crate::error::Error;
 use crate::matching::Envelope;
 use crate::request::Ticket;
@@ -25,23 +30,27 @@ use crate::team::PeerId;
 /// send to each other before they receive are in error, but common.
 const ABSORB_LIMIT: usize = 64 << 10;
 
-enum Stage {
+pub(super) enum Stage {
     /// The bytes wait in the sender's buffer.
     Offered,
     /// A thread is registering the receive's buffer.
     Registering,
     /// The channel is writing the receive's buffer, and the registration must last until it ends.
     Reading(#[expect(dead_code, reason = "held for its drop")] Option<Registration>),
+    /// The sender moves the bytes, piece by piece.
+    Asking(Box<Asking>),
     /// This many bytes have come or will come in packets.
     Streaming { expected: usize },
 }
 
 /// An announced message that has not been received yet.
 pub(super) struct Inbound {
-    from: PeerId,
+    pub from: PeerId,
     envelope: Envelope,
-    announcement: Announcement,
-    stage: Stage,
+    pub announcement: Announcement,
+    /// The sender's buffer, unless the bytes can only come in packets.
+    pub source: Option<Foreign>,
+    pub stage: Stage,
     arrived: usize,
     /// The bytes that arrived before the receive. Its capacity is on the ledger.
     early: Vec<u8>,
@@ -54,33 +63,30 @@ impl Inbound {
     }
 
     /// How many bytes its receive has room for, or all if there is none yet.
-    fn wanted(&self) -> usize {
+    pub fn wanted(&self) -> usize {
         self.receive.as_ref().map_or(usize::MAX, |ticket| ticket.buffer().len()).min(self.announcement.len)
     }
 
-    /// The two ends of a read, if both are contiguous.
-    fn ends(&self) -> Option<(RemoteAddress, *mut u8)> {
-        let Carriage::Exposed(from) = self.announcement.carriage else { return None };
-        Some((from, self.receive.as_ref()?.buffer().contiguous()?))
+    /// The buffer of the receive that has matched it.
+    pub fn buffer(&self) -> Buffer {
+        self.receive.as_ref().expect("it has been matched").buffer()
     }
 }
 
-/// A receive buffer that an adapter is to write. The answer goes to [`Protocol::on_registered`].
-pub(crate) struct Unregistered {
-    pub id: ReceiveId,
-    pub address: usize,
-    pub len: usize,
-}
-
 impl Protocol {
-    pub(super) fn on_announce(&mut self, from: PeerId, envelope: Envelope, announcement: Announcement) {
+    pub(super) fn on_announce(&mut self, from: PeerId, envelope: Envelope, announcement: Announcement) -> Option<()> {
         let len = announcement.len;
+        let source = match announcement.carriage {
+            Carriage::Pushed | Carriage::Offered => None,
+            Carriage::Exposed { place, .. } => Some(self.locate(from, place, len)?),
+            Carriage::Piecewise { .. } => Some(self.locate(from, Place::default(), len)?),
+        };
         let pushed = announcement.carriage == Carriage::Pushed;
         let receive = self.posted.take(envelope);
         let matched = receive.is_some();
         let stage = if pushed { Stage::Streaming { expected: len } } else { Stage::Offered };
         let early = Vec::with_capacity(if pushed && !matched { len } else { 0 });
-        let inbound = Inbound { from, envelope, announcement, stage, arrived: 0, early, receive };
+        let inbound = Inbound { from, envelope, announcement, source, stage, arrived: 0, early, receive };
         if !matched {
             self.absorbable |= inbound.is_absorbable();
             self.ledger.store(cost(inbound.early.capacity()));
@@ -97,6 +103,7 @@ impl Protocol {
         } else {
             self.unexpected.push(envelope, Arrival::Transfer { id, len });
         }
+        Some(())
     }
 
     /// Gives an unexpected transfer its receive.
@@ -119,54 +126,24 @@ impl Protocol {
             (&Stage::Streaming { expected }, _) if inbound.arrived == expected => {
                 self.finish(id, synchronous && carriage == Carriage::Pushed);
             }
+            (Stage::Asking(_), _) => self.pursue(id),
             (_, Some(error)) => {
                 let error = error.clone();
-                self.take_receive(id).1.fail(error);
+                self.fail_receive(id, error);
             }
             (Stage::Offered, None) if inbound.wanted() == 0 => self.finish(id, true),
-            (Stage::Offered, None) => match inbound.ends() {
-                Some((_, to)) if peer.path.needs_registration() => {
-                    inbound.stage = Stage::Registering;
-                    self.unregistered.push_back(Unregistered { id, address: to as usize, len: inbound.wanted() });
-                }
-                Some(_) => self.read(id, None),
-                None => self.pull(id),
-            },
+            (Stage::Offered, None) => self.take_up(id),
             (Stage::Registering | Stage::Reading(_) | Stage::Streaming { .. }, None) => {}
         }
     }
 
-    /// Goes on with a transfer whose buffer could, or could not, be registered.
-    pub fn on_registered(&mut self, id: ReceiveId, registration: Option<Registration>) {
-        match registration {
-            Some(_) => self.read(id, registration),
-            None => self.fall_back(id),
-        }
-    }
-
-    fn read(&mut self, id: ReceiveId, registration: Option<Registration>) {
-        let inbound = &mut self.receives[id.0 as usize];
-        let (from, to) = inbound.ends().expect("only contiguous transfers are read");
-        let local_key = registration.as_ref().map_or(0, Registration::local_key);
-        inbound.stage = Stage::Reading(registration);
-        self.outbox.read(inbound.from, Read { from, to, local_key, len: inbound.wanted(), token: id.0 });
-    }
-
-    pub(super) fn on_read_ended(&mut self, id: ReceiveId, succeeded: bool) {
-        if !succeeded {
-            return self.fall_back(id);
-        }
-        self.tally.read_bytes += self.receives[id.0 as usize].wanted() as u64;
-        self.finish(id, true);
-    }
-
     /// Streams what could not be read, or fails it if the peer is the reason.
-    fn fall_back(&mut self, id: ReceiveId) {
+    pub(super) fn fall_back(&mut self, id: ReceiveId) {
         self.pull(id);
         self.advance(id);
     }
 
-    fn pull(&mut self, id: ReceiveId) {
+    pub(super) fn pull(&mut self, id: ReceiveId) {
         let inbound = &mut self.receives[id.0 as usize];
         let (from, send, expected) = (inbound.from, inbound.announcement.send, inbound.wanted());
         inbound.stage = Stage::Streaming { expected };
@@ -174,16 +151,23 @@ impl Protocol {
         self.tell(from, Packet::Pull { send, receive: id, len: expected as u64 });
     }
 
-    pub(super) fn on_data(&mut self, from: PeerId, id: ReceiveId, bytes: &[u8]) -> Option<()> {
+    pub(super) fn on_data(&mut self, from: PeerId, id: ReceiveId, offset: usize, bytes: &[u8]) -> Option<()> {
         // Only an empty offer that was absorbed is answered with no bytes, and it may have been received meanwhile.
         if bytes.is_empty() {
             return Some(());
         }
         let id = if id == ReceiveId::PUSHED { self.peers.get(from).pushed? } else { id };
         let inbound = self.receives.get_mut(id.0 as usize).filter(|inbound| inbound.from == from)?;
-        let Stage::Streaming { expected } = inbound.stage else { return None };
-        let offset = inbound.arrived;
-        inbound.arrived = Some(offset + bytes.len()).filter(|&end| end <= expected)?;
+        match &mut inbound.stage {
+            Stage::Streaming { expected } if offset == inbound.arrived => {
+                inbound.arrived = Some(offset + bytes.len()).filter(|end| end <= expected)?;
+            }
+            Stage::Asking(asking) => {
+                asking.accept(offset, bytes.len())?;
+                self.tally.streamed_bytes += bytes.len() as u64;
+            }
+            _ => return None,
+        }
         match &inbound.receive {
             Some(ticket) => {
                 ticket.fill(offset, bytes);
@@ -195,13 +179,20 @@ impl Protocol {
     }
 
     /// Completes a transfer's receive, and tells a sender that is `awaiting` the news.
-    fn finish(&mut self, id: ReceiveId, awaiting: bool) {
+    pub(super) fn finish(&mut self, id: ReceiveId, awaiting: bool) {
         let (Inbound { from, envelope, announcement, stage, .. }, ticket) = self.take_receive(id);
         drop(stage);
         ticket.received(envelope, announcement.len);
         if awaiting {
             self.tell(from, Packet::Done(announcement.send));
         }
+    }
+
+    /// Its registrations end before its ticket gives the buffer back.
+    pub(super) fn fail_receive(&mut self, id: ReceiveId, error: Box<Error>) {
+        let (inbound, ticket) = self.take_receive(id);
+        drop(inbound);
+        ticket.fail(error);
     }
 
     fn take_receive(&mut self, id: ReceiveId) -> (Inbound, Ticket) {
@@ -252,12 +243,13 @@ impl Protocol {
 
     /// Fails the matched transfers from a failed peer. Those whose buffer is in use fail when it comes back, and the
     /// unmatched ones when they are matched.
-    pub(super) fn fail_receives(&mut self, from: PeerId, error: &Error) {
+    pub(super) fn fail_receives(&mut self, from: PeerId) {
         let doomed = self.receives.iter().filter(|(_, inbound)| {
-            inbound.from == from && inbound.receive.is_some() && matches!(inbound.stage, Stage::Streaming { .. })
+            let waits = matches!(inbound.stage, Stage::Streaming { .. } | Stage::Asking(_));
+            inbound.from == from && inbound.receive.is_some() && waits
         });
         for id in doomed.map(|(index, _)| ReceiveId(index as u32)).collect::<Vec<_>>() {
-            self.take_receive(id).1.fail(Box::new(error.clone()));
+            self.advance(id);
         }
     }
 }

@@ -4,16 +4,21 @@
 //! |---|---|---|
 //! | Fits a packet | `Eager` | [`eager`] |
 //! | Up to the channel's eager limit, or short and synchronous | `Announce`, `Data`… | [`outbound`], [`inbound`] |
-//! | Longer, or the sender is out of [`credit`] | `Announce`, then a read or `Pull` | [`outbound`], [`inbound`] |
+//! | Longer, with short blocks, or the sender is out of [`credit`] | `Announce`, `Pull`, `Data`… | [`outbound`], [`inbound`] |
+//! | Longer, by a [`scheme`] that copies nothing | Any [`layouts`], `Announce`, then a read or `Ask` | [`rendezvous`], [`errand`] |
 //!
 //! Handling a packet never calls a channel: answers wait in the [`outbox`] until the poll is over.
 
 mod credit;
 mod eager;
+mod errand;
 mod inbound;
+mod layouts;
 mod outbound;
 mod outbox;
 mod peer;
+mod rendezvous;
+mod scheme;
 mod wire;
 
 use std::collections::VecDeque;
@@ -23,14 +28,16 @@ use slab::Slab;
 use self::credit::Ledger;
 use self::eager::Arrival;
 pub use self::eager::Message;
+use self::errand::{Errand, ErrandId};
 use self::inbound::Inbound;
-pub(crate) use self::inbound::Unregistered;
 pub use self::outbound::Mode;
 pub(crate) use self::outbound::Outbound;
 use self::outbox::Outbox;
 use self::peer::Peers;
-pub(crate) use self::wire::ReceiveId;
-use self::wire::{Announcement, Packet};
+pub(crate) use self::rendezvous::Unregistered;
+pub(crate) use self::scheme::Policy;
+use self::wire::{Announcement, Ask, Packet, ReceiveId};
+use crate::channel::rc::Registration;
 use crate::channel::{Header, Router, Sink};
 use crate::counters::Counters;
 use crate::error::Error;
@@ -41,6 +48,26 @@ use crate::team::PeerId;
 
 const CLOSED: &str = "this process has closed its endpoint";
 
+/// Who waits for a registration, or for a channel to move bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Token {
+    Receive(ReceiveId),
+    Errand(ErrandId),
+}
+
+impl Token {
+    fn encode(self) -> u32 {
+        match self {
+            Self::Receive(ReceiveId(id)) => id << 1,
+            Self::Errand(ErrandId(id)) => id << 1 | 1,
+        }
+    }
+
+    fn decode(token: u32) -> Self {
+        if token & 1 == 0 { Self::Receive(ReceiveId(token >> 1)) } else { Self::Errand(ErrandId(token >> 1)) }
+    }
+}
+
 /// The state of every message in flight to or from this process.
 pub(crate) struct Protocol {
     peers: Peers,
@@ -50,9 +77,11 @@ pub(crate) struct Protocol {
     receives: Slab<Inbound>,
     /// How many of `receives` have been matched.
     moving: usize,
+    errands: Slab<Errand>,
+    policy: Policy,
     outbox: Outbox,
     ledger: Ledger,
-    /// Receives whose buffers must be registered, which is done outside the engine.
+    /// Buffers that must be registered, which is done outside the engine.
     pub unregistered: VecDeque<Unregistered>,
     /// Whether an offer may be waiting that [`Self::absorb`] would take.
     absorbable: bool,
@@ -67,14 +96,18 @@ struct Tally {
     eager_bytes: u64,
     rendezvous_messages: u64,
     read_bytes: u64,
+    written_bytes: u64,
+    sgrs_bytes: u64,
     streamed_bytes: u64,
     absorbed: u64,
     unexpected_messages: u64,
     throttles: u64,
+    layouts_sent: u64,
+    layout_hits: u64,
 }
 
 impl Protocol {
-    pub fn new(router: Router, job_size: u32, unexpected_limit: usize) -> Self {
+    pub fn new(router: Router, job_size: u32, unexpected_limit: usize, policy: Policy) -> Self {
         let ledger = Ledger::new(unexpected_limit, job_size);
         Self {
             peers: Peers::new(router, ledger.window),
@@ -83,6 +116,8 @@ impl Protocol {
             sends: Slab::new(),
             receives: Slab::new(),
             moving: 0,
+            errands: Slab::new(),
+            policy,
             outbox: Outbox::default(),
             ledger,
             unregistered: VecDeque::new(),
@@ -108,9 +143,17 @@ impl Protocol {
         }
     }
 
+    /// Goes on with what was [`Unregistered`], and could or could not be registered.
+    pub fn on_registered(&mut self, token: Token, registration: Option<Registration>) {
+        match token {
+            Token::Receive(id) => self.on_receive_registered(id, registration),
+            Token::Errand(id) => self.on_errand_registered(id, registration),
+        }
+    }
+
     /// Whether no bytes are on the move, as far as this process can tell.
     pub fn is_quiet(&self) -> bool {
-        !self.has_output() && self.moving == 0
+        !self.has_output() && self.moving == 0 && self.errands.is_empty()
     }
 
     /// What the operations in flight need from this process, if the program leaves them now.
@@ -139,8 +182,12 @@ impl Protocol {
         counters.add("eager.bytes", self.tally.eager_bytes);
         counters.add("rendezvous.messages", self.tally.rendezvous_messages);
         counters.add("rendezvous.read_bytes", self.tally.read_bytes);
+        counters.add("rendezvous.written_bytes", self.tally.written_bytes);
+        counters.add("rendezvous.sgrs_bytes", self.tally.sgrs_bytes);
         counters.add("rendezvous.streamed_bytes", self.tally.streamed_bytes);
         counters.add("rendezvous.absorbed", self.tally.absorbed);
+        counters.add("layouts.sent", self.tally.layouts_sent);
+        counters.add("layouts.hits", self.tally.layout_hits);
         counters.add("unexpected.messages", self.tally.unexpected_messages);
         counters.add("unexpected.peak_bytes", self.ledger.peak as u64);
         counters.add("unexpected.throttles", self.tally.throttles);
@@ -162,8 +209,11 @@ impl Protocol {
     fn handle(&mut self, from: PeerId, header: Header, payload: &[u8]) -> Option<()> {
         match Packet::decode(header)? {
             Packet::Eager(envelope) => self.on_eager(from, envelope, payload),
-            Packet::Announce(envelope) => self.on_announce(from, envelope, Announcement::decode(payload)?),
-            Packet::Data(receive) => self.on_data(from, receive, payload)?,
+            Packet::Announce(envelope) => self.on_announce(from, envelope, Announcement::decode(payload)?)?,
+            Packet::Data { receive, offset } => self.on_data(from, receive, offset.try_into().ok()?, payload)?,
+            Packet::Layout { len } => self.on_layout(from, len.try_into().ok()?, payload)?,
+            Packet::Ask { send, receive } => self.on_ask(from, send, receive, Ask::decode(payload)?)?,
+            Packet::Written { receive, offset } => self.on_written(from, receive, offset.try_into().ok()?)?,
             Packet::Pull { send, receive, len } => self.on_pull(from, send, receive, len.try_into().ok()?)?,
             Packet::Done(send) => self.on_answer(from, send, Status::default())?,
             Packet::Cancel(send) => self.on_cancel(from, send),
@@ -192,7 +242,10 @@ impl Sink for Protocol {
     }
 
     fn read_ended(&mut self, token: u32, succeeded: bool) {
-        self.on_read_ended(ReceiveId(token), succeeded);
+        match Token::decode(token) {
+            Token::Receive(id) => self.on_receive_moved(id, succeeded),
+            Token::Errand(id) => self.on_errand_ended(id, succeeded),
+        }
     }
 
     #[cold]
@@ -206,6 +259,6 @@ impl Sink for Protocol {
             ticket.fail(error.clone());
         }
         self.fail_sends(id, &error);
-        self.fail_receives(id, &error);
+        self.fail_receives(id);
     }
 }

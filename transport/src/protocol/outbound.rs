@@ -7,6 +7,8 @@
 //!  done, unless synchronous:   │◀──── Done ────│              │── Data … ────▶│
 //!   │◀──── Done ────│         done                           done
 //! ```
+//!
+//! The receiver may also ask the sender to move the bytes itself, which is an [errand](super::errand).
 
 use std::ops::Range;
 
@@ -15,9 +17,10 @@ use ironrail_datatype::Buffer;
 use super::Protocol;
 use super::credit::cost;
 use super::outbox::{Outgoing, Step};
+use super::scheme::{Scheme, block_len};
 use super::wire::{Announcement, Carriage, Encoded, Packet, ReceiveId, SendId};
 use crate::channel::rc::Registration;
-use crate::channel::{Acceptance, Channels, Path, RemoteAddress, Urgency};
+use crate::channel::{Acceptance, Channels, Urgency};
 use crate::error::Error;
 use crate::request::{Request, Status, Ticket};
 use crate::team::{PeerId, Route};
@@ -32,53 +35,78 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stage {
+pub(super) enum Stage {
     /// The receiver knows nothing of it.
     Queued,
     /// An [`Outgoing::Stream`] is in the backlog.
     Streaming,
     /// It is the receiver's turn.
     Waiting,
+    /// The receiver has asked for a piece, and will ask for the rest.
+    Serving,
 }
 
 /// A send in flight.
 pub(crate) struct Outbound {
-    route: Route,
-    buffer: Buffer,
+    pub(super) route: Route,
+    pub(super) buffer: Buffer,
     mode: Mode,
-    stage: Stage,
+    pub(super) stage: Stage,
+    /// How it is announced, unless it is pushed.
+    offer: Carriage,
+    /// How many of the bytes that the receiver wants have yet to leave.
+    pub(super) unsent: usize,
+    /// How many errands are using the buffer.
+    pub(super) errands: u32,
     /// Lets an adapter read the buffer.
-    registration: Option<Registration>,
+    pub(super) registration: Option<Registration>,
     ticket: Ticket,
 }
 
 impl Outbound {
-    /// The ticket's buffer must be valid for reading until the ticket is completed.
+    /// The ticket's buffer must be valid for reading, and its datatype alive, until the ticket is completed.
     pub fn new(route: Route, mode: Mode, registration: Option<Registration>, ticket: Ticket) -> Self {
-        Self { route, buffer: ticket.buffer(), mode, stage: Stage::Queued, registration, ticket }
-    }
-
-    /// Where a receiver on `path` can read the message.
-    fn exposed(&self, path: Path, eager_limit: usize) -> Option<RemoteAddress> {
-        let address = self.buffer.contiguous().filter(|_| self.buffer.len() > eager_limit)? as u64;
-        let key = if path.needs_registration() { self.registration.as_ref()?.remote_key() } else { 0 };
-        Some(RemoteAddress { address, key })
+        let (buffer, stage, offer) = (ticket.buffer(), Stage::Queued, Carriage::Offered);
+        Self { route, buffer, mode, stage, offer, unsent: buffer.len(), errands: 0, registration, ticket }
     }
 }
 
 impl Protocol {
     /// Puts a send in its peer's backlog. Says whether it lacks credit, which a poll may bring.
-    pub fn send(&mut self, outbound: Outbound) -> bool {
+    pub fn send(&mut self, mut outbound: Outbound) -> bool {
         let (to, len) = (outbound.route.peer, outbound.buffer.len());
         let peer = self.peers.get(to);
         if let Some(error) = &peer.failure {
+            drop(outbound.registration);
             outbound.ticket.fail(error.clone());
             return false;
         }
         let lacks_credit = len <= peer.limits.eager && cost(len) > peer.credit;
+        if len > peer.limits.eager {
+            outbound.offer = self.offer(&outbound).unwrap_or(Carriage::Offered);
+        }
         let send = SendId(self.sends.insert(outbound) as u32);
         self.enqueue(to, Outgoing::Start(send));
         lacks_credit
+    }
+
+    /// Opens a long send to the schemes that copy nothing, if any of them may suit it.
+    fn offer(&mut self, outbound: &Outbound) -> Option<Carriage> {
+        let (to, buffer, piece) = (outbound.route.peer, outbound.buffer, self.policy.piece);
+        // SAFETY: the datatype is alive until the ticket is completed.
+        let (peer, block) = (self.peers.get(to), unsafe { block_len(buffer) });
+        let key = match &outbound.registration {
+            Some(registration) if block.is_none() => registration.keys().remote,
+            // It is never read, and its key would open its gaps.
+            Some(_) => 0,
+            None if peer.path.needs_registration() => {
+                return (block.is_none() && buffer.len() > piece).then_some(Carriage::Piecewise { piece });
+            }
+            None if self.policy.choose(peer.path, peer.limits, block, buffer.len()) == Scheme::Stream => return None,
+            None => 0,
+        };
+        // SAFETY: as above.
+        Some(Carriage::Exposed { place: unsafe { self.describe(to, buffer) }?, key })
     }
 
     /// Chooses a send's protocol, and sends its first packet.
@@ -94,11 +122,7 @@ impl Protocol {
             return self.sent(send, acceptance);
         }
 
-        let carriage = match outbound.exposed(peer.path, peer.limits.eager) {
-            _ if pushed => Carriage::Pushed,
-            Some(address) => Carriage::Exposed(address),
-            None => Carriage::Offered,
-        };
+        let carriage = if pushed { Carriage::Pushed } else { outbound.offer };
         let encoded = Announcement { send, len, synchronous, carriage }.encode();
         let header = Packet::Announce(route.envelope).encode();
         let urgency = if pushed && !synchronous { Urgency::NextPoll } else { Urgency::Summons };
@@ -138,9 +162,17 @@ impl Protocol {
         let urgency = if len < left.len() { Urgency::NextPoll } else { Urgency::Now };
         // SAFETY: the buffer is lent until the ticket is completed, and the range lies inside it.
         let fill = |to| unsafe { buffer.pack(left.start, to, len) };
-        match channels.try_send(peer.path, to, Packet::Data(receive).encode(), len, urgency, fill) {
+        match channels.try_send(
+            peer.path,
+            to,
+            Packet::Data { receive, offset: left.start as u64 }.encode(),
+            len,
+            urgency,
+            fill,
+        ) {
             Acceptance::Refused => Step::Refused,
             _ if len < left.len() => {
+                outbound.unsent -= len;
                 Step::Then(Outgoing::Stream { send, receive, offset: left.start + len, end: left.end })
             }
             // A synchronous offer is pulled only once matched, but a pushed one has yet to hear of that.
@@ -148,8 +180,15 @@ impl Protocol {
                 outbound.stage = Stage::Waiting;
                 Step::Finished
             }
-            acceptance => self.sent(send, acceptance),
+            acceptance => self.moved(send, len, acceptance),
         }
+    }
+
+    /// Notes that `len` more bytes have left, and ends the send if they were its last.
+    pub(super) fn moved(&mut self, send: SendId, len: usize, acceptance: Acceptance) -> Step {
+        let outbound = &mut self.sends[send.0 as usize];
+        outbound.unsent -= len;
+        if outbound.unsent == 0 { self.sent(send, acceptance) } else { Step::Finished }
     }
 
     /// Ends a send, if the channel took its last packet.
@@ -177,7 +216,8 @@ impl Protocol {
     }
 
     pub(super) fn on_pull(&mut self, from: PeerId, send: SendId, receive: ReceiveId, end: usize) -> Option<()> {
-        self.waiting_for(from, send).filter(|outbound| end <= outbound.buffer.len())?.stage = Stage::Streaming;
+        let outbound = self.waiting_for(from, send).filter(|outbound| end <= outbound.buffer.len())?;
+        (outbound.stage, outbound.unsent) = (Stage::Streaming, end);
         self.enqueue(from, Outgoing::Stream { send, receive, offset: 0, end });
         Some(())
     }
@@ -201,6 +241,7 @@ impl Protocol {
             }
             // It will complete as soon as its bytes have left, so it is too late.
             Stage::Streaming if outbound.mode == Mode::Standard => {}
+            Stage::Serving => {}
             Stage::Streaming | Stage::Waiting => self.tell(to, Packet::Cancel(send)),
         }
     }
@@ -209,7 +250,14 @@ impl Protocol {
         let doomed: Vec<usize> =
             self.sends.iter().filter(|(_, send)| send.route.peer == to).map(|(at, _)| at).collect();
         for index in doomed {
-            self.take_send(SendId(index as u32)).1.fail(Box::new(error.clone()));
+            self.fail_send(SendId(index as u32), Box::new(error.clone()));
+        }
+    }
+
+    /// A send whose buffer is in use fails when its last errand ends.
+    pub(super) fn fail_send(&mut self, send: SendId, error: Box<Error>) {
+        if self.sends[send.0 as usize].errands == 0 {
+            self.take_send(send).1.fail(error);
         }
     }
 }

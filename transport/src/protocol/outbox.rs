@@ -2,7 +2,7 @@
 
 use super::Protocol;
 use super::wire::{Packet, ReceiveId, SendId};
-use crate::channel::{Acceptance, Channels, Read, Urgency};
+use crate::channel::{Acceptance, Channels, Read, Sink, Transfer, Urgency};
 use crate::request::{Status, Ticket};
 use crate::team::PeerId;
 
@@ -13,8 +13,20 @@ pub(super) enum Outgoing {
     Start(SendId),
     /// Bytes `offset..end` of a send.
     Stream { send: SendId, receive: ReceiveId, offset: usize, end: usize },
+    /// The news that those bytes have been written.
+    Written { send: SendId, receive: ReceiveId, offset: usize, end: usize },
+    /// The request for the piece of a receive that starts at `offset`.
+    Ask { receive: ReceiveId, offset: usize },
+    /// What is left from `offset` of the oldest layout that waits.
+    Layout { offset: usize },
     /// A packet with no payload.
     Control(Packet),
+}
+
+/// Bytes that a channel is to move between the two buffers themselves.
+pub(super) enum Direct {
+    Read(Read),
+    Transfer(Box<Transfer>),
 }
 
 /// What came of offering the head of a backlog to the channel.
@@ -31,7 +43,7 @@ pub(super) struct Outbox {
     occupied: bool,
     /// The peers with a backlog.
     listed: Vec<PeerId>,
-    reads: Vec<(PeerId, Read)>,
+    direct: Vec<(PeerId, Direct)>,
     /// Sends that a channel holds until its next poll.
     held: Vec<(PeerId, Ticket)>,
 }
@@ -42,9 +54,9 @@ impl Outbox {
         self.occupied = true;
     }
 
-    pub fn read(&mut self, from: PeerId, read: Read) {
+    pub fn start(&mut self, peer: PeerId, direct: Direct) {
         self.occupied = true;
-        self.reads.push((from, read));
+        self.direct.push((peer, direct));
     }
 }
 
@@ -90,16 +102,21 @@ impl Protocol {
     /// Hands the channels all that they will take, and says whether they took anything.
     pub fn flush(&mut self, channels: &mut Channels) -> bool {
         let mut progressed = false;
-        let mut reads = std::mem::take(&mut self.outbox.reads);
-        for (from, read) in reads.drain(..) {
+        let mut all = std::mem::take(&mut self.outbox.direct);
+        for (id, direct) in all.drain(..) {
             progressed = true;
-            match self.peers.get(from) {
-                // SAFETY: the receive that lent the buffer completes only once the read has ended.
-                peer if peer.failure.is_none() => unsafe { channels.read(peer.path, from, read) },
-                _ => self.on_read_ended(ReceiveId(read.token), false),
+            let peer = self.peers.get(id);
+            match (direct, &peer.failure) {
+                // SAFETY: the operation that lent the buffer holds its registration and both datatypes, and completes
+                // only once the token has been reported.
+                (Direct::Read(read), None) => unsafe { channels.read(peer.path, id, read) },
+                // SAFETY: as above.
+                (Direct::Transfer(transfer), None) => unsafe { channels.transfer(peer.path, id, *transfer) },
+                (Direct::Read(read), Some(_)) => self.read_ended(read.token, false),
+                (Direct::Transfer(transfer), Some(_)) => self.read_ended(transfer.token, false),
             }
         }
-        self.outbox.reads = reads;
+        self.outbox.direct = all;
 
         let mut at = 0;
         while let Some(&to) = self.outbox.listed.get(at) {
@@ -126,6 +143,11 @@ impl Protocol {
             let step = match head {
                 Outgoing::Start(send) => self.start(channels, send, urgency),
                 Outgoing::Stream { send, receive, offset, end } => self.stream(channels, send, receive, offset..end),
+                Outgoing::Written { send, receive, offset, end } => {
+                    self.send_written(channels, send, receive, offset..end)
+                }
+                Outgoing::Ask { receive, offset } => self.send_ask(channels, receive, offset),
+                Outgoing::Layout { offset } => self.send_layout(channels, to, offset),
                 Outgoing::Control(packet) => {
                     match channels.try_send(peer.path, to, packet.encode(), 0, packet.urgency(), |_| ()) {
                         Acceptance::Refused => Step::Refused,

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::layouts::Layouts;
 use super::outbox::Outgoing;
 use super::wire::ReceiveId;
 use crate::channel::{Limits, Path, Router};
@@ -23,6 +24,7 @@ pub(super) struct Peer {
     pub backlog: VecDeque<Outgoing>,
     /// The latest message that the peer pushed.
     pub pushed: Option<ReceiveId>,
+    pub layouts: Option<Box<Layouts>>,
     pub failure: Option<Box<Error>>,
 }
 
@@ -79,6 +81,7 @@ impl Peers {
             listed: false,
             backlog: VecDeque::new(),
             pushed: None,
+            layouts: None,
             failure,
         }));
     }

@@ -1,8 +1,11 @@
 //! The packets that the protocols exchange.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
-use crate::channel::{Header, RemoteAddress, Urgency};
+use super::scheme::Scheme;
+use crate::channel::{Header, Key, Keyring, Urgency};
 use crate::matching::Envelope;
 
 const EAGER: u8 = 0;
@@ -13,6 +16,9 @@ const DONE: u8 = 4;
 const CANCEL: u8 = 5;
 const CANCELLED: u8 = 6;
 const CREDIT: u8 = 7;
+const LAYOUT: u8 = 8;
+const ASK: u8 = 9;
+const WRITTEN: u8 = 10;
 
 /// A transfer, as its sender numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +39,8 @@ pub(crate) enum Packet {
     Eager(Envelope),
     /// The start of any other message. The payload is an [`Announcement`].
     Announce(Envelope),
-    /// The next bytes of a transfer.
-    Data(ReceiveId),
+    /// The bytes of a transfer that start at `offset`.
+    Data { receive: ReceiveId, offset: u64 },
     /// Asks for the first `len` bytes of an offer as [`Packet::Data`].
     Pull { send: SendId, receive: ReceiveId, len: u64 },
     /// The receiver needs nothing more from the sender.
@@ -45,6 +51,12 @@ pub(crate) enum Packet {
     Cancelled(SendId),
     /// Lets the peer send this many more bytes unasked.
     Credit(u64),
+    /// The next part of the wire form of a datatype, which is `len` bytes in all.
+    Layout { len: u64 },
+    /// Asks the sender to move one piece of an offer. The payload is an [`Ask`].
+    Ask { send: SendId, receive: ReceiveId },
+    /// The piece that starts at `offset` is in the receiver's buffer.
+    Written { receive: ReceiveId, offset: u64 },
 }
 
 impl Packet {
@@ -53,12 +65,15 @@ impl Packet {
         let (kind, words) = match self {
             Self::Eager(envelope) => (EAGER, envelope.to_words()),
             Self::Announce(envelope) => (ANNOUNCE, envelope.to_words()),
-            Self::Data(receive) => (DATA, [receive.0.into(), 0]),
+            Self::Data { receive, offset } => (DATA, [receive.0.into(), offset]),
             Self::Pull { send, receive, len } => (PULL, [u64::from(send.0) | u64::from(receive.0) << 32, len]),
             Self::Done(send) => (DONE, [send.0.into(), 0]),
             Self::Cancel(send) => (CANCEL, [send.0.into(), 0]),
             Self::Cancelled(send) => (CANCELLED, [send.0.into(), 0]),
             Self::Credit(bytes) => (CREDIT, [bytes, 0]),
+            Self::Layout { len } => (LAYOUT, [len, 0]),
+            Self::Ask { send, receive } => (ASK, [u64::from(send.0) | u64::from(receive.0) << 32, 0]),
+            Self::Written { receive, offset } => (WRITTEN, [receive.0.into(), offset]),
         };
         Header { kind, words }
     }
@@ -69,12 +84,15 @@ impl Packet {
         Some(match kind {
             EAGER => Self::Eager(Envelope::from_words(words)),
             ANNOUNCE => Self::Announce(Envelope::from_words(words)),
-            DATA => Self::Data(ReceiveId(low)),
+            DATA => Self::Data { receive: ReceiveId(low), offset: words[1] },
             PULL => Self::Pull { send: SendId(low), receive: ReceiveId(high), len: words[1] },
             DONE => Self::Done(SendId(low)),
             CANCEL => Self::Cancel(SendId(low)),
             CANCELLED => Self::Cancelled(SendId(low)),
             CREDIT => Self::Credit(words[0]),
+            LAYOUT => Self::Layout { len: words[0] },
+            ASK => Self::Ask { send: SendId(low), receive: ReceiveId(high) },
+            WRITTEN => Self::Written { receive: ReceiveId(low), offset: words[1] },
             _ => return None,
         })
     }
@@ -91,6 +109,15 @@ impl Packet {
     }
 }
 
+/// Where a buffer is in its own process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Place {
+    pub address: u64,
+    /// The number of its [layout](super::layouts), or 0 if it has no gaps.
+    pub layout: u64,
+}
+
 /// How the bytes of an announced message will travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Carriage {
@@ -98,8 +125,10 @@ pub(crate) enum Carriage {
     Pushed,
     /// The receiver pulls them.
     Offered,
-    /// The receiver reads them from here, or pulls them.
-    Exposed(RemoteAddress),
+    /// They are here, and registered if the channel needs that. The receiver chooses any scheme.
+    Exposed { place: Place, key: u32 },
+    /// They have no gaps, and the sender registers up to `piece` of them for each [`Ask`].
+    Piecewise { piece: usize },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,43 +142,70 @@ pub(crate) struct Announcement {
 
 /// An [`Announcement`] as bytes. It fits a shared-memory slot beside its header.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, packed)]
 pub(crate) struct Encoded {
     len: u64,
-    address: u64,
+    place: Place,
     key: u32,
     send: u32,
-    carriage: u32,
-    synchronous: u32,
+    carriage: u8,
+    synchronous: u8,
 }
 
 impl Announcement {
     pub fn encode(self) -> Encoded {
-        let (carriage, address, key) = match self.carriage {
-            Carriage::Pushed => (0, 0, 0),
-            Carriage::Offered => (1, 0, 0),
-            Carriage::Exposed(RemoteAddress { address, key }) => (2, address, key),
+        let (carriage, place, key) = match self.carriage {
+            Carriage::Pushed => (0, Place::default(), 0),
+            Carriage::Offered => (1, Place::default(), 0),
+            Carriage::Exposed { place, key } => (2, place, key),
+            Carriage::Piecewise { piece } => (3, Place { address: piece as u64, layout: 0 }, 0),
         };
-        Encoded {
-            len: self.len as u64,
-            address,
-            key,
-            send: self.send.0,
-            carriage,
-            synchronous: self.synchronous.into(),
-        }
+        Encoded { len: self.len as u64, place, key, send: self.send.0, carriage, synchronous: self.synchronous.into() }
     }
 
     pub fn decode(payload: &[u8]) -> Option<Self> {
-        let Encoded { len, address, key, send, carriage, synchronous } =
+        let Encoded { len, place, key, send, carriage, synchronous } =
             bytemuck::try_pod_read_unaligned(payload).ok()?;
         let carriage = match carriage {
             0 => Carriage::Pushed,
             1 => Carriage::Offered,
-            2 => Carriage::Exposed(RemoteAddress { address, key }),
+            2 => Carriage::Exposed { place, key },
+            3 if place.address > 0 => Carriage::Piecewise { piece: place.address.try_into().ok()? },
             _ => return None,
         };
         Some(Self { send: SendId(send), len: len.try_into().ok()?, synchronous: synchronous != 0, carriage })
+    }
+}
+
+/// A receiver's request for one piece of a message.
+#[derive(Debug)]
+pub(super) struct Ask {
+    pub scheme: Scheme,
+    /// Not empty, and within `total`.
+    pub range: Range<usize>,
+    /// How much of the message is wanted, in all the pieces.
+    pub total: usize,
+    /// The receiver's buffer, and the keys that let the sender write the piece.
+    pub place: Place,
+    pub keys: Keyring,
+}
+
+impl Ask {
+    const SCHEMES: [Scheme; 4] = [Scheme::Stream, Scheme::Read, Scheme::Write, Scheme::Sgrs];
+
+    pub fn encode(&self) -> Vec<u8> {
+        let Self { scheme, range, total, place, keys } = self;
+        let words = [*scheme as u64, range.start as u64, range.end as u64, *total as u64, place.address, place.layout];
+        [bytemuck::cast_slice::<u64, u8>(&words), bytemuck::cast_slice(&keys.0)].concat()
+    }
+
+    pub fn decode(payload: &[u8]) -> Option<Self> {
+        let (words, keys) = payload.split_at_checked(size_of::<[u64; 6]>())?;
+        let [scheme, start, end, total, address, layout]: [u64; 6] = bytemuck::pod_read_unaligned(words);
+        let scheme = Self::SCHEMES.into_iter().find(|&each| each as u64 == scheme)?;
+        let keys = Keyring(bytemuck::try_cast_slice::<u8, Key>(keys).ok()?.into());
+        let (range, place) = (start as usize..end as usize, Place { address, layout });
+        (start < end && end <= total).then_some(Self { scheme, range, total: total.try_into().ok()?, place, keys })
     }
 }
 
@@ -164,15 +220,16 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn packets_survive_the_wire(kind in 0..12u8, words: [u64; 2]) {
+        fn packets_survive_the_wire(kind in 0..14u8, words: [u64; 2]) {
             let packet = Packet::decode(Header { kind, words });
-            prop_assert_eq!(packet.is_some(), kind <= CREDIT);
+            prop_assert_eq!(packet.is_some(), kind <= WRITTEN);
             prop_assert_eq!(packet.and_then(|packet| Packet::decode(packet.encode())), packet);
         }
 
         #[test]
         fn announcements_survive_the_wire(send: u32, len: usize, synchronous: bool, address: u64, key: u32) {
-            for carriage in [Carriage::Pushed, Carriage::Offered, Carriage::Exposed(RemoteAddress { address, key })] {
+            let exposed = Carriage::Exposed { place: Place { address, layout: !address }, key };
+            for carriage in [Carriage::Pushed, Carriage::Offered, exposed, Carriage::Piecewise { piece: len | 1 }] {
                 let announcement = Announcement { send: SendId(send), len, synchronous, carriage };
                 let encoded = announcement.encode();
                 prop_assert_eq!(Announcement::decode(bytemuck::bytes_of(&encoded)), Some(announcement));

@@ -16,7 +16,7 @@ use super::peer::{Link, Peer};
 use super::rail::{Rail, RailMemory};
 use super::ring::RING_BYTES;
 use super::work::Ticket;
-use crate::channel::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
+use crate::channel::{Acceptance, Channel, Header, Limits, Read, Sink, Transfer, Urgency};
 use crate::counters::Counters;
 use crate::fabric::{Completion, Depths, Event, Fabric, Failure, Fault, LockedLimit, POLL_BATCH};
 use crate::team::PeerId;
@@ -39,6 +39,7 @@ pub(crate) struct Driver<F: Fabric> {
     _memory: RailMemory<F>,
     job: Arc<dyn Job>,
     eager_limit: usize,
+    pub lockable: Option<usize>,
     /// The peers that have a queue pair, by its number.
     by_queue: FxHashMap<u32, PeerId>,
     /// Those for which none could be made.
@@ -49,8 +50,6 @@ pub(crate) struct Driver<F: Fabric> {
     completions: VecDeque<Completion>,
     /// The place in the list of rings where the next poll starts.
     next_ring: usize,
-    /// Reads that were asked of peers after their failure was reported.
-    stillborn: Vec<u32>,
     flush_wanted: Cell<bool>,
 }
 
@@ -102,18 +101,29 @@ impl<F: Fabric> Driver<F> {
             _memory: memory,
             job: Arc::clone(job),
             eager_limit: settings.eager_limit.unwrap_or(usual_limit),
+            lockable: limit.enforced(),
             by_queue: FxHashMap::default(),
             unreachable: FxHashSet::default(),
             outage: None,
             completions: VecDeque::with_capacity(POLL_BATCH),
             next_ring: 0,
-            stillborn: Vec::new(),
+
             flush_wanted: Cell::new(false),
         })
     }
 
     pub fn fabric(&self) -> &F {
         &self.rail.fabric
+    }
+
+    /// # Safety
+    /// As for [`Channels::transfer`](crate::channel::Channels::transfer).
+    pub unsafe fn transfer(&mut self, peer: PeerId, transfer: Transfer) {
+        match self.peers.get(peer).filter(|peer| !matches!(peer.link, Link::Failed)) {
+            // SAFETY: the caller's promise.
+            Some(peer) => unsafe { peer.transfer(&mut self.rail, transfer) },
+            None => self.rail.agenda.stillborn.push(transfer.token),
+        }
     }
 
     /// Starts a connection.
@@ -200,6 +210,8 @@ impl<F: Fabric> Driver<F> {
         let rail = &mut self.rail;
         match (Ticket::from_id(id), outcome) {
             (Ticket::Work(peer, count), _) => self.peers.known(peer).complete(rail, count, outcome.err(), sink),
+            (Ticket::Gather(peer), _) => self.peers.known(peer).gathered(rail, outcome, sink),
+            (Ticket::Scatter(peer), _) => self.peers.known(peer).scattered(rail, outcome, sink),
             (Ticket::Receive(buffer), _) => match (self.by_queue.get(&queue), outcome) {
                 (Some(&peer), Ok(len)) => {
                     self.peers.known(peer).receive(rail, buffer, len as usize, sink);
@@ -246,8 +258,8 @@ impl<F: Fabric> Driver<F> {
     #[inline]
     fn has_chores(&self) -> bool {
         let agenda = &self.rail.agenda;
-        let waiting = !(agenda.reading.is_empty() && agenda.borrowers.is_empty() && agenda.timed.is_empty());
-        let failed = !(agenda.failing.is_empty() && agenda.outage.is_none() && self.stillborn.is_empty());
+        let waiting = !(agenda.transferring.is_empty() && agenda.borrowers.is_empty() && agenda.timed.is_empty());
+        let failed = !(agenda.failing.is_empty() && agenda.outage.is_none() && agenda.stillborn.is_empty());
         waiting || failed || self.flush_wanted.get()
     }
 
@@ -255,10 +267,14 @@ impl<F: Fabric> Driver<F> {
     #[inline(never)]
     fn do_chores(&mut self, sink: &mut impl Sink) -> bool {
         self.check_timers();
+        let mut transferring = std::mem::take(&mut self.rail.agenda.transferring);
+        transferring.retain(|&peer| {
+            let peer = self.peers.known(peer);
+            peer.listed.transferring = !peer.post_transfers(&mut self.rail);
+            peer.listed.transferring
+        });
+        self.rail.agenda.transferring = transferring;
         let failed = self.report_failures(sink);
-        let mut reading = std::mem::take(&mut self.rail.agenda.reading);
-        reading.retain(|&peer| !self.peers.known(peer).post_reads(&mut self.rail));
-        self.rail.agenda.reading = reading;
         while self.rail.ledger.can_lend()
             && let Some(peer) = self.rail.agenda.borrowers.pop_front()
         {
@@ -299,7 +315,7 @@ impl<F: Fabric> Driver<F> {
     fn check_events(&mut self) {
         while let Some(event) = self.rail.fabric.next_event() {
             match event {
-                Event::QueueFailed(queue, why) if let Some(&peer) = self.by_queue.get(&queue) => {
+                Event::QueueFailed(queue, why) if let Some(peer) = self.owner_of(queue) => {
                     let cause = format!("{} broke the connection to it: {why}", self.rail.fabric.port().name);
                     self.peers.known(peer).fail(&mut self.rail, cause);
                 }
@@ -309,6 +325,10 @@ impl<F: Fabric> Driver<F> {
         }
     }
 
+    fn owner_of(&self, queue: u32) -> Option<PeerId> {
+        self.peers.0.iter().flatten().find(|peer| peer.has_queue(queue)).map(|peer| peer.id)
+    }
+
     fn report_failures(&mut self, sink: &mut impl Sink) -> bool {
         if let Some(cause) = self.rail.agenda.outage.take() {
             let cause = self.outage.get_or_insert(cause);
@@ -316,7 +336,8 @@ impl<F: Fabric> Driver<F> {
                 self.peers.known(peer).fail(&mut self.rail, cause.clone());
             }
         }
-        let (failing, stillborn) = (std::mem::take(&mut self.rail.agenda.failing), std::mem::take(&mut self.stillborn));
+        let (failing, stillborn) =
+            (std::mem::take(&mut self.rail.agenda.failing), std::mem::take(&mut self.rail.agenda.stillborn));
         let any = !(failing.is_empty() && stillborn.is_empty());
         // What these peers sent is delivered first, which also frees every buffer that was promised to them.
         while !failing.is_empty() && self.poll_completions(sink) {}
@@ -333,7 +354,12 @@ impl<F: Fabric> Driver<F> {
 
 impl<F: Fabric> Channel for Driver<F> {
     fn limits(&self) -> Limits {
-        Limits { packet: MAX_PAYLOAD, eager: self.eager_limit }
+        Limits {
+            packet: MAX_PAYLOAD,
+            eager: self.eager_limit,
+            min_block: None,
+            lists: self.rail.fabric.port().max_list,
+        }
     }
 
     #[inline]
@@ -353,11 +379,8 @@ impl<F: Fabric> Channel for Driver<F> {
     }
 
     unsafe fn read(&mut self, from: PeerId, read: Read) {
-        match self.peers.get(from).filter(|peer| !matches!(peer.link, Link::Failed)) {
-            // SAFETY: the caller's promise.
-            Some(peer) => unsafe { peer.read(&mut self.rail, read) },
-            None => self.stillborn.push(read.token),
-        }
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(from, read.into()) }
     }
 
     #[inline]

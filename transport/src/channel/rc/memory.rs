@@ -5,6 +5,7 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 use super::credit::MAX_WINDOW;
 use super::frame::MAX_FRAME;
 use super::notice::DATAGRAM_SLOT;
+use super::sgrs::LIST_DEPTH;
 use super::work::QUEUE_DEPTH;
 use crate::fabric::{Depths, Fabric, Fault, Keys, Receive, Remote, Rights, Span};
 
@@ -114,6 +115,11 @@ impl Plan {
         self.receives * 4
     }
 
+    /// How many peers may have a queue pair for gather sends and scatter receives.
+    pub fn list_queues(self) -> u32 {
+        (self.receives / 16).min(self.ranks - 1)
+    }
+
     fn sends(self) -> u32 {
         (self.receives / 2).min(64)
     }
@@ -122,8 +128,16 @@ impl Plan {
         let (datagram_receives, datagram_sends) = (self.receives.clamp(8, 256), (self.receives / 2).clamp(4, 32));
         // Each frame that is being filled may be posted over the budget.
         let work = self.work_budget() + self.sends();
-        let completions = work + self.receives + datagram_receives + datagram_sends;
-        Depths { completions, receives: self.receives, work: QUEUE_DEPTH, datagram_receives, datagram_sends }
+        let lists = self.list_queues() * 2 * LIST_DEPTH;
+        let completions = work + lists + self.receives + datagram_receives + datagram_sends;
+        Depths {
+            completions,
+            receives: self.receives,
+            work: QUEUE_DEPTH,
+            lists: LIST_DEPTH,
+            datagram_receives,
+            datagram_sends,
+        }
     }
 
     /// Buffers for: frames in, frames out, datagrams in, datagrams out, and the two values of a doze flag.

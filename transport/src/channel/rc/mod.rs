@@ -11,21 +11,26 @@
 //! | `rail`, `memory` | What connections share, and how large it is |
 //! | `peer` | A connection's state and failure |
 //! | `notice` | Connecting, and timers |
-//! | `send`, `receive`, `read` | The data paths |
+//! | `send`, `receive` | Packets |
+//! | `rdma`, `sgrs`, `cut` | Transfers between the programs' own buffers |
+//! | `registrar`, `footprint` | Registering those buffers |
 //! | `frame`, `ring`, `credit`, `work` | The format, and the three things that are counted |
 
 mod credit;
+mod cut;
 mod driver;
+mod footprint;
 mod frame;
 mod memory;
 mod notice;
 mod peer;
 mod rail;
-mod read;
+mod rdma;
 mod receive;
 mod registrar;
 mod ring;
 mod send;
+mod sgrs;
 mod tally;
 #[cfg(all(test, feature = "strict"))]
 mod tests;
@@ -38,7 +43,7 @@ use ironrail_bootstrap::{Job, Settings};
 
 use self::driver::Driver;
 pub(crate) use self::registrar::{Access, Registrar, Registration};
-use super::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
+use super::{Acceptance, Channel, Header, Limits, Read, Sink, Transfer, Urgency};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
@@ -82,6 +87,17 @@ impl Rc {
     /// Whether the adapter needs the CPUs that waiting ranks would spin on.
     pub fn is_software(&self) -> bool {
         on_driver!(self, driver => driver.fabric().port().software)
+    }
+
+    /// How much memory this process may lock, if that is limited.
+    pub fn lockable(&self) -> Option<usize> {
+        on_driver!(self, driver => driver.lockable)
+    }
+
+    /// See [`Channels::transfer`](super::Channels::transfer), for its safety too.
+    pub unsafe fn transfer(&mut self, peer: PeerId, transfer: Transfer) {
+        // SAFETY: the caller's promise.
+        on_driver!(self, driver => unsafe { driver.transfer(peer, transfer) })
     }
 
     pub fn registrar(&self) -> Registrar {

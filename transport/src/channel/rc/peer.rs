@@ -11,13 +11,15 @@
 use std::collections::VecDeque;
 
 use super::credit::{Account, Credit};
+use super::cut::Cutter;
 use super::notice::{Card, Timer};
 use super::rail::Rail;
-use super::read::Remainder;
+
 use super::ring::{RingReader, RingWriter};
 use super::send::Draft;
+use super::sgrs::Lists;
 use super::work::WorkQueue;
-use crate::channel::Sink;
+use crate::channel::{Sink, Verb};
 use crate::fabric::{Fabric, Failure, Fault, QueueId, Remote};
 use crate::team::PeerId;
 
@@ -38,6 +40,8 @@ pub(super) struct Peer<F: Fabric> {
     pub queue_id: QueueId,
     pub route: F::Route,
     pub card: Card,
+    /// Made when either side first gathers or scatters.
+    pub lists: Option<Box<Lists<F>>>,
 
     // Towards the peer.
     pub work: WorkQueue,
@@ -47,8 +51,9 @@ pub(super) struct Peer<F: Fabric> {
     pub draft: Option<Draft>,
     /// The value of [`Rail::polls`] at the last frame, and how many frames have left under that value.
     pub burst: (u64, u32),
-    pub reads: VecDeque<Remainder>,
-    pub reads_posted: u32,
+    /// Reads and writes that have not all been posted, and how many work requests of any are in the queue.
+    pub accesses: VecDeque<(Verb, Cutter)>,
+    pub accesses_posted: u32,
 
     // From the peer.
     pub frames_received: u64,
@@ -76,6 +81,7 @@ pub(super) struct Listed {
     pub owed: bool,
     pub borrower: bool,
     pub timed: bool,
+    pub transferring: bool,
 }
 
 impl<F: Fabric> Peer<F> {
@@ -89,14 +95,15 @@ impl<F: Fabric> Peer<F> {
             queue_id,
             route,
             card,
+            lists: None,
             work: WorkQueue::default(),
             frames_sent: 0,
             credit: Credit::default(),
             ring_out: None,
             draft: None,
             burst: (0, 0),
-            reads: VecDeque::new(),
-            reads_posted: 0,
+            accesses: VecDeque::new(),
+            accesses_posted: 0,
             frames_received: 0,
             account: Account::default(),
             ring_in: None,
@@ -121,7 +128,13 @@ impl<F: Fabric> Peer<F> {
 
     /// Whether the layers above wait for anything that this connection has to do.
     pub fn has_cargo(&self) -> bool {
-        self.work.has_cargo() || self.draft.is_some() || !self.reads.is_empty()
+        let transferring = !self.accesses.is_empty() || self.lists.as_ref().is_some_and(|lists| lists.is_busy());
+        self.work.has_cargo() || self.draft.is_some() || transferring
+    }
+
+    pub fn has_queue(&self, number: u32) -> bool {
+        let list_queue = self.lists.as_ref().and_then(|lists| lists.queue.as_ref());
+        self.queue_id.number == number || list_queue.is_some_and(|(_, id)| id.number == number)
     }
 
     /// Handles a failed completion.
@@ -160,6 +173,9 @@ impl<F: Fabric> Peer<F> {
     pub fn fail(&mut self, rail: &mut Rail<F>, cause: String) {
         if !matches!(self.link, Link::Failing | Link::Failed) {
             rail.fabric.disconnect(&mut self.queue);
+            if let Some((queue, _)) = self.lists.as_mut().and_then(|lists| lists.queue.as_mut()) {
+                rail.fabric.disconnect(queue);
+            }
             (self.link, self.timer) = (Link::Failing, None);
             rail.frames_out.free.extend(self.draft.take().map(|draft| draft.buffer));
             rail.agenda.failing.push((self.id, cause));
@@ -171,7 +187,9 @@ impl<F: Fabric> Peer<F> {
     pub fn bury(&mut self, rail: &mut Rail<F>, sink: &mut impl Sink) {
         while self.poll_ring(rail, sink) {}
         self.link = Link::Failed;
-        for token in self.work.abandon_reads().chain(self.reads.drain(..).map(|read| read.token)) {
+        let unposted = self.accesses.drain(..).map(|(_, cutter)| cutter.token);
+        let listed = self.lists.iter_mut().flat_map(|lists| lists.abandon());
+        for token in self.work.abandon_accesses().chain(unposted).chain(listed) {
             sink.read_ended(token, false);
         }
         rail.ledger.close(&mut self.account);

@@ -30,8 +30,10 @@ pub(super) struct Agenda {
     pub rings: Vec<PeerId>,
     /// Those that may have a frame held.
     pub holding: Vec<PeerId>,
-    /// Those with reads that have not been posted.
-    pub reading: Vec<PeerId>,
+    /// Those with transfers, or news of them, that have not been posted.
+    pub transferring: Vec<PeerId>,
+    /// The tokens of transfers that failed before they started.
+    pub stillborn: Vec<u32>,
     /// Those that may be owed a notice.
     pub owed: VecDeque<PeerId>,
     /// Those that wait for a loan.
@@ -69,6 +71,7 @@ pub(super) struct Rail<F: Fabric> {
     pub outstanding: u32,
     work_budget: u32,
     pub rings_left: usize,
+    pub list_queues_left: u32,
     pub agenda: Agenda,
     pub tally: Tally,
 }
@@ -127,6 +130,7 @@ impl<F: Fabric> Rail<F> {
             outstanding: 0,
             work_budget: plan.work_budget(),
             rings_left: rings,
+            list_queues_left: plan.list_queues(),
             agenda: Agenda::default(),
             tally: Tally::default(),
         })

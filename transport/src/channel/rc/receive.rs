@@ -4,6 +4,7 @@ use super::frame::{self, Receipt};
 use super::peer::{Link, Peer};
 use super::rail::Rail;
 use super::ring::{MAX_RING_FRAME, RingReader};
+use super::sgrs::NEWS;
 use crate::channel::Sink;
 use crate::fabric::Fabric;
 
@@ -58,13 +59,17 @@ impl<F: Fabric> Peer<F> {
         self.accept_receipt(rail, header.receipt);
         while !packets.is_empty() {
             let Some((header, payload, rest)) = frame::next_packet(packets) else { return self.garbled(rail) };
-            sink.deliver(self.id, header, payload);
+            if header.kind == NEWS {
+                self.accept_news(rail, payload);
+            } else {
+                sink.deliver(self.id, header, payload);
+            }
             packets = rest;
         }
     }
 
     #[cold]
-    fn garbled(&mut self, rail: &mut Rail<F>) {
+    pub fn garbled(&mut self, rail: &mut Rail<F>) {
         let (device, frame) = (&rail.fabric.port().name, self.frames_received);
         let cause = format!(
             "its frame {frame} reached {device} damaged or out of order; look for a stray write in either program, or \

@@ -1,22 +1,31 @@
-//! Registering the program's buffers for reads. It can take a millisecond, so it happens outside the engine.
+//! Registering the program's buffers for transfers. It can take a millisecond, so it happens outside the engine.
 
+use std::ops::Range;
 use std::sync::Arc;
 #[cfg(feature = "strict")]
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use ironrail_datatype::Buffer;
 use ironrail_verbs::RegistrationCache;
+use smallvec::SmallVec;
 
+use super::footprint;
+use super::memory::page_size;
+use crate::channel::{Key, Keyring};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
 use crate::fabric::{Keys, Rights, verbs};
 
-/// Which end of a read a buffer is.
+/// Which end of a transfer a buffer is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Access {
-    /// The peer reads it. It may be read-only memory.
+    /// Either adapter reads it. It may be read-only memory.
     Source,
+    /// Our adapter writes it.
     Destination,
+    /// The peer writes it.
+    Target,
 }
 
 #[derive(Clone)]
@@ -28,14 +37,17 @@ pub(crate) enum Registrar {
     Strict(strict::Domain, Arc<AtomicU64>),
 }
 
-/// Keeps a buffer registered.
-pub(crate) struct Registration {
+/// Keeps a buffer registered, as one or more regions in the order of their addresses.
+pub(crate) struct Registration(SmallVec<[Region; 1]>);
+
+struct Region {
+    start: u64,
     keys: Keys,
-    _region: Region,
+    _pin: Pin,
 }
 
 #[expect(dead_code, reason = "held for its drop")]
-enum Region {
+enum Pin {
     Verbs(ironrail_verbs::Registration),
     #[cfg(feature = "strict")]
     Strict(strict::Region),
@@ -51,26 +63,43 @@ impl Registrar {
         }
     }
 
-    /// `None` if the memory cannot be registered, for example because it would exceed `RLIMIT_MEMLOCK`.
+    /// Registers a range of a buffer's packed bytes. `None` if that cannot be done: it may exceed `RLIMIT_MEMLOCK`, or
+    /// lie in too many places.
     ///
-    /// The adapter touches the buffer only for a [read](crate::channel::Channel::read), whose caller vouches for it.
-    pub fn register(&self, address: *mut u8, len: usize, access: Access) -> Option<Registration> {
+    /// The adapter touches the buffer only for a [transfer](crate::channel::Transfer), whose starter vouches for it.
+    ///
+    /// # Safety
+    /// The buffer's datatype is alive, and the range is within it and not empty.
+    pub unsafe fn register(&self, buffer: Buffer, range: Range<usize>, access: Access) -> Option<Registration> {
+        if let Some(start) = buffer.contiguous().map(<*mut u8>::expose_provenance) {
+            let region = self.region(start + range.start..start + range.end, access)?;
+            return Some(Registration([region].into()));
+        }
+        // SAFETY: the caller's promise.
+        let mut choices = unsafe { footprint::choices(buffer, range, page_size()) }.into_iter();
+        choices.find_map(|regions| regions.into_iter().map(|at| self.region(at, access)).collect()).map(Registration)
+    }
+
+    fn region(&self, addresses: Range<usize>, access: Access) -> Option<Region> {
+        let (address, len) = (std::ptr::with_exposed_provenance_mut(addresses.start), addresses.len());
+        let start = addresses.start as u64;
         let rights = match access {
             Access::Source => Rights::RemoteRead,
             Access::Destination => Rights::LocalWrite,
+            Access::Target => Rights::RemoteWrite,
         };
         match self {
             Registrar::Verbs([cache, _]) => {
-                // SAFETY: the kernel checks the range, and peers are given no right to write it.
+                // SAFETY: the kernel checks the range, and only the job's own ranks learn the key.
                 let region = unsafe { cache.get(address, len, verbs::access(rights)) }.ok()?;
-                Some(Registration { keys: verbs::keys(&region), _region: Region::Verbs(region) })
+                Some(Region { start, keys: verbs::keys(&region), _pin: Pin::Verbs(region) })
             }
             #[cfg(feature = "strict")]
             Registrar::Strict(domain, count) => {
                 // SAFETY: the protocols drop a registration before they give its buffer back.
                 let (region, keys) = unsafe { domain.register(address, len, rights) }.ok()?;
                 count.fetch_add(1, Relaxed);
-                Some(Registration { keys, _region: Region::Strict(region) })
+                Some(Region { start, keys, _pin: Pin::Strict(region) })
             }
         }
     }
@@ -99,11 +128,16 @@ impl Registrar {
 }
 
 impl Registration {
-    pub fn local_key(&self) -> u32 {
-        self.keys.local
+    /// The keys of a buffer with no gaps.
+    pub fn keys(&self) -> Keys {
+        self.0[0].keys
     }
 
-    pub fn remote_key(&self) -> u32 {
-        self.keys.remote
+    pub fn local_keys(&self) -> Keyring {
+        Keyring(self.0.iter().map(|region| Key { start: region.start, key: region.keys.local }).collect())
+    }
+
+    pub fn remote_keys(&self) -> Keyring {
+        Keyring(self.0.iter().map(|region| Key { start: region.start, key: region.keys.remote }).collect())
     }
 }

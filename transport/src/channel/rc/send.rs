@@ -195,8 +195,8 @@ impl<F: Fabric> Peer<F> {
         while let Some(hold) = self.work.release() {
             match hold {
                 Hold::Buffer(buffer) => rail.frames_out.free.push(buffer),
-                Hold::Read(token) => {
-                    self.reads_posted -= 1;
+                Hold::Access(token) => {
+                    self.accesses_posted -= 1;
                     token.into_iter().for_each(|token| sink.read_ended(token, succeeded));
                 }
             }

@@ -12,6 +12,10 @@ pub(super) struct Tally {
     pub copied_bytes: u64,
     pub reads: u64,
     pub read_bytes: u64,
+    pub written_bytes: u64,
+    pub gathered_bytes: u64,
+    pub scatter_lists: u64,
+    pub list_queues: u64,
     pub work_requests: u64,
     pub work_bytes: u64,
     pub inline: u64,
@@ -23,7 +27,7 @@ pub(super) struct Tally {
 impl Tally {
     pub fn report(&self, device: &str, counters: &mut Counters) {
         counters.add("rc.messages", self.ring_packets + self.srq_packets);
-        counters.add("rc.bytes", self.copied_bytes + self.read_bytes);
+        counters.add("rc.bytes", self.copied_bytes + self.read_bytes + self.written_bytes + self.gathered_bytes);
         counters.add("rc.connections", self.connections);
         counters.add("rc.rings", self.rings);
         counters.add("rc.ring_packets", self.ring_packets);
@@ -32,6 +36,10 @@ impl Tally {
         counters.add("rc.copied_bytes", self.copied_bytes);
         counters.add("rc.reads", self.reads);
         counters.add("rc.read_bytes", self.read_bytes);
+        counters.add("rc.written_bytes", self.written_bytes);
+        counters.add("rc.gathered_bytes", self.gathered_bytes);
+        counters.add("rc.scatter_lists", self.scatter_lists);
+        counters.add("rc.list_queues", self.list_queues);
         counters.add("rc.inline", self.inline);
         counters.add("rc.signalled", self.signalled);
         counters.add("rc.datagrams", self.datagrams);

@@ -21,6 +21,9 @@ pub(super) enum Ticket {
     Receive(u32),
     DatagramIn(u32),
     DatagramOut(u32),
+    /// The oldest send, or receive, of a list queue.
+    Gather(PeerId),
+    Scatter(PeerId),
 }
 
 impl Ticket {
@@ -30,7 +33,9 @@ impl Ticket {
             Ticket::Receive(buffer) => (0, buffer),
             Ticket::DatagramIn(buffer) => (1, buffer),
             Ticket::DatagramOut(buffer) => (2, buffer),
-            Ticket::Work(peer, count) => (3 + peer.0, count),
+            Ticket::Gather(peer) => (3, peer.0),
+            Ticket::Scatter(peer) => (4, peer.0),
+            Ticket::Work(peer, count) => (5 + peer.0, count),
         };
         u64::from(high) << 32 | u64::from(low)
     }
@@ -41,7 +46,9 @@ impl Ticket {
             (0, buffer) => Ticket::Receive(buffer),
             (1, buffer) => Ticket::DatagramIn(buffer),
             (2, buffer) => Ticket::DatagramOut(buffer),
-            (peer, count) => Ticket::Work(PeerId(peer - 3), count),
+            (3, peer) => Ticket::Gather(PeerId(peer)),
+            (4, peer) => Ticket::Scatter(PeerId(peer)),
+            (peer, count) => Ticket::Work(PeerId(peer - 5), count),
         }
     }
 }
@@ -50,8 +57,8 @@ impl Ticket {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Hold {
     Buffer(u32),
-    /// Part of a read. The last part has its token.
-    Read(Option<u32>),
+    /// Part of a read or write. The last part has its token.
+    Access(Option<u32>),
 }
 
 /// One connection's send queue. Work is counted from 1.
@@ -107,9 +114,9 @@ impl WorkQueue {
         self.holds.pop_front_if(|(count, _)| *count <= self.retired).map(|(_, hold)| hold)
     }
 
-    /// Takes the tokens of the reads that have not been released.
-    pub fn abandon_reads(&mut self) -> impl Iterator<Item = u32> {
-        self.holds.iter_mut().filter_map(|(_, hold)| if let Hold::Read(token) = hold { token.take() } else { None })
+    /// Takes the tokens of the reads and writes that have not been released.
+    pub fn abandon_accesses(&mut self) -> impl Iterator<Item = u32> {
+        self.holds.iter_mut().filter_map(|(_, hold)| if let Hold::Access(token) = hold { token.take() } else { None })
     }
 
     /// Whether any cargo is not known to have arrived.

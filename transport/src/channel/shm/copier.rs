@@ -127,8 +127,13 @@ impl Copier {
         let &(peer, read) = self.waiting.front().filter(|(peer, _)| self.neighbourhood.can_copy(*peer))?;
         let board = self.free_boards.pop()?;
         self.waiting.pop_front();
-        let mut plan =
-            Invitation { from: read.from.address, to: read.to as u64, len: read.len as u64, edition: 0, board };
+        let mut plan = Invitation {
+            from: read.from.base() as u64,
+            to: read.to.base() as u64,
+            len: read.len as u64,
+            edition: 0,
+            board,
+        };
         plan.edition =
             self.neighbourhood.segment.mailbox(self.neighbourhood.me).boards[board as usize].open(plan.chunks());
         let share = Share { peer, direction: Direction::FromPeer, plan };

@@ -239,7 +239,7 @@ impl Shm {
 impl Channel for Shm {
     fn limits(&self) -> Limits {
         // Beyond one packet, two copies through the ring are slower than half a copy each through the kernel.
-        Limits { packet: ring::MAX_PAYLOAD, eager: ring::MAX_PAYLOAD }
+        Limits { packet: ring::MAX_PAYLOAD, eager: ring::MAX_PAYLOAD, min_block: None, lists: 0 }
     }
 
     #[inline(always)]

@@ -7,11 +7,11 @@ use rustix::event::{EventfdFlags, eventfd};
 
 use super::datagrams::Mailbox;
 use super::state::{Frees, require};
-use super::wire::Pair;
+use super::wire::{Order, Pair};
 use super::{Domain, Network, Region};
 use crate::fabric::{
-    Address, Completion, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, POLL_BATCH, Port, QueueId, Receive,
-    Rights, Work,
+    Address, Completion, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST, Operation, POLL_BATCH, Port,
+    QueueId, Receive, Rights, Span, Work,
 };
 
 /// The virtual time that a poll takes.
@@ -40,15 +40,26 @@ impl Adapter {
     pub fn attach(network: &Network, rank: u32, depths: Depths) -> Adapter {
         let mut state = network.lock();
         let node = state.add_node(rank, depths);
+        let max_list = [2, 4, 6, MAX_LIST][state.random.usize(..4)];
         let port = Port {
             name: "strict0".into(),
             address: spell(node),
             datagram_queue: state.nodes[node].mailbox.number,
             max_inline: state.max_inline,
             max_message: state.max_message,
+            max_list,
             software: false,
         };
         Adapter { network: network.clone(), node, port, idle: false }
+    }
+
+    /// With `lists`, it is a list queue that takes so many entries.
+    fn create(&self, lists: Option<usize>) -> (Queue, QueueId) {
+        let mut state = self.network.lock();
+        let id = QueueId { number: state.new_number(), details: spell(self.node) };
+        let Depths { work, lists: list_depth, .. } = state.nodes[self.node].depths;
+        state.pairs.insert(id.number, Pair::new(self.node, id, lists.map_or(work, |_| list_depth), lists));
+        (Queue { network: self.network.clone(), number: id.number }, id)
     }
 
     pub fn domain(&self) -> Domain {
@@ -88,10 +99,11 @@ impl Fabric for Adapter {
     }
 
     fn create_queue(&mut self) -> Result<(Queue, QueueId), Fault> {
-        let mut state = self.network.lock();
-        let id = QueueId { number: state.new_number(), details: spell(self.node) };
-        state.pairs.insert(id.number, Pair::new(self.node, id));
-        Ok((Queue { network: self.network.clone(), number: id.number }, id))
+        Ok(self.create(None))
+    }
+
+    fn create_list_queue(&mut self) -> Result<(Queue, QueueId), Fault> {
+        Ok(self.create(Some(self.port.max_list)))
     }
 
     fn connect(&mut self, queue: &mut Queue, peer: QueueId) -> Result<(), Fault> {
@@ -106,8 +118,30 @@ impl Fabric for Adapter {
     }
 
     unsafe fn post(&mut self, queue: &mut Queue, work: Work) -> Result<(), Fault> {
+        let Work { id, operation, local, signalled, inline } = work;
         // SAFETY: the caller lends the bytes.
-        unsafe { self.network.lock().post(queue.number, work) };
+        unsafe {
+            self.network.lock().post(queue.number, Order { id, operation, list: [local].into(), signalled }, inline)
+        };
+        Ok(())
+    }
+
+    unsafe fn post_list(
+        &mut self,
+        queue: &mut Queue,
+        id: u64,
+        operation: Operation,
+        list: &[Span],
+    ) -> Result<(), Fault> {
+        // SAFETY: it is not inline.
+        unsafe {
+            self.network.lock().post(queue.number, Order { id, operation, list: list.into(), signalled: true }, false)
+        };
+        Ok(())
+    }
+
+    unsafe fn post_scatter(&mut self, queue: &mut Queue, id: u64, list: &[Span]) -> Result<(), Fault> {
+        self.network.lock().post_scatter(queue.number, id, list.into());
         Ok(())
     }
 

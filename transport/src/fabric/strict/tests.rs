@@ -9,7 +9,8 @@ use crate::fabric::{
 };
 
 const LEN: usize = 1024;
-const DEPTHS: Depths = Depths { completions: 6, receives: 2, work: 8, datagram_receives: 4, datagram_sends: 2 };
+const DEPTHS: Depths =
+    Depths { completions: 6, receives: 2, work: 8, lists: 2, datagram_receives: 4, datagram_sends: 2 };
 
 /// Registered bytes.
 struct Block {
@@ -175,6 +176,47 @@ fn queues_do_not_stretch() {
     assert_caught("shared receive queue of 2", |link| link.post_receives(&[link.target.span; 3]));
     assert_caught("completion queue of 6", |link| (0..7).for_each(|_| link.post(link.write())));
     assert_caught("datagram send queue of 2", |link| (0..3).for_each(|_| link.post_datagram(link.source.first(1))));
+}
+
+#[test]
+fn lists_are_gathered_and_scattered_within_their_own_limits() {
+    let connect = |link: &mut Link| {
+        let (id, far_id);
+        ((link.queue, id), (link._far_queue, far_id)) =
+            (link.near.create_list_queue().unwrap(), link.far.create_list_queue().unwrap());
+        link.near.connect(&mut link.queue, far_id).unwrap();
+        link.far.connect(&mut link._far_queue, id).unwrap();
+    };
+    let gather = |link: &mut Link, list: &[Span]| {
+        // SAFETY: as in `post`.
+        unsafe { link.near.post_list(&mut link.queue, 0, Operation::Send { solicited: false }, list) }.unwrap();
+    };
+    let scatter = |link: &mut Link, list: &[Span]| {
+        // SAFETY: as in `post`.
+        unsafe { link.far.post_scatter(&mut link._far_queue, 0, list) }.unwrap();
+    };
+    assert_caught("above the limit of 1", |link| gather(link, &[link.source.first(1); 2]));
+    assert_caught("above the limit", |link| {
+        connect(link);
+        scatter(link, &vec![link.target.first(1); link.far.port().max_list + 1]);
+    });
+    assert_caught("a receive queue of 2", |link| {
+        connect(link);
+        (0..3).for_each(|_| scatter(link, &[link.target.span]));
+    });
+    assert_caught("no receive posted", |link| {
+        connect(link);
+        link.post_receives(&[link.target.span]);
+        gather(link, &[link.source.span]);
+    });
+
+    let link = &mut Link::new(0);
+    connect(link);
+    link.source.bytes[..6].copy_from_slice(b"abcdef");
+    let at = |span: Span, offset, len| Span { address: span.address + offset, len, ..span };
+    scatter(link, &[at(link.target.span, 5, 1), at(link.target.span, 0, 4)]);
+    gather(link, &[at(link.source.span, 3, 3), at(link.source.span, 0, 2)]);
+    assert_eq!((drain(&mut link.far)[0].outcome, &link.target.bytes[..7]), (Ok(5), &b"efab\0d\0"[..]));
 }
 
 #[test]

@@ -6,25 +6,43 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::state::{Frees, State, require};
-use crate::fabric::{Completion, Failure, Operation, QueueId, Receive, Rights, Work};
+use crate::fabric::{Completion, Failure, Operation, QueueId, Rights, Span};
+
+type List = SmallVec<[Span; 1]>;
+
+/// Where the entries of a list are, once their keys have been checked.
+type Places = SmallVec<[(*mut u8, usize); 1]>;
+
+/// A work request, with a list of any length.
+pub(super) struct Order {
+    pub id: u64,
+    pub operation: Operation,
+    pub list: List,
+    pub signalled: bool,
+}
 
 pub(super) struct Pair {
     pub node: usize,
     pub id: QueueId,
     /// The other end's node and identity.
     pub peer: Option<(usize, QueueId)>,
+    /// Of its send queue, and of its own receive queue.
+    depth: u32,
+    /// The longest list, if it is a list queue. It then takes its `receives`, and not the shared ones.
+    lists: Option<usize>,
+    receives: VecDeque<(u64, List)>,
     broken: bool,
     posted: u64,
     /// How much of the posted work has given its slot back.
     pub freed: u64,
     /// Work that has not been acknowledged, oldest first.
     pending: VecDeque<Request>,
-    /// The receive that the peer's current send has taken from the shared queue.
-    filling: Option<Receive>,
+    /// The receive that the peer's current send has taken.
+    filling: Option<(u64, List)>,
 }
 
 struct Request {
-    work: Work,
+    work: Order,
     /// Its place among the queue pair's work, from 1.
     count: u64,
     source: Source,
@@ -40,9 +58,37 @@ enum Source {
 }
 
 impl Pair {
-    pub fn new(node: usize, id: QueueId) -> Pair {
-        Pair { node, id, peer: None, broken: false, posted: 0, freed: 0, pending: VecDeque::new(), filling: None }
+    pub fn new(node: usize, id: QueueId, depth: u32, lists: Option<usize>) -> Pair {
+        let (receives, pending) = Default::default();
+        Pair {
+            node,
+            id,
+            peer: None,
+            depth,
+            lists,
+            receives,
+            broken: false,
+            posted: 0,
+            freed: 0,
+            pending,
+            filling: None,
+        }
     }
+}
+
+fn total(list: &[Span]) -> usize {
+    list.iter().map(|span| span.len as usize).sum()
+}
+
+/// The addresses that `range` of a list's bytes have.
+fn runs(places: &Places, range: Range<usize>) -> impl Iterator<Item = (*mut u8, usize)> {
+    let mut end = 0;
+    places.iter().filter_map(move |&(address, len)| {
+        let start = end;
+        end += len;
+        let (from, to) = (range.start.max(start), range.end.min(end));
+        (from < to).then(|| (address.wrapping_add(from - start), to - from))
+    })
 }
 
 impl State {
@@ -52,22 +98,26 @@ impl State {
 
     /// # Safety
     /// The bytes of inline work must be readable.
-    pub(super) unsafe fn post(&mut self, number: u32, work: Work) {
-        let &mut Pair { node, peer, posted, freed, broken, .. } = self.pair(number);
-        let (len, depth) = (work.local.len as usize, self.nodes[node].depths.work);
+    pub(super) unsafe fn post(&mut self, number: u32, work: Order, inline: bool) {
+        let &mut Pair { node, peer, posted, freed, broken, depth, .. } = self.pair(number);
+        let (len, operation) = (total(&work.list), work.operation);
+        self.check_list(number, &work.list);
         let Some((other, _)) = peer else { self.violated(format_args!("work was posted before connecting")) };
         require!(self, posted - freed < depth.into(), "a send queue of {depth} slots overflowed");
         require!(self, len <= self.max_message, "{len} bytes are above the largest message");
-        let source = match (work.operation, work.inline) {
+        let source = match (operation, inline) {
             (Operation::Read(_), true) => self.violated(format_args!("a read cannot be inline")),
-            (Operation::Read(_), false) => Source::Remote,
+            (Operation::Read(_), false) => {
+                require!(self, work.list.len() == 1, "a read has one entry");
+                Source::Remote
+            }
             (_, true) => {
                 require!(self, len <= self.max_inline, "{len} bytes are above the inline limit");
-                let bytes = std::ptr::with_exposed_provenance(work.local.address as usize);
+                let bytes = std::ptr::with_exposed_provenance(work.list[0].address as usize);
                 // SAFETY: the caller's promise. Inline bytes need no key.
                 Source::Inline(unsafe { std::slice::from_raw_parts(bytes, len) }.to_vec())
             }
-            (_, false) => Source::Local(self.digest(node, work.local)),
+            (_, false) => Source::Local(self.digest_list(node, &work.list)),
         };
         let pieces = self.shatter(len);
         let pair = self.pair(number);
@@ -78,10 +128,32 @@ impl State {
         }
         self.nodes[node].busy.insert(number);
         self.nodes[other].busy.insert(number);
-        let summons = self.nodes[other].listening && matches!(work.operation, Operation::Send { solicited: true });
+        let summons = self.nodes[other].listening && matches!(operation, Operation::Send { solicited: true });
         if self.nodes[node].armed || self.nodes[other].armed || summons {
             while self.step(number) {}
         }
+    }
+
+    pub(super) fn post_scatter(&mut self, number: u32, id: u64, list: List) {
+        self.check_list(number, &list);
+        let Pair { node, depth, lists, broken, ref receives, .. } = self.pairs[&number];
+        require!(self, lists.is_some(), "a queue pair that shares its receives was given one");
+        require!(self, receives.len() < depth as usize, "a receive queue of {depth} entries overflowed");
+        list.iter().for_each(|&span| _ = self.destination(node, span));
+        self.pair(number).receives.push_back((id, list));
+        if broken {
+            self.break_pair(number, Failure::Flushed);
+        }
+    }
+
+    fn check_list(&self, number: u32, list: &[Span]) {
+        let (entries, most) = (list.len(), self.pairs[&number].lists.unwrap_or(1));
+        require!(self, entries <= most, "a list of {entries} entries is above the limit of {most}");
+        require!(self, list.iter().all(|span| span.len > 0), "a list has an empty entry");
+    }
+
+    fn digest_list(&self, node: usize, list: &[Span]) -> u64 {
+        list.iter().fold(0, |digest: u64, &span| digest.rotate_left(1) ^ self.digest(node, span))
     }
 
     /// Cuts `0..len` at random, and shuffles the pieces. There is always at least one.
@@ -133,47 +205,59 @@ impl State {
         let pair = self.pair(number);
         let (node, request) = (pair.node, &mut pair.pending[index]);
         let piece = request.pieces.pop().expect("the request is unplaced");
-        let (Work { operation, local, .. }, finished) = (request.work, request.pieces.is_empty());
+        let (operation, list, finished) =
+            (request.work.operation, request.work.list.clone(), request.pieces.is_empty());
+        let len = total(&list);
+        let destinations = |state: &State, node, list: &List| -> Places {
+            list.iter().map(|&span| (state.destination(node, span), span.len as usize)).collect()
+        };
         let to = match operation {
             Operation::Send { .. } => {
-                let buffer = self.take_receive(other, far).buffer;
-                require!(
-                    self,
-                    local.len <= buffer.len,
-                    "a send of {} bytes met a receive that is too short",
-                    local.len
-                );
-                self.destination(other, buffer)
+                let room = self.take_receive(other, far);
+                require!(self, len <= total(&room), "a send of {len} bytes met a receive that is too short");
+                destinations(self, other, &room)
             }
-            Operation::Write(at) => self.exposed(other, at, local.len, Rights::RemoteWrite),
-            Operation::Read(_) => self.destination(node, local),
+            Operation::Write(at) => [(self.exposed(other, at, len as u32, Rights::RemoteWrite), len)].into(),
+            Operation::Read(_) => destinations(self, node, &list),
         };
-        let from = match (operation, &self.pairs[&number].pending[index].source) {
-            (Operation::Read(at), _) => self.exposed(other, at, local.len, Rights::RemoteRead),
-            (_, Source::Inline(bytes)) => bytes.as_ptr(),
-            _ => self.source(node, local),
+        let from: Places = match (operation, &self.pairs[&number].pending[index].source) {
+            (Operation::Read(at), _) => [(self.exposed(other, at, len as u32, Rights::RemoteRead), len)].into(),
+            (_, Source::Inline(bytes)) => [(bytes.as_ptr().cast_mut(), len)].into(),
+            _ => list.iter().map(|&span| (self.source(node, span), span.len as usize)).collect(),
         };
-        // SAFETY: both ends have just been checked against live registrations, and the piece lies within them.
-        unsafe { to.add(piece.start).copy_from(from.add(piece.start), piece.len()) };
+        let mut offset = piece.start;
+        for (mut source, run) in runs(&from, piece) {
+            for (target, len) in runs(&to, offset..offset + run) {
+                // SAFETY: both ends have just been checked against live registrations, and the run lies within them.
+                unsafe { target.copy_from(source, len) };
+                source = source.wrapping_add(len);
+            }
+            offset += run;
+        }
         if finished && let Operation::Send { solicited } = operation {
-            let id = self.pair(far).filling.take().expect("the send has taken a receive").id;
-            self.complete(other, Completion { id, queue: far, outcome: Ok(local.len) }, Frees::Nothing);
+            let (id, _) = self.pair(far).filling.take().expect("the send has taken a receive");
+            self.complete(other, Completion { id, queue: far, outcome: Ok(len as u32) }, Frees::Nothing);
             self.nodes[other].notify(solicited);
         }
     }
 
-    fn take_receive(&mut self, node: usize, number: u32) -> Receive {
-        let Some(receive) = self.pair(number).filling.or_else(|| self.nodes[node].receives.pop_front()) else {
+    fn take_receive(&mut self, node: usize, number: u32) -> List {
+        let receive = match self.pair(number) {
+            Pair { filling: filling @ Some(_), .. } => filling.take(),
+            Pair { lists: Some(_), receives, .. } => receives.pop_front(),
+            _ => self.nodes[node].receives.pop_front().map(|receive| (receive.id, [receive.buffer].into())),
+        };
+        let Some(receive) = receive else {
             self.violated(format_args!("a send reached rank {} with no receive posted", self.nodes[node].rank));
         };
-        *self.pair(number).filling.insert(receive)
+        self.pair(number).filling.insert(receive).1.clone()
     }
 
     fn acknowledge(&mut self, number: u32) {
         let pair = self.pair(number);
         let (node, Request { work, count, source, .. }) = (pair.node, pair.pending.pop_front().expect("there is work"));
         if let Source::Local(digest) = source {
-            require!(self, self.digest(node, work.local) == digest, "a source changed before its work completed");
+            require!(self, self.digest_list(node, &work.list) == digest, "a source changed before its work completed");
         }
         if work.signalled {
             self.complete(node, Completion { id: work.id, queue: number, outcome: Ok(0) }, Frees::Work(count));
@@ -184,12 +268,12 @@ impl State {
     pub(super) fn break_pair(&mut self, number: u32, mut failure: Failure) {
         let pair = self.pair(number);
         pair.broken = true;
-        let (node, filling) = (pair.node, pair.filling.take());
+        let (node, receives) = (pair.node, pair.filling.take().into_iter().chain(std::mem::take(&mut pair.receives)));
         for Request { work, count, .. } in std::mem::take(&mut pair.pending) {
             self.complete(node, Completion { id: work.id, queue: number, outcome: Err(failure) }, Frees::Work(count));
             failure = Failure::Flushed;
         }
-        if let Some(Receive { id, .. }) = filling {
+        for (id, _) in receives {
             self.complete(node, Completion { id, queue: number, outcome: Err(Failure::Flushed) }, Frees::Nothing);
         }
     }

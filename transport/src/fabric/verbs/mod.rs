@@ -11,11 +11,12 @@ use ironrail_verbs::{
     QueuePairNumber, QueuePairOptions, RcAddress, RcQueuePair, ReceiveRequest, RemoteKey, RetryOptions, SendRequest,
     Sge, SharedReceiveQueue, UdQueuePair,
 };
+use smallvec::SmallVec;
 
 pub(crate) use self::site::{Site, locked_limit};
 use super::{
-    Address, Completion, DATAGRAM_PREFIX, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, Operation, POLL_BATCH,
-    Port, QueueId, Receive, Remote, Rights, Span, Work,
+    Address, Completion, DATAGRAM_PREFIX, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST, Operation,
+    POLL_BATCH, Port, QueueId, Receive, Remote, Rights, Span, Work,
 };
 
 /// Keeps other software's datagrams out. Jobs tell theirs apart by content.
@@ -38,7 +39,7 @@ pub(crate) struct Adapter {
     completions: CompletionQueue,
     receives: SharedReceiveQueue,
     datagrams: UdQueuePair,
-    work_depth: u32,
+    depths: Depths,
     polled: [verbs::Completion; POLL_BATCH],
     opened: Instant,
 }
@@ -76,6 +77,7 @@ impl Adapter {
                 datagram_queue: datagrams.number().0,
                 max_inline: INLINE_WANTED,
                 max_message: site.port.port().max_message_len as usize,
+                max_list: MAX_LIST.min(context.limits().max_sges as usize),
                 software: context.limits().is_software(),
             },
             local_port: site.port.clone(),
@@ -84,7 +86,7 @@ impl Adapter {
             completions,
             receives,
             datagrams,
-            work_depth: depths.work,
+            depths,
             polled: Default::default(),
             opened: Instant::now(),
         })
@@ -115,6 +117,25 @@ impl Adapter {
 #[inline]
 fn list_of(span: Span) -> [Sge; 1] {
     [Sge::new(std::ptr::with_exposed_provenance(span.address as usize), span.len, LocalKey(span.key))]
+}
+
+fn entries_of(list: &[Span]) -> SmallVec<[Sge; MAX_LIST]> {
+    list.iter().flat_map(|&span| list_of(span)).collect()
+}
+
+#[inline(always)]
+fn request_for(operation: Operation, list: &[Sge]) -> SendRequest<'_> {
+    match operation {
+        Operation::Send { solicited: false } => SendRequest::send(list),
+        Operation::Send { solicited: true } => SendRequest::send(list).solicited(),
+        Operation::Write(to) => SendRequest::write(list, remote(to)),
+        Operation::Read(from) => SendRequest::read(list, remote(from)),
+    }
+}
+
+fn prepared(queue: PreparedQueuePair) -> (Queue, QueueId) {
+    let id = QueueId { number: queue.number().0, details: queue.address().to_bytes() };
+    (Queue::Prepared(Box::new(queue)), id)
 }
 
 #[inline]
@@ -162,11 +183,18 @@ impl Fabric for Adapter {
     fn create_queue(&mut self) -> Result<(Queue, QueueId), Fault> {
         let mut options = QueuePairOptions::new(&self.completions, &self.completions);
         options.shared_receives = Some(&self.receives);
-        (options.capacity.send_depth, options.capacity.inline_len) = (self.work_depth, self.port.max_inline as u32);
+        (options.capacity.send_depth, options.capacity.inline_len) = (self.depths.work, self.port.max_inline as u32);
         let queue = self.domain.rc_queue_pair(&self.local_port, &options)?;
         self.port.max_inline = self.port.max_inline.min(queue.capacity().inline_len as usize);
-        let id = QueueId { number: queue.number().0, details: queue.address().to_bytes() };
-        Ok((Queue::Prepared(Box::new(queue)), id))
+        Ok(prepared(queue))
+    }
+
+    fn create_list_queue(&mut self) -> Result<(Queue, QueueId), Fault> {
+        let mut options = QueuePairOptions::new(&self.completions, &self.completions);
+        let (capacity, entries) = (&mut options.capacity, self.port.max_list as u32);
+        (capacity.send_depth, capacity.receive_depth) = (self.depths.lists, self.depths.lists);
+        (capacity.send_sges, capacity.receive_sges, capacity.inline_len) = (entries, entries, 0);
+        Ok(prepared(self.domain.rc_queue_pair(&self.local_port, &options)?))
     }
 
     fn connect(&mut self, queue: &mut Queue, peer: QueueId) -> Result<(), Fault> {
@@ -188,13 +216,7 @@ impl Fabric for Adapter {
     unsafe fn post(&mut self, queue: &mut Queue, work: Work) -> Result<(), Fault> {
         let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
         let list = list_of(work.local);
-        let mut request = match work.operation {
-            Operation::Send { solicited: false } => SendRequest::send(&list),
-            Operation::Send { solicited: true } => SendRequest::send(&list).solicited(),
-            Operation::Write(to) => SendRequest::write(&list, remote(to)),
-            Operation::Read(from) => SendRequest::read(&list, remote(from)),
-        }
-        .id(work.id);
+        let mut request = request_for(work.operation, &list).id(work.id);
         if work.signalled {
             request = request.signalled();
         }
@@ -203,6 +225,27 @@ impl Fabric for Adapter {
         }
         // SAFETY: the caller lends the bytes.
         unsafe { queue.post(std::slice::from_mut(&mut request)) }.map_err(|error| self.refused(error.cause))
+    }
+
+    unsafe fn post_list(
+        &mut self,
+        queue: &mut Queue,
+        id: u64,
+        operation: Operation,
+        list: &[Span],
+    ) -> Result<(), Fault> {
+        let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
+        let list = entries_of(list);
+        // SAFETY: the caller lends the bytes.
+        unsafe { queue.post(&mut [request_for(operation, &list).id(id).signalled()]) }
+            .map_err(|error| self.refused(error.cause))
+    }
+
+    unsafe fn post_scatter(&mut self, queue: &mut Queue, id: u64, list: &[Span]) -> Result<(), Fault> {
+        let Queue::Connected(queue) = queue else { unreachable!("lists are posted only after connecting") };
+        // SAFETY: the caller lends the bytes.
+        unsafe { queue.post_receive(&mut [ReceiveRequest::new(id, &entries_of(list))]) }
+            .map_err(|error| self.refused(error.cause))
     }
 
     unsafe fn post_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {

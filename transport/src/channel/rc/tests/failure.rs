@@ -6,7 +6,7 @@ use super::for_seeds;
 use super::world::{Board, Rank, World};
 use crate::channel::rc::notice::Card;
 use crate::channel::rc::{Access, Rc};
-use crate::channel::{Acceptance, Channel, Read, RemoteAddress, Urgency};
+use crate::channel::{Acceptance, Channel, Read, Urgency};
 use crate::fabric::strict::Network;
 use crate::team::PeerId;
 
@@ -39,12 +39,12 @@ fn every_read_ends_once_before_the_failure_is_reported() {
     for_seeds(40, |seed| {
         let mut world = World::busy_pair(seed);
         let (mut source, mut copy) = (vec![7; 20_000], vec![0; 50 * 20_000]);
-        let exposed = world.ranks[0].channel.registrar().register(source.as_mut_ptr(), 20_000, Access::Source).unwrap();
-        let target = world.ranks[1].channel.registrar().register(copy.as_mut_ptr(), copy.len(), Access::Destination);
-        let from = RemoteAddress { address: source.as_ptr() as u64, key: exposed.remote_key() };
-        let local_key = target.as_ref().unwrap().local_key();
+        let exposed = world.ranks[0].register(&mut source, Access::Source).unwrap();
+        let target = world.ranks[1].register(&mut copy, Access::Destination).unwrap();
+        let (from, remote_key, local_key) =
+            (super::world::buffer(&mut source), exposed.keys().remote, target.keys().local);
         for (token, part) in (0..).zip(copy.chunks_mut(20_000)) {
-            let read = Read { from, to: part.as_mut_ptr(), local_key, len: part.len(), token };
+            let read = Read { from, to: super::world::buffer(part), len: part.len(), remote_key, local_key, token };
             // SAFETY: the copy is left alone until all the reads have ended.
             unsafe { world.ranks[1].channel.read(PeerId(0), read) };
         }

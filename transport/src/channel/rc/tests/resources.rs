@@ -57,9 +57,9 @@ fn a_loan_that_is_not_used_comes_back() {
 fn a_buffer_that_cannot_be_locked_is_refused_and_one_that_was_dropped_is_not_charged() {
     let network = Network::new(0);
     network.limit_locked_memory(1 << 20);
-    let registrar = World::on(network, 0, 1, &Settings::default()).ranks[0].channel.registrar();
+    let world = World::on(network, 0, 1, &Settings::default());
     let mut buffer = vec![0u8; 600 << 10];
-    let mut register = || registrar.register(buffer.as_mut_ptr(), buffer.len(), Access::Source);
+    let mut register = || world.ranks[0].register(&mut buffer, Access::Source);
     let first = register();
     assert!(first.is_some() && register().is_none());
     drop(first);

@@ -5,7 +5,7 @@ use ironrail_bootstrap::Settings;
 use super::for_seeds;
 use super::world::World;
 use crate::channel::rc::Access;
-use crate::channel::{Acceptance, Channel, Read, RemoteAddress, Urgency};
+use crate::channel::{Acceptance, Channel, Read, Urgency};
 use crate::fabric::strict::Network;
 use crate::team::PeerId;
 
@@ -131,18 +131,23 @@ fn reads_of_any_length_and_number_arrive_whole_among_packets() {
         let mut world = World::busy_pair(seed);
         let mut source = vec![0; 400_000];
         world.random.fill(&mut source);
-        let exposed = world.ranks[0].channel.registrar().register(source.as_mut_ptr(), source.len(), Access::Source);
-        let exposed = exposed.unwrap();
+        let exposed = world.ranks[0].register(&mut source, Access::Source).unwrap();
         let lens = (0..100).map(|index| if index == 0 { source.len() } else { world.random.usize(1..30_000) });
         let mut copies: Vec<Vec<u8>> = lens.map(|len| vec![0; len]).collect();
-        let registrar = world.ranks[1].channel.registrar();
+
         let mut registrations = Vec::new();
         for (token, copy) in (0..).zip(&mut copies) {
-            let (to, len) = (copy.as_mut_ptr(), copy.len());
-            let registration = registrar.register(to, len, Access::Destination).unwrap();
-            let from =
-                RemoteAddress { address: source[source.len() - len..].as_ptr() as u64, key: exposed.remote_key() };
-            let read = Read { from, to, local_key: registration.local_key(), len, token };
+            let registration = world.ranks[1].register(copy, Access::Destination).unwrap();
+            let (to, start) = (super::world::buffer(copy), source.len() - copy.len());
+            let (remote_key, local_key) = (exposed.keys().remote, registration.keys().local);
+            let read = Read {
+                from: super::world::buffer(&mut source[start..]),
+                to,
+                len: to.len(),
+                remote_key,
+                local_key,
+                token,
+            };
             // SAFETY: the copies are left alone until all the reads have ended.
             unsafe { world.ranks[1].channel.read(PeerId(0), read) };
             registrations.push(registration);

@@ -5,10 +5,11 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use ironrail_bootstrap::{Error, HostId, Job, Settings};
+use ironrail_datatype::Buffer;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::channel::rc::Rc;
+use crate::channel::rc::{Access, Rc, Registration};
 use crate::channel::{Acceptance, Channel, Header, Sink, Urgency};
 use crate::counters::Counters;
 use crate::fabric::strict::Network;
@@ -59,6 +60,10 @@ impl Job for Board {
     fn finalize(&self) -> Result<(), Error> {
         unreachable!("the channel only publishes and looks up")
     }
+}
+
+pub fn buffer(bytes: &mut [u8]) -> Buffer {
+    Buffer::bytes(bytes.as_mut_ptr(), bytes.len())
 }
 
 /// The header of a sender's packet with this number.
@@ -138,6 +143,11 @@ impl Rank {
     /// Adds a packet to those that [`Rank::step`] offers.
     pub fn queue(&mut self, to: u32, len: usize, urgency: Urgency) {
         self.backlog.entry(to).or_default().push_back((len, urgency));
+    }
+
+    pub fn register(&self, bytes: &mut [u8], access: Access) -> Option<Registration> {
+        // SAFETY: the buffer has no datatype.
+        unsafe { self.channel.registrar().register(buffer(bytes), 0..bytes.len(), access) }
     }
 
     pub fn has_backlog(&self) -> bool {

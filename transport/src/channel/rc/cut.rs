@@ -1,0 +1,110 @@
+//! Cutting a transfer into work requests that fit the lists of both sides.
+//!
+//! ```text
+//!   here    ████ ████ ████ ████ ████ ████        at most 3 entries on each side
+//!   there   ██████████████ █ █ █ █ █ ████
+//!   pieces  └─────────────┘└────┘└──────┘
+//! ```
+//! With equal limits, the cuts do not depend on which side is `here`. So two peers make the same ones without a word.
+
+use ironrail_datatype::{Blocks, Buffer};
+use smallvec::SmallVec;
+
+use crate::channel::{Keyring, Transfer};
+use crate::fabric::{MAX_LIST, Remote, Span};
+
+/// The entries of one work request.
+pub(super) type List = SmallVec<[Span; MAX_LIST]>;
+
+/// A place in one side's blocks.
+struct Cursor {
+    blocks: Blocks<'static>,
+    keys: Keyring,
+    address: u64,
+    /// What is left of the current block.
+    left: usize,
+}
+
+impl Cursor {
+    unsafe fn new(buffer: Buffer, keys: Keyring, offset: usize) -> Self {
+        // SAFETY: the caller keeps the datatype alive.
+        Self { blocks: unsafe { buffer.blocks(offset) }, keys, address: 0, left: 0 }
+    }
+
+    /// Moves to the next block if this one is used up.
+    fn refill(&mut self) {
+        if self.left == 0 {
+            let (start, len) = self.blocks.next().expect("a transfer lies within its buffers");
+            (self.address, self.left) = (start.expose_provenance() as u64, len);
+        }
+    }
+
+    fn skip(&mut self, len: usize) {
+        self.address += len as u64;
+        self.left -= len;
+    }
+}
+
+/// The part of a transfer that has not been posted.
+pub(super) struct Cutter {
+    here: Cursor,
+    there: Cursor,
+    left: usize,
+    pub token: u32,
+}
+
+/// The bytes of one work request.
+pub(super) struct Piece {
+    pub here: List,
+    /// Where it starts in the peer.
+    pub there: Remote,
+    pub len: usize,
+}
+
+impl Cutter {
+    /// # Safety
+    /// The datatypes of both buffers outlive the cutter's last use.
+    pub unsafe fn new(Transfer { here, local_keys, there, remote_keys, range, token, .. }: Transfer) -> Self {
+        // SAFETY: the caller's promise.
+        let (here, there) =
+            unsafe { (Cursor::new(here, local_keys, range.start), Cursor::new(there, remote_keys, range.start)) };
+        Self { here, there, left: range.len(), token }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.left == 0
+    }
+
+    /// Takes the longest piece that has at most `entries` blocks on each side, and at most `longest` bytes.
+    pub fn cut(&mut self, entries: usize, longest: usize) -> Piece {
+        let Self { here, there, .. } = self;
+        // Some adapters read the top bit of an entry's length as a flag.
+        let wanted = self.left.min(longest).min(1 << 30);
+        there.refill();
+        let start = Remote { address: there.address, key: there.keys.opening(there.address) };
+        let (mut piece, mut their_entries) = (Piece { here: List::new(), there: start, len: 0 }, 1);
+        while piece.len < wanted {
+            let (new_here, new_there) = (piece.len == 0 || here.left == 0, there.left == 0);
+            if new_here && piece.here.len() == entries || new_there && their_entries == entries {
+                break;
+            }
+            here.refill();
+            there.refill();
+            let step = here.left.min(there.left).min(wanted - piece.len);
+            match piece.here.last_mut() {
+                Some(entry) if !new_here => entry.len += step as u32,
+                _ => piece.here.push(Span {
+                    address: here.address,
+                    len: step as u32,
+                    key: here.keys.opening(here.address),
+                }),
+            }
+            their_entries += usize::from(new_there);
+            here.skip(step);
+            there.skip(step);
+            piece.len += step;
+        }
+        self.left -= piece.len;
+        piece
+    }
+}
