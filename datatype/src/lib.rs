@@ -29,6 +29,8 @@ mod layout;
 mod primitive;
 mod reduction;
 mod signature;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod wire;
 
 pub use blocks::Blocks;

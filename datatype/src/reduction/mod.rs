@@ -13,7 +13,7 @@ use self::real::Binary128 as LongDouble;
 use self::real::{Binary128, Real};
 #[cfg(target_arch = "x86_64")]
 use self::x87::Extended as LongDouble;
-use crate::Primitive;
+use crate::{Buffer, Datatype, Primitive};
 
 /// A predefined reduction operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,6 +79,59 @@ impl Kernel {
     pub unsafe fn combine(self, left: *const u8, right: *const u8, output: *mut u8, count: usize) {
         // SAFETY: the caller's promise.
         unsafe { (self.0)(left, right, output, count) }
+    }
+
+    /// [`combine`](Self::combine) for `count` elements of a type that is made of this kernel's primitive alone.
+    ///
+    /// # Safety
+    /// As for `combine`, with elements of `datatype`, whose [sole primitive](Datatype::sole_primitive) is the kernel's
+    /// if it has any data.
+    #[inline]
+    pub unsafe fn combine_as(
+        self,
+        datatype: &Datatype,
+        left: *const u8,
+        right: *const u8,
+        output: *mut u8,
+        count: usize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match datatype.as_primitive() {
+                Some(_) => self.combine(left, right, output, count),
+                None => self.combine_blocks(datatype, left, right, output, count),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn combine_blocks(
+        self,
+        datatype: &Datatype,
+        left: *const u8,
+        right: *const u8,
+        output: *mut u8,
+        count: usize,
+    ) {
+        let Some(primitive) = datatype.sole_primitive() else { return };
+        let buffer = Buffer::new(output, count, datatype).expect("elements that exist fit in memory");
+        let size = primitive.size();
+        let combine = |to: *mut u8, count| {
+            let offset = to.addr().wrapping_sub(output.addr());
+            // SAFETY: all three operands have `count` primitives at this offset.
+            unsafe { self.combine(left.wrapping_add(offset), right.wrapping_add(offset), to, count) }
+        };
+        // SAFETY: `datatype` is borrowed.
+        let blocks = |offset| unsafe { buffer.blocks(offset) };
+        if size == primitive.extent() {
+            blocks(0).for_each(|(to, len)| combine(to, len / size));
+        } else {
+            // A run is no vector of pairs that have gaps, so each pair is found by its first byte.
+            (0..buffer.len())
+                .step_by(size)
+                .filter_map(|offset| blocks(offset).next())
+                .for_each(|(to, _)| combine(to, 1));
+        }
     }
 }
 
