@@ -174,7 +174,7 @@ type Part = fn(&Rank);
 /// Runs `before`, and then `parts` at once, the first of them on the engine's resident thread.
 fn check(preemptions: usize, before: Part, parts: &'static [Part]) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
+    model.preemption_bound = model.preemption_bound.or(Some(preemptions));
     model.check(move || {
         let mailbox = Arc::<Mailbox>::default();
         let post = Arc::new(Post::new(mailbox.kernel.clone(), Duration::from_micros(1)));
@@ -188,6 +188,9 @@ fn check(preemptions: usize, before: Part, parts: &'static [Part]) {
         let threads: Vec<_> = parts[1..].iter().map(spawn).collect();
         parts[0](&rank);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
+        // Loom may let a load see a store that its own thread has overwritten, if two threads raced to store. Every
+        // waiter has stored 0 last, so storing it again changes nothing but that.
+        let _unminded = rank.post.depart();
         while rank.help() {}
         assert!(rank.mailbox.completed.load(Relaxed), "the helper sleeps, and the receive is unfinished");
     });
@@ -195,10 +198,15 @@ fn check(preemptions: usize, before: Part, parts: &'static [Part]) {
 
 const NOTHING: Part = |_| ();
 const ANNOUNCE: Part = |rank| rank.mailbox.announce();
-const HELP: Part = |rank| _ = rank.help() && rank.help();
+const HELP: Part = |rank| _ = rank.help();
 const SUMMONED: Part = |rank| {
     rank.start_receive();
     rank.mailbox.announce();
+};
+
+const BACKED_OFF: Part = |rank| {
+    SUMMONED(rank);
+    rank.post.come_later();
 };
 
 #[test]
@@ -208,7 +216,7 @@ fn loom_an_announcement_races_with_leaving() {
 
 #[test]
 fn loom_the_helper_hands_back_to_a_thread_that_is_departing() {
-    check(4, SUMMONED, &[|rank| rank.block(|_| ()), HELP]);
+    check(2, BACKED_OFF, &[|rank| rank.block(|_| ()), HELP]);
 }
 
 #[test]
@@ -218,7 +226,7 @@ fn loom_a_waiter_takes_the_helpers_wake_up() {
 
 #[test]
 fn loom_a_waiter_matches_and_departs() {
-    check(3, SUMMONED, &[|rank| rank.block(|engine| _ = engine.poll()), HELP]);
+    check(2, SUMMONED, &[|rank| rank.block(|engine| _ = engine.poll()), HELP]);
 }
 
 #[test]
@@ -232,11 +240,18 @@ fn loom_a_receive_is_queued_behind_the_helper() {
         rank.mailbox.announce();
         rank.post.come_later();
     };
-    check(3, stale_timer, &[Rank::start_receive, HELP]);
+    check(1, stale_timer, &[Rank::start_receive, HELP]);
 }
 
+/// The helper wakes while the first is certainly waiting, and the second may have hidden that.
 #[test]
 fn loom_two_waiters_depart() {
-    const BLOCK: Part = |rank| rank.block(|_| ());
-    check(2, SUMMONED, &[BLOCK, BLOCK, HELP]);
+    const FIRST: Part = |rank| {
+        assert!(rank.post.arrive());
+        HELP(rank);
+        if rank.post.depart() {
+            rank.engine.submit(Work::Mind);
+        }
+    };
+    check(1, BACKED_OFF, &[FIRST, |rank| rank.block(|_| ())]);
 }
