@@ -1,8 +1,8 @@
 //! Packs and unpacks a piece, a stretch at a time.
 
-use super::Piece;
 use super::strided::{Strided, Vectors, copy_short};
 use super::walk::{Stretch, for_each};
+use super::{Body, Piece};
 
 /// A repeated table is copied one entry at a time over this much memory, which stays in the first-level cache. Each
 /// entry then gets the kernel for its length.
@@ -31,7 +31,22 @@ pub(crate) unsafe fn scatter(piece: &Piece, base: *mut u8, offset: usize, from: 
 }
 
 #[inline(always)]
-unsafe fn transfer<const PACK: bool>(piece: &Piece, base: *mut u8, offset: usize, mut packed: *mut u8, len: usize) {
+unsafe fn transfer<const PACK: bool>(piece: &Piece, base: *mut u8, offset: usize, packed: *mut u8, len: usize) {
+    // SAFETY: the caller's promise; whole blocks of a vector are one stretch.
+    unsafe {
+        match piece.body {
+            Body::Run(size) if offset.is_multiple_of(size) && len.is_multiple_of(size) => {
+                let offset = piece.offset.wrapping_add(piece.stride.wrapping_mul((offset / size) as isize));
+                let stretch = Stretch { offset, count: len / size, stride: piece.stride, size, table: &[] };
+                column::<PACK>(Vectors::widest(), &stretch, base.wrapping_offset(offset), packed, size);
+            }
+            _ => walk::<PACK>(piece, base, offset, packed, len),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn walk<const PACK: bool>(piece: &Piece, base: *mut u8, offset: usize, mut packed: *mut u8, len: usize) {
     let vectors = Vectors::widest();
     // SAFETY: the stretches are exactly the bytes that the caller vouched for, in order.
     for_each(piece, offset, len, |stretch| unsafe {

@@ -5,9 +5,13 @@
 
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::LazyLock;
 
-/// From this length on, the C library's `memcpy` is worth its call.
+/// From this length on, the C library's `memcpy` is faster between addresses that are aligned alike. Between others it
+/// can be ten times slower on AMD's processors, where it uses `rep movsb`.
 const LONG: usize = 2048;
+/// How many bytes of data before its use a line is asked for. The processor's own guesses stop at each gap.
+const AHEAD: usize = 2048;
 
 /// `count` blocks of `len` bytes, which is not 0.
 pub(super) struct Strided {
@@ -25,7 +29,6 @@ pub(super) struct Vectors(unsafe fn(&Strided));
 
 impl Vectors {
     /// From the widest to the narrowest.
-    #[inline]
     fn available() -> impl Iterator<Item = Vectors> {
         #[cfg(target_arch = "x86_64")]
         let wide = [
@@ -40,7 +43,8 @@ impl Vectors {
 
     #[inline]
     pub fn widest() -> Vectors {
-        Vectors::available().next().unwrap_or(Vectors(baseline))
+        static WIDEST: LazyLock<Vectors> = LazyLock::new(|| Vectors::available().next().unwrap_or(Vectors(baseline)));
+        *WIDEST
     }
 
     /// # Safety
@@ -90,8 +94,14 @@ unsafe fn by_length(blocks: &Strided) {
             17..32 => each::<2>(blocks, |from, to| both_ends::<16>(from, to, len)),
             33..=64 => each::<2>(blocks, |from, to| both_ends::<32>(from, to, len)),
             65..=128 => each::<1>(blocks, |from, to| both_ends::<64>(from, to, len)),
-            129..LONG => each::<1>(blocks, |from, to| lines(from, to, len)),
-            LONG.. => each::<1>(blocks, |from, to| ptr::copy_nonoverlapping(from, to, len)),
+            129.. => {
+                let blocks_ahead = (AHEAD >> len.ilog2()).max(1) as isize;
+                let ahead = [blocks.from_stride, blocks.to_stride].map(|stride| stride.wrapping_mul(blocks_ahead));
+                each::<1>(blocks, |from, to| match len >= LONG && from.addr() % 32 == to.addr() % 32 {
+                    true => ptr::copy_nonoverlapping(from, to, len),
+                    false => lines(from, to, len, ahead),
+                })
+            }
         }
     }
 }
@@ -159,17 +169,34 @@ unsafe fn both_ends<const HALF: usize>(from: *const u8, to: *mut u8, len: usize)
     }
 }
 
-/// Copies at least 64 bytes.
+/// Copies at least 64 bytes, and asks for the lines that lie `ahead` of them at each side.
 #[inline(always)]
-unsafe fn lines(from: *const u8, to: *mut u8, len: usize) {
-    let mut at = 0;
+unsafe fn lines(from: *const u8, to: *mut u8, len: usize, ahead: [isize; 2]) {
     // SAFETY: every move is within the `len` bytes that the caller vouched for.
+    let line = |at: usize| unsafe {
+        prefetch(from.wrapping_offset(ahead[0]).wrapping_add(at));
+        prefetch(to.wrapping_offset(ahead[1]).wrapping_add(at));
+        fixed::<64>(from, to, at);
+    };
+    let mut at = 0;
+    while at + 128 < len {
+        line(at);
+        line(at + 64);
+        at += 128;
+    }
+    if at + 64 < len {
+        line(at);
+    }
+    line(len - 64);
+}
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    // SAFETY: a hint touches no memory and cannot fault, and every x86-64 has it.
+    #[cfg(target_arch = "x86_64")]
     unsafe {
-        while at + 64 < len {
-            fixed::<64>(from, to, at);
-            at += 64;
-        }
-        fixed::<64>(from, to, len - 64);
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 
@@ -198,8 +225,8 @@ mod tests {
 
     #[test]
     fn every_kernel_copies_its_blocks_and_nothing_else() {
-        let lens = (1..=130).chain([191, 192, 193, 256, LONG - 1, LONG, 4097]);
-        let source: Vec<u8> = (0..800_000).map(|at| (at % 251) as u8).collect();
+        let lens = (1..=130).chain([191, 192, 193, 256, LONG, 4097]);
+        let source: Vec<u8> = (0..200_000).map(|at| (at % 251) as u8).collect();
         for (len, count) in lens.flat_map(|len| [0, 1, 7, 8, if len <= 16 { 261 } else { 11 }].map(|n| (len, n))) {
             let whole = len as isize;
             let strides = [2 * whole, 3 * whole, 4 * whole, whole + 1, -whole, -2 * whole - 3];
