@@ -26,7 +26,7 @@ impl Blocks<'_> {
 /// How a reduction combines two vectors.
 #[derive(Clone, Copy)]
 pub enum Operation<'a> {
-    /// A predefined operator's kernel for the reduction's datatype.
+    /// A predefined operator's kernel for the one primitive that the reduction's datatype is made of.
     Predefined(Kernel),
     /// `function(input, inout, count)` sets `inout[i] = input[i] op inout[i]`, and does not write to `input`. It must
     /// be associative, and need not commute: `input` always stands for lower ranks than `inout`. The two never

@@ -1,10 +1,15 @@
 //! The memory of one call, bound to the places that a schedule names.
 
+use std::ops::Range;
+
 use ironrail_datatype::{Buffer, Datatype};
 
 use crate::schedule::{Part, Place};
 use crate::scratch::Slots;
 use crate::{Blocks, Error, Operation, Reduction, Result};
+
+/// An extent that exceeds the data by more than this is a stride, and not the size of a struct.
+const MOST_PADDING: isize = 64 << 10;
 
 pub(crate) trait Operands {
     fn buffer(&self, place: Place) -> Buffer;
@@ -31,11 +36,22 @@ impl Operands for Buffer {
     }
 }
 
-/// The span in bytes of `count` elements. Once it has succeeded, [`elements`] cannot fail for as many or fewer.
+/// Once this has succeeded, [`elements`] cannot fail for as many or fewer.
 #[inline]
-pub(crate) fn span(count: usize, datatype: &Datatype) -> Result<usize> {
-    Buffer::new(std::ptr::null_mut(), count, datatype).map_err(|error| Error::Datatype(error).boxed())?;
-    Ok(count * datatype.extent().unsigned_abs())
+fn span(count: usize, datatype: &Datatype) -> Result<Range<isize>> {
+    datatype.span(count).map_err(|error| Error::Datatype(error).boxed())
+}
+
+/// The offsets from the first element's address that scratch memory needs for `count` elements. Checks the count.
+#[inline]
+pub(crate) fn room(count: usize, datatype: &Datatype) -> Result<Range<isize>> {
+    let span = span(count, datatype)?;
+    if datatype.as_primitive().is_some() {
+        return Ok(0..count as isize * datatype.extent());
+    }
+    // A user's operation may assign whole structs, with the padding at either end.
+    let padding = datatype.extent().saturating_abs().saturating_sub(datatype.true_extent()).clamp(0, MOST_PADDING);
+    Ok(span.start.saturating_sub(padding)..span.end.saturating_add(padding))
 }
 
 #[inline]
@@ -171,7 +187,7 @@ impl Operands for Vectors<'_> {
         // SAFETY: each place holds `count` elements, and two places are either the same memory or apart.
         unsafe {
             match self.reduction.operation {
-                Operation::Predefined(kernel) => kernel.combine(left, right, into, count),
+                Operation::Predefined(kernel) => kernel.combine_as(self.reduction.datatype, left, right, into, count),
                 Operation::User(_) if count == 0 => {}
                 Operation::User(function) => self.call_user(function, [left, right, into], count),
             }

@@ -1,5 +1,8 @@
 //! Memory for intermediate results.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
 use crate::{Error, Result};
 
 /// Fresh memory costs a page fault every 4 KiB and a registration, so a team keeps this much between calls.
@@ -9,8 +12,9 @@ const KEPT: usize = 16 << 20;
 #[repr(C, align(64))]
 struct Line([u8; 64]);
 
+/// Only what a call writes is ever touched, so the gaps of a sparse type cost no pages.
 #[derive(Default)]
-pub(crate) struct Scratch(Vec<Line>);
+pub(crate) struct Scratch(Vec<MaybeUninit<Line>>);
 
 /// Equal slots of scratch memory, each aligned to a cache line.
 #[derive(Clone, Copy)]
@@ -29,14 +33,16 @@ impl Slots {
 }
 
 impl Scratch {
-    /// `count` slots of `len` bytes each, valid until the next call of either method.
+    /// `count` slots, each with memory at these offsets from its address, valid until the next call of either method.
     #[inline]
-    pub fn slots(&mut self, count: usize, len: usize) -> Result<Slots> {
-        let lines = len.div_ceil(size_of::<Line>());
+    pub fn slots(&mut self, count: usize, offsets: Range<isize>) -> Result<Slots> {
+        let start = offsets.start & -(size_of::<Line>() as isize);
+        let lines = (offsets.end.wrapping_sub(start) as usize).div_ceil(size_of::<Line>());
         if lines.saturating_mul(count) > self.0.len() {
             self.grow(lines.saturating_mul(count))?;
         }
-        Ok(Slots { base: self.0.as_mut_ptr().cast(), stride: lines * size_of::<Line>() })
+        let base = self.0.as_mut_ptr().cast::<u8>().wrapping_sub(start as usize);
+        Ok(Slots { base, stride: lines.wrapping_mul(size_of::<Line>()) })
     }
 
     /// Frees the memory if there is too much to keep.
@@ -52,7 +58,8 @@ impl Scratch {
         self.0 = Vec::new();
         let len = lines.saturating_mul(size_of::<Line>());
         self.0.try_reserve_exact(lines).map_err(|_| Error::OutOfMemory { len }.boxed())?;
-        self.0.resize(lines, Line([0; _]));
+        // SAFETY: the lines were just reserved, and need no value.
+        unsafe { self.0.set_len(lines) };
         Ok(())
     }
 }

@@ -3,26 +3,27 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use ironrail_datatype::Buffer;
+use ironrail_datatype::{Buffer, Hold};
 use ironrail_transport::{self as transport, Endpoint, Request, Status, Tag, Task, Team};
 
 use crate::Error;
 use crate::executor::{Call, Run};
 use crate::schedule::Schedule;
 
-/// It borrows nothing, so the team may be freed while it runs.
+/// It borrows nothing, so the team and the datatype may be freed while it runs.
 struct Background {
     team: Team,
     tag: Tag,
     schedule: Arc<Schedule>,
     buffer: Buffer,
+    _datatype: Hold,
     run: Run,
 }
 
 /// Starts `schedule` on `buffer`.
 ///
 /// # Safety
-/// The buffer is valid memory, which nothing else uses until the request completes.
+/// The buffer is valid memory, which nothing else uses until the request completes. Its datatype is alive now.
 pub(crate) unsafe fn spawn(
     endpoint: &Endpoint,
     team: &Team,
@@ -30,7 +31,9 @@ pub(crate) unsafe fn spawn(
     schedule: Arc<Schedule>,
     buffer: Buffer,
 ) -> Request {
-    endpoint.spawn(Box::new(Background { team: team.clone(), tag, schedule, buffer, run: Run::default() }))
+    // SAFETY: the caller's promise.
+    let _datatype = unsafe { buffer.hold() };
+    endpoint.spawn(Box::new(Background { team: team.clone(), tag, schedule, buffer, _datatype, run: Run::default() }))
 }
 
 impl Task for Background {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::algorithm::{Algorithm, Seat};
 use crate::cache::Cache;
 use crate::executor::{Call, Run};
-use crate::operands::{Movement, Operands, Side, Vectors, advance, span};
+use crate::operands::{Movement, Operands, Side, Vectors, advance, room};
 use crate::schedule::{Part, Schedule};
 use crate::scratch::{Scratch, Slots};
 use crate::selection::Shape;
@@ -274,7 +274,8 @@ impl Collectives {
         let State { cache, scratch, run, .. } = &mut *self.state.lock();
         let schedule = cache.get(algorithm, self.seat());
         let longest = || (0..self.team.size()).map(|rank| output.get(Part::Block(rank)).len()).fold(0, usize::max);
-        let slots = if schedule.slots() == 0 { Slots::NONE } else { scratch.slots(schedule.slots(), longest())? };
+        let slots =
+            if schedule.slots() == 0 { Slots::NONE } else { scratch.slots(schedule.slots(), 0..longest() as isize)? };
         // SAFETY: the caller's promise; the lock keeps the scratch memory ours.
         let outcome =
             unsafe { run.finish(&self.call(endpoint, schedule, &Movement { input, output, slots, in_place })) };
@@ -301,7 +302,7 @@ impl Collectives {
     /// Runs a reduction, once it has given `vectors` their cuts and scratch memory.
     unsafe fn combine(&self, endpoint: &Endpoint, algorithm: Algorithm, vectors: Vectors, split: Split) -> Result<()> {
         let Vectors { count, mut output, reduction: Reduction { datatype, .. }, .. } = vectors;
-        let mut slot_len = span(count, datatype)?;
+        let mut slot = room(count, datatype)?;
         let State { cache, scratch, run, cuts, .. } = &mut *self.state.lock();
         if !matches!(split, Split::None) {
             let (me, size) = (self.team.rank().0 as usize, self.team.size() as usize);
@@ -314,14 +315,14 @@ impl Collectives {
                 };
                 cuts.push(cuts[rank] + block);
             }
-            slot_len = span(cuts[me + 1] - cuts[me], datatype)?;
+            slot = room(cuts[me + 1] - cuts[me], datatype)?;
             if matches!(split, Split::Scattered(_)) {
                 // Where the whole output would begin, if this rank's block were part of one.
                 output = advance(output, -(cuts[me] as isize), datatype);
             }
         }
         let schedule = cache.get(algorithm, self.seat());
-        let vectors = Vectors { output, slots: scratch.slots(schedule.slots(), slot_len)?, cuts, ..vectors };
+        let vectors = Vectors { output, slots: scratch.slots(schedule.slots(), slot)?, cuts, ..vectors };
         // SAFETY: the caller's promise; the lock keeps the scratch memory ours.
         let outcome = unsafe { run.finish(&self.call(endpoint, schedule, &vectors)) };
         scratch.trim();

@@ -1,5 +1,6 @@
 //! Every collective against a serial reference, with threads as ranks.
 
+mod derived;
 mod failure;
 mod movement;
 mod reduction;
