@@ -44,6 +44,7 @@ macro_rules! scalars {
 
 scalars! {
     i32 => i64, |number| number.into();
+    isize => i64, |number| number as i64;
     i32 => bool, |flag| flag != 0;
     i32 => Option<i64>, |tag| (tag != A::ANY_TAG).then_some(tag.into());
     i32 => Destination, |rank| if rank == A::PROC_NULL { Destination::Null } else { Destination::Rank(rank.into()) };
@@ -54,10 +55,24 @@ scalars! {
     };
 }
 
+/// Which of C's integers a number came as.
+#[derive(Clone, Copy)]
+pub enum Width {
+    /// `int`.
+    Int,
+    /// `MPI_Aint`.
+    Address,
+    /// `MPI_Count`.
+    Count,
+}
+
 /// A type that differs between a function's plain and large-count forms.
 pub trait Integer: Copy + TryFrom<i64> + 'static {
     /// The largest value.
     const MAX: usize;
+
+    /// Its name in C.
+    const WIDTH: Width;
 
     /// The same number.
     fn from_int(number: i32) -> Self;
@@ -67,9 +82,10 @@ pub trait Integer: Copy + TryFrom<i64> + 'static {
 }
 
 macro_rules! integers {
-    ($($type:ty)*) => {$(
+    ($($type:ty: $width:ident),*) => {$(
         impl Integer for $type {
             const MAX: usize = <$type>::MAX as usize;
+            const WIDTH: Width = Width::$width;
 
             #[inline(always)]
             fn from_int(number: i32) -> Self {
@@ -83,7 +99,20 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i32 i64 isize);
+integers!(i32: Int, i64: Count, isize: Address);
+
+/// A number that keeps its C type and its parameter's name.
+#[derive(Clone, Copy)]
+pub struct Given<N> {
+    pub(crate) value: N,
+    pub(crate) name: &'static str,
+}
+
+impl<A: Abi, N: Integer> Argument<A, N> for Given<N> {
+    unsafe fn convert(value: N, name: &'static str) -> Result<Self> {
+        Ok(Given { value, name })
+    }
+}
 
 /// The length of an array.
 pub struct Length(pub(crate) usize);

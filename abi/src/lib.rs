@@ -23,6 +23,7 @@ mod calls;
 mod code;
 pub mod entry;
 mod handle;
+mod recipe;
 mod status;
 
 pub use ironrail::ErrorClass;

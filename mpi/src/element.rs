@@ -75,7 +75,7 @@ macro_rules! element {
         unsafe impl sealed::Element for $type {
             #[inline]
             fn datatype() -> &'static Datatype {
-                const { &Datatype::primitive(Primitive::$primitive) }
+                Primitive::$primitive.datatype()
             }
 
             $($store)?

@@ -193,6 +193,19 @@ impl Error {
         error.0.status = status;
         error
     }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn datatype(error: ironrail_datatype::Error) -> Error {
+        use ironrail_datatype::Class;
+        let class = match error.class() {
+            Class::Type => ErrorClass::Type,
+            Class::Argument => ErrorClass::Arg,
+            Class::Count => ErrorClass::Count,
+            Class::Conversion => ErrorClass::Conversion,
+        };
+        Error::new(class, error)
+    }
 }
 
 impl fmt::Display for Error {

@@ -1,12 +1,12 @@
 //! The two ends of an operation in flight: the caller's [`Request`], and the engine's [`Ticket`] to complete it.
 
 use std::cell::UnsafeCell;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use ironrail_datatype::Buffer;
+use ironrail_datatype::{Buffer, Hold};
 
 use crate::error::{Error, Result};
 use crate::matching::Envelope;
@@ -47,6 +47,8 @@ struct State {
     /// For a receive, what it waits for.
     pattern: Option<Pattern>,
     buffer: Buffer,
+    /// Keeps the buffer's datatype alive, since the program may free that as soon as the operation has started.
+    layout: Hold,
     status: Status,
     error: Option<Box<Error>>,
 }
@@ -54,7 +56,9 @@ struct State {
 impl Record {
     #[inline]
     pub fn new(pattern: Option<Pattern>, buffer: Buffer) -> Self {
-        let state = State { detached: false, pattern, buffer, status: Status::default(), error: None };
+        // SAFETY: a record is made during the unsafe call that starts its operation, whose caller lends the datatype.
+        let layout = unsafe { buffer.hold() };
+        let state = State { detached: false, pattern, buffer, layout, status: Status::default(), error: None };
         Self { complete: AtomicBool::new(false), state: UnsafeCell::new(state) }
     }
 
@@ -70,9 +74,11 @@ impl Record {
         self.complete.load(Acquire)
     }
 
+    /// Afterwards the record owns nothing.
     #[inline]
     pub fn take_outcome(&mut self) -> Result<Status> {
         let state = self.state.get_mut();
+        drop(mem::take(&mut state.layout));
         state.error.take().map_or(Ok(state.status), Err)
     }
 }
@@ -257,7 +263,8 @@ impl Pool {
     pub fn issue(&mut self, record: Record) -> (Request, Ticket) {
         Request::issue(match self.0.pop() {
             Some(mut spare) => {
-                *spare = record;
+                // A spare has given up its outcome, so there is nothing to drop.
+                mem::forget(mem::replace(&mut *spare, record));
                 spare
             }
             None => Box::new(record),

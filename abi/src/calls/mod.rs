@@ -2,15 +2,19 @@
 
 mod collectives;
 mod communicators;
+mod constructors;
 mod datatypes;
 mod environment;
 mod errors;
 mod groups;
 mod info;
 mod memory;
+mod packing;
 mod point_to_point;
+mod predefined_types;
 mod reductions;
 mod requests;
+mod statuses;
 
 use std::marker::PhantomData;
 

@@ -1,28 +1,36 @@
-//! The predefined datatypes' handles.
+//! Datatypes' handles.
 
 use std::ffi::c_char;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ironrail::raw::{Datatype, Primitive};
-use ironrail::{ErrorClass, Result};
+use ironrail::{Error, Result};
 
-use super::{Handle, Kind};
+use super::Handle;
+use crate::recipe::Definition;
 use crate::{Abi, Argument, NamedDatatype};
 
-const KIND: Kind = Kind { noun: "a datatype", class: ErrorClass::Type };
-
-static LAYOUTS: [Datatype; NamedDatatype::ALL.len()] = {
-    let mut layouts = [Datatype::BYTE; _];
+static LAYOUTS: [&Datatype; NamedDatatype::ALL.len()] = {
+    let mut layouts = [Primitive::Byte.datatype(); _];
     let mut index = 0;
     while index < layouts.len() {
-        // A constant cannot run a destructor, and a predefined type's has nothing to do.
-        let layout = Datatype::primitive(representation(NamedDatatype::ALL[index]));
-        std::mem::forget(std::mem::replace(&mut layouts[index], layout));
+        layouts[index] = representation(NamedDatatype::ALL[index]).datatype();
         index += 1;
     }
     layouts
 };
 
-/// A datatype, with the handle that a callback of the program's is given for it.
+/// What the handle of a datatype stands for, unless it is a constant of the ABI.
+pub(crate) struct UnnamedType {
+    /// Shared with the types that were built on this one, which is why it may be freed before them.
+    pub definition: Arc<Definition>,
+    /// A layout is ready as soon as it is made. This only catches programs that other libraries would refuse.
+    pub is_committed: AtomicBool,
+}
+
+/// A datatype that can describe a message, with the handle that a callback of the program's is given for it.
 #[derive(Clone, Copy)]
 pub struct Type<'a> {
     pub(crate) layout: &'a Datatype,
@@ -36,7 +44,29 @@ impl<A: Abi> Argument<A, Handle<A>> for Type<'_> {
     }
 }
 
-/// A datatype that is checked only if it is used, since some ranks ignore it.
+/// A datatype that need not be committed.
+#[derive(Clone, Copy)]
+pub struct AnyType<'a> {
+    pub(crate) layout: &'a Datatype,
+    pub(crate) handle: u32,
+    pub(crate) unnamed: Option<&'a UnnamedType>,
+}
+
+impl<A: Abi> Argument<A, Handle<A>> for AnyType<'_> {
+    #[inline]
+    unsafe fn convert(handle: Handle<A>, name: &'static str) -> Result<Self> {
+        DeferredType { handle, name }.get_any()
+    }
+}
+
+impl AnyType<'_> {
+    pub(crate) fn is_committed(&self) -> bool {
+        self.unnamed.is_none_or(|unnamed| unnamed.is_committed.load(Relaxed))
+    }
+}
+
+/// A datatype that is checked only if it is used, since some ranks ignore it. Like any argument, what it gives is
+/// used only during the call.
 pub struct DeferredType<A: Abi> {
     pub(crate) handle: Handle<A>,
     pub(crate) name: &'static str,
@@ -52,9 +82,45 @@ impl<A: Abi> Argument<A, Handle<A>> for DeferredType<A> {
 impl<A: Abi> DeferredType<A> {
     #[inline(always)]
     pub(crate) fn get(&self) -> Result<Type<'static>> {
-        match u32::try_from(self.handle.bits()).ok().and_then(A::named_datatype) {
-            Some(named) => Ok(Type { layout: &LAYOUTS[named as usize], handle: self.handle.bits() as u32 }),
-            None => Err(self.handle.is_not(KIND, self.name)),
+        match self.handle.named_layout().or_else(|| self.handle.committed_layout()) {
+            Some(layout) => Ok(Type { layout, handle: self.handle.bits() as u32 }),
+            None => Err(self.handle.unusable_type(self.name)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get_any(&self) -> Result<AnyType<'static>> {
+        let handle = self.handle.bits() as u32;
+        if let Some(layout) = self.handle.named_layout() {
+            return Ok(AnyType { layout, handle, unnamed: None });
+        }
+        // SAFETY: the promise of `convert`.
+        let unnamed: &UnnamedType = unsafe { self.handle.get(self.name) }?;
+        Ok(AnyType { layout: &unnamed.definition.layout, handle, unnamed: Some(unnamed) })
+    }
+}
+
+impl<A: Abi> Handle<A> {
+    #[inline(always)]
+    fn named_layout(self) -> Option<&'static Datatype> {
+        u32::try_from(self.bits()).ok().and_then(A::named_datatype).map(|named| LAYOUTS[named as usize])
+    }
+
+    /// It calls nothing, so that the predefined types' path need save no register for it.
+    #[inline(always)]
+    fn committed_layout(self) -> Option<&'static Datatype> {
+        std::hint::cold_path();
+        // SAFETY: the promise of `convert`.
+        let unnamed = unsafe { self.find::<UnnamedType>()?.as_ref() };
+        unnamed.is_committed.load(Relaxed).then_some(&unnamed.definition.layout)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unusable_type(self, name: &str) -> Error {
+        match self.find::<UnnamedType>() {
+            Some(_) => error!(Type, "{name} is {:#x}, which is not committed; call MPI_Type_commit first", self.bits()),
+            None => self.invalid::<UnnamedType>(name),
         }
     }
 }
@@ -72,8 +138,10 @@ const fn representation(datatype: NamedDatatype) -> Primitive {
         MPI_UNSIGNED_SHORT | MPI_UINT16_T => U16,
         MPI_INT | MPI_INT32_T | MPI_INTEGER | MPI_INTEGER4 => I32,
         MPI_UNSIGNED | MPI_UINT32_T => U32,
-        MPI_LONG | MPI_LONG_LONG | MPI_INT64_T | MPI_INTEGER8 | MPI_AINT | MPI_COUNT | MPI_OFFSET => I64,
-        MPI_UNSIGNED_LONG | MPI_UNSIGNED_LONG_LONG | MPI_UINT64_T => U64,
+        MPI_LONG => Long,
+        MPI_UNSIGNED_LONG => UnsignedLong,
+        MPI_LONG_LONG | MPI_INT64_T | MPI_INTEGER8 | MPI_AINT | MPI_COUNT | MPI_OFFSET => I64,
+        MPI_UNSIGNED_LONG_LONG | MPI_UINT64_T => U64,
         MPI_INTEGER16 => I128,
         MPI_REAL2 => F16,
         MPI_FLOAT | MPI_REAL | MPI_REAL4 => F32,

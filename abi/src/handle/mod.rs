@@ -10,7 +10,8 @@ use ironrail::raw::{self, Comm, Group, Info, Message, Request};
 use ironrail::{Error, ErrorClass, Result};
 use parking_lot::Mutex;
 
-pub use self::datatype::{DeferredType, Type};
+pub(crate) use self::datatype::UnnamedType;
+pub use self::datatype::{AnyType, DeferredType, Type};
 use self::table::{CAPACITY, Table, Tagged};
 use crate::Abi;
 use crate::calls::UserOperation;
@@ -94,6 +95,7 @@ objects! {
     22 Message, Request, "a message";
     23 UserOperation, Op, "an operation";
     24 Request, Request, "a request";
+    25 UnnamedType, Type, "a datatype";
 }
 
 /// The one handle of all the sends that completed as they started.

@@ -243,14 +243,19 @@ pub(super) fn check_vectors(input: Option<*const u8>, output: Data<'_>) -> Resul
 /// Catches the usual way of making an input overlap an output: giving the same address for both.
 #[inline]
 fn check_apart(one: Option<Data<'_>>, other: Option<Data<'_>>) -> Result<()> {
+    /// Two derived types can pick different bytes from one address, as they always do from `MPI_BOTTOM`.
     #[cold]
     #[inline(never)]
-    fn aliased(address: *mut u8) -> Error {
-        error!(Buffer, "the data to send and to receive are both at {address:p}; use separate buffers, or MPI_IN_PLACE")
+    fn check_first_bytes(address: *mut u8, one: &Datatype, other: &Datatype) -> Result<()> {
+        if one.size() == 0 || other.size() == 0 || one.true_lower_bound() != other.true_lower_bound() {
+            return Ok(());
+        }
+        let first = address.wrapping_offset(one.true_lower_bound());
+        Err(error!(Buffer, "the data to send and to receive are both at {first:p}; use separate buffers, or MPI_IN_PLACE"))
     }
     match one.zip(other) {
         Some((one, other)) if one.address == other.address && one.count > 0 && other.count > 0 => {
-            Err(aliased(one.address))
+            check_first_bytes(one.address, one.datatype, other.datatype)
         }
         _ => Ok(()),
     }

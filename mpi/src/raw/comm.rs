@@ -10,8 +10,15 @@ use super::handler::Recipient;
 use super::info::MEMORY_KINDS;
 use super::{Comparison, ErrorHandler, Group, Info, Runtime};
 
-/// The longest name of a communicator, in bytes: `MPI_MAX_OBJECT_NAME` less C's terminator.
+/// The longest name of an object, in bytes: `MPI_MAX_OBJECT_NAME` less C's terminator.
 pub const MAX_NAME_LEN: usize = 127;
+
+/// A name as the standard has it kept: cut to [`MAX_NAME_LEN`] bytes, and without trailing spaces.
+pub fn object_name(name: &[u8]) -> Vec<u8> {
+    let name = &name[..name.len().min(MAX_NAME_LEN)];
+    let len = name.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
+    name[..len].to_vec()
+}
 
 /// The promises that the standard lets a program make about a communicator.
 const ASSERTIONS: [&str; 5] = [
@@ -110,12 +117,9 @@ impl Comm {
         self.properties.lock().name.clone()
     }
 
-    /// Sets the name that this process knows the communicator by. As the standard asks, it is cut to [`MAX_NAME_LEN`]
-    /// bytes and trailing spaces are dropped.
+    /// Sets the name that this process knows the communicator by, to the [`object_name`] of `name`.
     pub fn set_name(&self, name: &[u8]) {
-        let name = &name[..name.len().min(MAX_NAME_LEN)];
-        let len = name.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
-        self.properties.lock().name = name[..len].to_vec();
+        self.properties.lock().name = object_name(name);
     }
 
     /// The hints in force.

@@ -4,10 +4,14 @@ use ironrail_datatype::{Buffer, Datatype};
 
 use crate::error::{Error, Result, error};
 
+/// No process maps its first page, so a displacement within it is not an absolute address.
+const LOWEST_ADDRESS: isize = 4096;
+
 /// `count` elements of `datatype` at `address`, as the program gave them.
 #[derive(Clone, Copy, Debug)]
 pub struct Data<'a> {
-    /// The first element. Memory that is only sent is never written through it.
+    /// The first element, or null (`MPI_BOTTOM`) if the type holds absolute addresses. Memory that is only sent is
+    /// never written through it.
     pub address: *mut u8,
     /// The number of elements.
     pub count: i64,
@@ -22,14 +26,10 @@ impl<'a> Data<'a> {
         Data { address: address.cast_mut(), count, datatype }
     }
 
-    /// The same, `displacement` elements further on. A null address stays null, so that the checks see it.
+    /// The same, `displacement` elements further on. A missing buffer stays null, so that the checks see it.
     #[inline]
     pub fn at_element(self, displacement: i64) -> Data<'a> {
-        if self.address.is_null() {
-            self
-        } else {
-            self.at_byte(displacement.wrapping_mul(self.datatype.extent() as i64))
-        }
+        if self.is_missing() { self } else { self.at_byte(displacement.wrapping_mul(self.datatype.extent() as i64)) }
     }
 
     /// The same, `displacement` bytes further on. From a null address (`MPI_BOTTOM`), that is an absolute address.
@@ -38,12 +38,17 @@ impl<'a> Data<'a> {
         Data { address: self.address.wrapping_offset(displacement as isize), ..self }
     }
 
+    /// Whether the address is null by mistake, and not as `MPI_BOTTOM`.
+    #[inline]
+    fn is_missing(self) -> bool {
+        self.address.is_null() && self.datatype.true_lower_bound() < LOWEST_ADDRESS
+    }
+
     /// Checks the count and the address.
     #[inline]
     pub(crate) fn buffer(self) -> Result<Buffer> {
-        // A negative count becomes one too large for any type.
         match Buffer::new(self.address, self.count as usize, self.datatype) {
-            Ok(buffer) if !self.address.is_null() || buffer.is_empty() => Ok(buffer),
+            Ok(buffer) if self.count >= 0 && (!self.is_missing() || buffer.is_empty()) => Ok(buffer),
             _ => Err(invalid(self.address, self.count, self.datatype)),
         }
     }
@@ -57,8 +62,14 @@ fn invalid(address: *mut u8, count: i64, datatype: &Datatype) -> Error {
     };
     match Buffer::new(address, elements, datatype) {
         Err(overflow) => error!(Count, "{overflow}"),
-        Ok(_) => error!(Buffer, "the buffer is null but its count is {count}; only an empty buffer may be null"),
+        Ok(_) => error!(Buffer, "the buffer is null but its count is {count}; only an empty buffer may be null, or one whose \
+             datatype holds addresses from MPI_Get_address"),
     }
+}
+
+/// The outcome of one of [`Datatype`]'s constructors, in MPI's terms.
+pub fn constructed(outcome: Result<Datatype, ironrail_datatype::Error>) -> Result<Datatype> {
+    outcome.map_err(Error::datatype)
 }
 
 /// A packed copy of `buffer`. Running out of memory is an error, because the program chose the size.

@@ -7,7 +7,8 @@
 //! # Memory
 //! The `unsafe` calls that take [`Data`] share one contract. The memory is valid for what the `Data` describes until
 //! the operation completes. Until then nobody writes memory that is sent, and nobody reads or writes memory that is
-//! received into. A [`Request`] that is active is not dropped: it is completed, freed or leaked.
+//! received into. A [`Request`] that is active is not dropped: it is completed, freed or leaked. The [`Datatype`] need
+//! only last for the call: a request keeps what it needs of it.
 
 mod buffered;
 mod collective;
@@ -22,20 +23,21 @@ mod handler;
 mod host;
 mod info;
 mod operation;
+mod packing;
 mod point_to_point;
 mod request;
 mod runtime;
 #[cfg(test)]
 mod tests;
 
-pub use ironrail_datatype::{Datatype, Operator, Primitive};
+pub use ironrail_datatype::{Datatype, Distribution, Operator, Order, Primitive, Slice, Spread};
 
 pub use self::buffered::{Attachment, BSEND_OVERHEAD};
 pub use self::collective::Blocks;
 pub(crate) use self::comm::CommId;
-pub use self::comm::{Comm, MAX_NAME_LEN};
+pub use self::comm::{Comm, MAX_NAME_LEN, object_name};
 pub use self::completion::{AnyOutcome, Reports, RequestArray};
-pub use self::data::Data;
+pub use self::data::{Data, constructed};
 pub use self::derive::SplitType;
 pub use self::envelope::{Destination, MAX_TAG, SendMode, Source, Status};
 pub use self::group::{Comparison, Group, RankRange};
@@ -43,6 +45,7 @@ pub use self::handler::{ErrorCallback, ErrorHandler, raise};
 pub use self::host::{library_version, processor_name, wtick, wtime};
 pub use self::info::{Info, MAX_INFO_KEY_LEN, MAX_INFO_VALUE_LEN};
 pub use self::operation::{Operation, UserFunction, reduce_local};
+pub use self::packing::{Packed, Representation};
 pub use self::point_to_point::Message;
 pub use self::request::Request;
 pub use self::runtime::{Runtime, ThreadLevel, abort, finalize, init, is_finalized, is_initialized, runtime};

@@ -52,6 +52,9 @@ fn undefined(operator: Operator, datatype: &Datatype) -> Error {
         Operator::MinLoc => ("MPI_MINLOC", "pairs such as MPI_DOUBLE_INT"),
         _ => ("the operation", "other types"),
     };
+    if datatype.as_primitive().is_none() {
+        return error!(Op, "{name} applies only to predefined types; for a derived one, use MPI_Op_create");
+    }
     error!(Op, "{name} is not defined on elements of type {datatype:?}; it applies to {types}")
 }
 

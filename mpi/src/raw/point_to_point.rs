@@ -12,7 +12,7 @@ use crate::error::{Error, Result, error};
 pub(super) struct Outgoing {
     /// `None` for `MPI_PROC_NULL`.
     route: Option<Route>,
-    buffer: Buffer,
+    pub buffer: Buffer,
     mode: SendMode,
 }
 
@@ -21,7 +21,7 @@ pub(super) struct Outgoing {
 pub(super) struct Incoming {
     /// `None` for `MPI_PROC_NULL`.
     pattern: Option<Pattern>,
-    buffer: Buffer,
+    pub buffer: Buffer,
 }
 
 /// A message that a matched probe has taken out of every other receive's reach.

@@ -8,6 +8,7 @@
 use std::mem;
 use std::task::Poll;
 
+use ironrail_datatype::Hold;
 use ironrail_transport::{self as transport, Endpoint, Task};
 
 use super::point_to_point::{Incoming, Outgoing};
@@ -45,6 +46,8 @@ struct Exchange {
 
 struct Persistent {
     plan: Plan,
+    /// The program may free the datatype that the plan's buffer points to.
+    _layout: Hold,
     /// The current run.
     run: Request,
 }
@@ -138,7 +141,10 @@ impl Request {
     }
 
     fn persistent(plan: Plan, origin: CommId) -> Request {
-        Request { state: State::Persistent(Box::new(Persistent { plan, run: Request::inactive() })), origin }
+        let (Plan::Send(Outgoing { buffer, .. }) | Plan::Receive(Incoming { buffer, .. })) = plan;
+        // SAFETY: the call that made the plan is still borrowing its datatype.
+        let persistent = Persistent { plan, _layout: unsafe { buffer.hold() }, run: Request::inactive() };
+        Request { state: State::Persistent(Box::new(persistent)), origin }
     }
 }
 

@@ -99,7 +99,9 @@ fn export(abi: &str, function: &Function, form: Form) -> String {
     let name = function.c_name(form);
     let parameters = function.parameters(form).map(|p| format!("{}: {}", p.name, rust_type(abi, p, form)));
     let parameters = parameters.collect::<Vec<_>>().join(", ");
-    let method = function.implementation.to_lowercase();
+    // A large-count form with more parameters than the plain one cannot share its method.
+    let has_more = function.parameters(form).count() > function.parameters(Form::Plain).count();
+    let method = function.implementation.to_lowercase() + if has_more { "_c" } else { "" };
     let communicator = function.parameters(form).find(|p| p.kind.name == "comm" && p.direction == Direction::In);
     let on = communicator.map_or(String::new(), |parameter| format!(" on {}", parameter.name));
     let body = match &function.returns {

@@ -1,0 +1,73 @@
+//! What can be asked of a status, and set in one.
+
+use ironrail::Result;
+
+use crate::argument::{Integer, Out};
+use crate::handle::AnyType;
+use crate::status::Status;
+use crate::{Abi, Calls, StatusFields};
+
+impl<A: Abi> Calls<A> {
+    /// `MPI_Get_count`.
+    pub fn get_count(status: StatusFields, datatype: AnyType, count: Out<impl Integer>) -> Result<()> {
+        count.set_or_undefined::<A>(datatype.layout.count_in(status.len as usize));
+        Ok(())
+    }
+
+    /// `MPI_Get_elements`.
+    pub fn get_elements(status: StatusFields, datatype: AnyType, count: Out<impl Integer>) -> Result<()> {
+        count.set_or_undefined::<A>(datatype.layout.basic_elements_in(status.len as usize));
+        Ok(())
+    }
+
+    /// `MPI_Status_set_elements`.
+    pub fn status_set_elements(status: Status<A>, datatype: AnyType, count: i64) -> Result<()> {
+        let len = usize::try_from(count).ok().and_then(|count| datatype.layout.len_of_basic_elements(count));
+        let len = len.ok_or_else(|| error!(Count, "count is {count}, and no message has that many elements"))?;
+        status.edit(|fields| fields.len = len as u64)
+    }
+
+    /// `MPI_Test_cancelled`.
+    pub fn test_cancelled(status: StatusFields, flag: Out<i32>) -> Result<()> {
+        flag.set(status.cancelled.into());
+        Ok(())
+    }
+
+    /// `MPI_Status_set_cancelled`.
+    pub fn status_set_cancelled(status: Status<A>, flag: bool) -> Result<()> {
+        status.edit(|fields| fields.cancelled = flag)
+    }
+
+    /// `MPI_Status_get_source`.
+    pub fn status_get_source(status: StatusFields, source: Out<i32>) -> Result<()> {
+        source.set(status.source);
+        Ok(())
+    }
+
+    /// `MPI_Status_set_source`.
+    pub fn status_set_source(status: Status<A>, source: i32) -> Result<()> {
+        status.edit(|fields| fields.source = source)
+    }
+
+    /// `MPI_Status_get_tag`.
+    pub fn status_get_tag(status: StatusFields, tag: Out<i32>) -> Result<()> {
+        tag.set(status.tag);
+        Ok(())
+    }
+
+    /// `MPI_Status_set_tag`.
+    pub fn status_set_tag(status: Status<A>, tag: i32) -> Result<()> {
+        status.edit(|fields| fields.tag = tag)
+    }
+
+    /// `MPI_Status_get_error`.
+    pub fn status_get_error(status: StatusFields, error: Out<i32>) -> Result<()> {
+        error.set(status.error);
+        Ok(())
+    }
+
+    /// `MPI_Status_set_error`.
+    pub fn status_set_error(status: Status<A>, error: i32) -> Result<()> {
+        status.edit(|fields| fields.error = error)
+    }
+}
