@@ -7,10 +7,11 @@ use crate::Element;
 use crate::error::{Result, error};
 use crate::raw::Data;
 
-/// Memory that can be sent: one [`Element`]; an array, slice or vector of them; or a string, as its bytes.
+/// Memory that can be sent: one [`Element`]; an array, slice or vector of them; a [`View`](crate::View); or a
+/// string, as its bytes.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent",
-    note = "send a number, or an array, slice or vector of numbers"
+    note = "send a number or a struct that derives `Element`, or an array, slice, vector or view of them"
 )]
 pub trait Buffer: sealed::Buffer {
     /// What it holds.
@@ -29,12 +30,27 @@ pub trait Buffer: sealed::Buffer {
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be received into",
-    note = "any bytes may arrive, so receive into a number, or an array, slice or vector of numbers"
+    note = "receive into a number or a struct that derives `Element`, or an array, slice, vector or `ViewMut` of them"
 )]
 pub trait BufferMut: Buffer + sealed::BufferMut {}
 
+/// A buffer whose elements follow one another: any but a view. Reductions need one, and so does the side of a
+/// collective that is cut into a part for each rank.
+///
+/// ```compile_fail,E0277
+/// # ironrail::run(|world| {
+/// let column = ironrail::View::strided(&[1, 2, 3, 4], [2], [2])?;
+/// world.all_reduce(&column, &mut [0; 2], ironrail::op::Sum)?;
+/// # Ok(()) });
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not one run of elements",
+    note = "pack a view with `to_vec`, or give a view for each rank to this collective's `_each` form"
+)]
+pub trait Contiguous: Buffer {}
+
 /// A buffer that an operation can take and give back, because its elements stay where they are when it moves or is
-/// leaked: a `Vec<T>`, or for sending to many ranks at once an `Arc<[T]>`.
+/// leaked: a `Vec<T>`; for sending to many ranks at once, an `Arc<[T]>`; or an [`OwnedView`](crate::OwnedView) of one.
 ///
 /// To start an operation on borrowed memory, use a [`Scope`](crate::Scope):
 ///
@@ -54,15 +70,21 @@ pub(crate) mod sealed {
     use super::Data;
 
     /// # Safety
-    /// The data is readable for as long as the buffer is borrowed. It is one run of elements.
+    /// The data is readable for as long as the buffer is borrowed. If the buffer is `Contiguous`, the data's type is
+    /// that of one element.
     pub unsafe trait Buffer {
-        fn data(&self) -> Data<'static>;
+        fn data(&self) -> Data<'_>;
+
+        #[inline]
+        fn element_count(&self) -> usize {
+            self.data().count as usize
+        }
     }
 
     /// # Safety
-    /// The data may be overwritten with any bytes for as long as the buffer is borrowed. It is one run of elements.
+    /// The data may be overwritten with any bytes for as long as the buffer is borrowed.
     pub unsafe trait BufferMut {
-        fn data_mut(&mut self) -> Data<'static>;
+        fn data_mut(&mut self) -> Data<'_>;
     }
 }
 
@@ -85,10 +107,12 @@ macro_rules! buffer {
             type Element = $element;
         }
 
+        impl<$($generics)*> Contiguous for $type {}
+
         // SAFETY: the data is the elements that the value holds or points to.
         unsafe impl<$($generics)*> sealed::Buffer for $type {
             #[inline]
-            fn data(&self) -> Data<'static> {
+            fn data(&self) -> Data<'_> {
                 let $it = self;
                 $data
             }
@@ -103,7 +127,7 @@ macro_rules! buffer {
         // SAFETY: as above, borrowed exclusively; and any bytes make an `Element`.
         unsafe impl<$($generics)*> sealed::BufferMut for $type {
             #[inline]
-            fn data_mut(&mut self) -> Data<'static> {
+            fn data_mut(&mut self) -> Data<'_> {
                 let $it = self;
                 $data_mut
             }

@@ -4,7 +4,27 @@ use num_complex::Complex;
 
 use crate::raw::{Datatype, Primitive};
 
-/// A type that can be sent and received: an integer, a float, a [`Complex`] number or a [`Located`] value.
+/// A type that can be sent and received: an integer, a float, a [`Complex`] number, a [`Located`] value, or a struct
+/// that derives it.
+///
+/// ```
+/// use ironrail::Element;
+///
+/// #[derive(Clone, Copy, Debug, PartialEq, Element)]
+/// struct Particle<T> {
+///     id: u32,
+///     position: [T; 3],
+/// }
+/// # ironrail::run(|world| {
+/// let particles = [Particle { id: 7, position: [0.5, 1.5, 2.5] }];
+/// world.send(&particles, 0, 0)?;
+/// assert_eq!(world.receive_vec::<Particle<f64>>(0, 0)?.0, particles);
+/// # Ok(()) }).unwrap();
+/// ```
+///
+/// A struct's fields are elements, arrays of them to any depth, or `PhantomData`. They travel in the order in which
+/// they are declared, and padding is neither sent nor written. So any `repr` will do, and a `#[repr(C)]` struct without
+/// padding is the fastest, because a slice of those is one run of bytes.
 ///
 /// Another rank can send any bytes at all, so every bit pattern must be a value of the type. That rules out `bool`,
 /// `char`, enums and references:
@@ -16,17 +36,50 @@ use crate::raw::{Datatype, Primitive};
 /// # Ok(()) });
 /// ```
 ///
-/// Send a plain struct as bytes, with the `bytemuck` crate's `cast_slice`, and `[[f64; 3]]` with `as_flattened`.
+/// They cannot hide in a struct, whether plainly or as its parameter, and neither an enum nor a union can derive this:
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, ironrail::Element)]
+/// struct Cell {
+///     is_alive: [bool; 2], // a field of type `bool` cannot be sent
+/// }
+/// ```
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, ironrail::Element)]
+/// struct Pair<T>(T, T);
+/// # ironrail::run(|world| {
+/// world.receive(&mut Pair('a', 'b'), 0, 0)?;
+/// # Ok(()) });
+/// ```
+/// ```compile_fail
+/// #[derive(Clone, Copy, ironrail::Element)]
+/// enum Spin { Up, Down } // an enum cannot be an `Element`, because any bytes may arrive
+/// ```
+/// ```compile_fail
+/// #[derive(Clone, Copy, ironrail::Element)]
+/// union Either { short: u8, long: u64 }
+/// ```
+///
+/// Send `[[f64; 3]]` with `as_flattened`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent or received",
+    note = "use a number, or a struct with `#[derive(Clone, Copy, ironrail::Element)]`"
+)]
 pub trait Element: sealed::Element {}
 
 pub(crate) mod sealed {
     use super::Datatype;
 
+    /// What the library needs of an element.
+    ///
     /// # Safety
-    /// Every bit pattern is a value, and `datatype` has the type's size as its extent, and covers all but its padding.
+    /// Every bit pattern is a value. `datatype` has the type's size, which is not zero, as its extent, and covers all
+    /// but its padding.
     pub unsafe trait Element: Copy + Send + Sync + 'static {
+        /// How it lies in memory.
         fn datatype() -> &'static Datatype;
 
+        /// All bits zero.
         #[inline]
         fn zero() -> Self {
             // SAFETY: every bit pattern is a value.

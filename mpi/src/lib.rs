@@ -25,6 +25,8 @@
 //! | To | Use |
 //! |---|---|
 //! | send and receive | [`Communicator::send`], [`receive`](Communicator::receive), [`receive_vec`](Communicator::receive_vec) |
+//! | send a struct | [`#[derive(Element)]`](trait@Element) |
+//! | send a column, a face or a block of an array | [`View`], [`ViewMut`] |
 //! | overlap, with borrowed buffers | [`Communicator::scope`] |
 //! | overlap, with owned buffers | [`Communicator::start_send`], [`Request`], [`Persistent`] |
 //! | wait for any, some or all | [`RequestSet`] |
@@ -48,10 +50,15 @@ mod request;
 mod request_set;
 mod run;
 mod scope;
+#[doc(hidden)]
+#[path = "structure.rs"]
+pub mod __derive;
+mod view;
 
+pub use ironrail_derive::Element;
 pub use num_complex::Complex;
 
-pub use self::buffer::{Buffer, BufferMut, OwnedBuffer};
+pub use self::buffer::{Buffer, BufferMut, Contiguous, OwnedBuffer};
 pub use self::collective::Parts;
 pub use self::communicator::{Communicator, DuplicateRequest};
 pub use self::element::{Element, Located};
@@ -66,6 +73,7 @@ pub use self::request::Request;
 pub use self::request_set::{Pending, RequestSet};
 pub use self::run::run;
 pub use self::scope::{Scope, ScopedRequest};
+pub use self::view::{OwnedView, Ranges, View, ViewMut};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

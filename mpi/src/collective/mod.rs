@@ -3,6 +3,7 @@
 //! Each checks that its buffers' lengths fit one another, so whatever the other ranks do, the raw layer is given only
 //! memory that the call has borrowed.
 
+mod each;
 mod movement;
 mod parts;
 mod reduction;

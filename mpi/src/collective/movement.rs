@@ -1,12 +1,10 @@
 //! The collectives that move data without combining it.
 
-use smallvec::SmallVec;
-
 use super::{Parts, check_len};
 use crate::buffer::room_for;
 use crate::error::{Result, error};
 use crate::raw::{Blocks, Data};
-use crate::{Buffer, BufferMut, Communicator, Element};
+use crate::{Buffer, BufferMut, Communicator, Contiguous, Element};
 
 /// Collectives: every rank calls them, in the same order and with the same root.
 ///
@@ -56,12 +54,12 @@ impl Communicator<'_> {
     pub fn gather<T: Element>(
         &self,
         send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         root: usize,
     ) -> Result<()> {
-        let send = send.data();
+        let (len, send) = (send.element_count(), send.data());
         let receive =
-            if self.rank() == root { self.each("receive", receive.data_mut(), send)? } else { Blocks::Unused };
+            if self.rank() == root { self.each("receive", receive.data_mut(), len)? } else { Blocks::Unused };
         // SAFETY: the blocks are the borrowed buffer, and the call blocks.
         unsafe { self.raw.gather(Some(send), receive, root as i64) }
     }
@@ -70,7 +68,7 @@ impl Communicator<'_> {
     pub fn gather_varying<'a, T: Element>(
         &self,
         send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         parts: impl Into<Parts<'a>>,
         root: usize,
     ) -> Result<()> {
@@ -90,7 +88,7 @@ impl Communicator<'_> {
     ) -> Result<Option<Vec<T>>> {
         let is_root = self.rank() == root;
         let mut counts = vec![0; if is_root { self.size() } else { 0 }];
-        self.gather(&(send.data().count as usize), &mut counts, root)?;
+        self.gather(&send.element_count(), &mut counts, root)?;
         let mut all = zeros(total(&counts))?;
         self.gather_varying(send, &mut all, &counts, root)?;
         Ok(is_root.then_some(all))
@@ -100,12 +98,12 @@ impl Communicator<'_> {
     /// ignored, and may be `&[]`.
     pub fn scatter<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
         receive: &mut (impl BufferMut<Element = T> + ?Sized),
         root: usize,
     ) -> Result<()> {
-        let receive = receive.data_mut();
-        let send = if self.rank() == root { self.each("send", send.data(), receive)? } else { Blocks::Unused };
+        let (len, receive) = (receive.element_count(), receive.data_mut());
+        let send = if self.rank() == root { self.each("send", send.data(), len)? } else { Blocks::Unused };
         // SAFETY: the blocks are the borrowed buffer, and the call blocks.
         unsafe { self.raw.scatter(send, Some(receive), root as i64) }
     }
@@ -113,7 +111,7 @@ impl Communicator<'_> {
     /// [`scatter`](Self::scatter), where the ranks receive different amounts. Only the root's `parts` are looked at.
     pub fn scatter_varying<'a, T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
         parts: impl Into<Parts<'a>>,
         receive: &mut (impl BufferMut<Element = T> + ?Sized),
         root: usize,
@@ -130,15 +128,15 @@ impl Communicator<'_> {
     pub fn all_gather<T: Element>(
         &self,
         send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
     ) -> Result<()> {
-        let send = send.data();
+        let (len, send) = (send.element_count(), send.data());
         // SAFETY: the blocks are the borrowed buffer, and the call blocks.
-        unsafe { self.raw.allgather(Some(send), self.each("receive", receive.data_mut(), send)?) }
+        unsafe { self.raw.allgather(Some(send), self.each("receive", receive.data_mut(), len)?) }
     }
 
     /// [`all_gather`](Self::all_gather), where each rank's own part is already in its place in `buffer`.
-    pub fn all_gather_in_place(&self, buffer: &mut (impl BufferMut + ?Sized)) -> Result<()> {
+    pub fn all_gather_in_place(&self, buffer: &mut (impl BufferMut + Contiguous + ?Sized)) -> Result<()> {
         // SAFETY: the blocks are the borrowed buffer, and the call blocks.
         unsafe { self.raw.allgather(None, self.equal_parts(buffer.data_mut())?) }
     }
@@ -147,7 +145,7 @@ impl Communicator<'_> {
     pub fn all_gather_varying<'a, T: Element>(
         &self,
         send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         parts: impl Into<Parts<'a>>,
     ) -> Result<()> {
         let cut = parts.into().of_output(receive.data_mut(), self.size())?;
@@ -165,7 +163,7 @@ impl Communicator<'_> {
     /// ```
     pub fn all_gather_vec<T: Element>(&self, send: &(impl Buffer<Element = T> + ?Sized)) -> Result<Vec<T>> {
         let mut counts = vec![0; self.size()];
-        self.all_gather(&(send.data().count as usize), &mut counts)?;
+        self.all_gather(&send.element_count(), &mut counts)?;
         let mut all = zeros(total(&counts))?;
         self.all_gather_varying(send, &mut all, &counts)?;
         Ok(all)
@@ -174,8 +172,8 @@ impl Communicator<'_> {
     /// Cuts both buffers into equal parts, and puts part s of rank r's `send` in part r of rank s's `receive`.
     pub fn all_to_all<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
     ) -> Result<()> {
         let (send, receive) = (send.data(), receive.data_mut());
         check_len("receive", receive, send.count as usize, "as many as the send buffer")?;
@@ -184,7 +182,7 @@ impl Communicator<'_> {
     }
 
     /// [`all_to_all`](Self::all_to_all) with one buffer.
-    pub fn all_to_all_in_place(&self, buffer: &mut (impl BufferMut + ?Sized)) -> Result<()> {
+    pub fn all_to_all_in_place(&self, buffer: &mut (impl BufferMut + Contiguous + ?Sized)) -> Result<()> {
         // SAFETY: the blocks are the borrowed buffer, and the call blocks.
         unsafe { self.raw.alltoall(None, self.equal_parts(buffer.data_mut())?) }
     }
@@ -192,9 +190,9 @@ impl Communicator<'_> {
     /// [`all_to_all`](Self::all_to_all), with parts of different lengths.
     pub fn all_to_all_varying<'a, T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
         send_parts: impl Into<Parts<'a>>,
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         receive_parts: impl Into<Parts<'a>>,
     ) -> Result<()> {
         let send = send_parts.into().of_input(send.data(), self.size())?;
@@ -204,44 +202,16 @@ impl Communicator<'_> {
         unsafe { self.raw.alltoall(Some(Blocks::Each(&send)), Blocks::Each(&receive)) }
     }
 
-    /// [`all_to_all`](Self::all_to_all), with a buffer of its own for each part.
-    ///
-    /// ```
-    /// # ironrail::run(|world| {
-    /// let outgoing = vec![vec![1, 2]; world.size()];
-    /// let mut incoming = vec![vec![0; 2]; world.size()];
-    /// world.all_to_all_each(&outgoing, &mut incoming)?;
-    /// assert_eq!(incoming, outgoing);
-    /// # Ok(()) }).unwrap();
-    /// ```
-    pub fn all_to_all_each<T: Element>(
-        &self,
-        send: &[impl Buffer<Element = T>],
-        receive: &mut [impl BufferMut<Element = T>],
-    ) -> Result<()> {
-        let (sent, received, size) = (send.len(), receive.len(), self.size());
-        if sent != size || received != size {
-            return Err(error!(
-                Arg,
-                "{sent} send and {received} receive buffers were given, but there are {size} ranks"
-            ));
-        }
-        let receive: SmallVec<[Data<'_>; 16]> = receive.iter_mut().map(|buffer| buffer.data_mut()).collect();
-        let (send, receive) = (|rank: usize| Ok(send[rank].data()), |rank: usize| Ok(receive[rank]));
-        // SAFETY: the blocks are the borrowed buffers, and the call blocks.
-        unsafe { self.raw.alltoall(Some(Blocks::Each(&send)), Blocks::Each(&receive)) }
-    }
-
-    /// `whole`, the buffer called `name`, as a part for each rank as long as `one`.
+    /// `whole`, the buffer called `name`, as a part for each rank of `len` elements.
     #[inline]
-    fn each(&self, name: &str, whole: Data<'static>, one: Data<'_>) -> Result<Blocks<'static>> {
-        let expected = (one.count as usize).saturating_mul(self.size());
+    fn each<'a>(&self, name: &str, whole: Data<'a>, len: usize) -> Result<Blocks<'a>> {
+        let expected = len.saturating_mul(self.size());
         check_len(name, whole, expected, "as many as the other buffer for each rank")?;
-        Ok(Blocks::Uniform(Data { count: one.count, ..whole }))
+        Ok(Blocks::Uniform(Data { count: len as i64, ..whole }))
     }
 
     #[inline]
-    fn equal_parts(&self, whole: Data<'static>) -> Result<Blocks<'static>> {
+    fn equal_parts<'a>(&self, whole: Data<'a>) -> Result<Blocks<'a>> {
         let (len, size) = (whole.count, self.size() as i64);
         if len % size != 0 {
             return Err(error!(

@@ -31,7 +31,7 @@ impl<'a> Parts<'a> {
     }
 
     /// Cuts a buffer that is sent.
-    pub(super) fn of_input(self, whole: Data<'static>, ranks: usize) -> Result<Cut> {
+    pub(super) fn of_input(self, whole: Data<'_>, ranks: usize) -> Result<Cut<'_>> {
         for (what, list) in [("counts", Some(self.counts)), ("offsets", self.offsets)] {
             if let Some(given) = list.map(<[usize]>::len).filter(|&given| given != ranks) {
                 return Err(error!(
@@ -52,7 +52,7 @@ impl<'a> Parts<'a> {
     }
 
     /// Cuts a buffer that is received into.
-    pub(super) fn of_output(self, whole: Data<'static>, ranks: usize) -> Result<Cut> {
+    pub(super) fn of_output(self, whole: Data<'_>, ranks: usize) -> Result<Cut<'_>> {
         let cut = self.of_input(whole, ranks)?;
         if !cut.spans.is_sorted_by(|one, next| one.end <= next.start) {
             let mut spans: Vec<_> = cut.spans.iter().zip(0..).filter(|(span, _)| span.start < span.end).collect();
@@ -85,8 +85,8 @@ impl<'a, const N: usize> From<&'a [usize; N]> for Parts<'a> {
 }
 
 /// A buffer, and a part of it for each rank.
-pub(super) struct Cut {
-    whole: Data<'static>,
+pub(super) struct Cut<'a> {
+    whole: Data<'a>,
     spans: SmallVec<[Span; 16]>,
 }
 
@@ -95,8 +95,8 @@ struct Span {
     end: usize,
 }
 
-impl Cut {
-    pub fn part(&self, rank: usize) -> Data<'static> {
+impl<'a> Cut<'a> {
+    pub fn part(&self, rank: usize) -> Data<'a> {
         let Span { start, end } = self.spans[rank];
         Data { count: (end - start) as i64, ..self.whole.at_element(start as i64) }
     }

@@ -4,7 +4,7 @@ use super::{Parts, check_len};
 use crate::op::Operation;
 use crate::raw::{self, Data};
 use crate::request_set::sealed::Engine;
-use crate::{Buffer, BufferMut, Communicator, Element, Result};
+use crate::{BufferMut, Communicator, Contiguous, Element, Result};
 
 /// Reductions: collectives that combine the ranks' buffers element by element, with an operation from
 /// [`op`](crate::op). The ranks are combined in order, and all that get a result get the same bits.
@@ -12,8 +12,8 @@ impl Communicator<'_> {
     /// Combines every rank's `send` into the root's `receive`. The other ranks' is ignored, and may be `&mut []`.
     pub fn reduce<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
         root: usize,
     ) -> Result<()> {
@@ -52,8 +52,8 @@ impl Communicator<'_> {
     #[inline]
     pub fn all_reduce<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
         let send = send.data();
@@ -66,7 +66,7 @@ impl Communicator<'_> {
     #[inline]
     pub fn all_reduce_in_place<T: Element>(
         &self,
-        buffer: &mut (impl BufferMut<Element = T> + ?Sized),
+        buffer: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
         // SAFETY: the buffer is borrowed, and the call blocks.
@@ -83,8 +83,8 @@ impl Communicator<'_> {
     /// Combines every rank's `send`, cuts the result into equal parts, and puts part r in rank r's `receive`.
     pub fn reduce_scatter<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
         let (send, receive) = (send.data(), receive.data_mut());
@@ -99,8 +99,8 @@ impl Communicator<'_> {
     /// [`reduce_scatter`](Self::reduce_scatter), where rank r gets `counts[r]` elements.
     pub fn reduce_scatter_varying<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         counts: &[usize],
         operation: impl Operation<T>,
     ) -> Result<()> {
@@ -118,8 +118,8 @@ impl Communicator<'_> {
     /// Combines the `send` of ranks 0 to r into rank r's `receive`.
     pub fn scan<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
         let send = send.data();
@@ -139,8 +139,8 @@ impl Communicator<'_> {
     /// ```
     pub fn exclusive_scan<T: Element>(
         &self,
-        send: &(impl Buffer<Element = T> + ?Sized),
-        receive: &mut (impl BufferMut<Element = T> + ?Sized),
+        send: &(impl Contiguous<Element = T> + ?Sized),
+        receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
         let send = send.data();
@@ -162,11 +162,11 @@ impl Communicator<'_> {
 
 /// `receive`, if it is as long as `send`.
 #[inline]
-fn matching(send: Data<'_>, receive: Data<'static>) -> Result<Data<'static>> {
+fn matching<'a>(send: Data<'_>, receive: Data<'a>) -> Result<Data<'a>> {
     check_len("receive", receive, send.count as usize, "as many as the send buffer").map(|()| receive)
 }
 
 /// The count and type of `send`, for a rank that receives nothing.
-fn nowhere(send: Data<'static>) -> Data<'static> {
+fn nowhere(send: Data<'_>) -> Data<'_> {
     Data { address: std::ptr::null_mut(), ..send }
 }
