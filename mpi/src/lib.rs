@@ -33,6 +33,9 @@
 //! | reduce | [`Communicator::all_reduce`] and its kin, with an operation from [`op`] |
 //! | work with some of the ranks | [`Communicator::split`], [`Group`] |
 
+#[doc(hidden)]
+#[path = "structure.rs"]
+pub mod __derive;
 mod buffer;
 mod collective;
 mod communicator;
@@ -50,9 +53,6 @@ mod request;
 mod request_set;
 mod run;
 mod scope;
-#[doc(hidden)]
-#[path = "structure.rs"]
-pub mod __derive;
 mod view;
 
 pub use ironrail_derive::Element;

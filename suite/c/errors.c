@@ -54,6 +54,71 @@ static void point_to_point(void) {
     EQUAL(value, 0);
 }
 
+static void datatypes(void) {
+    const MPI_Count far = (MPI_Count)1 << 62;
+    int one[] = {1, 1}, two[] = {2, 2}, block[] = {MPI_DISTRIBUTE_BLOCK}, position = 0;
+    MPI_Datatype made = MPI_INT, pair, stale, kind;
+    MPI_Aint places[] = {0, 8}, at = 0;
+    char packed[8];
+
+    FAILS(MPI_Type_contiguous(-3, MPI_INT, &made), MPI_ERR_COUNT, "count is -3");
+    FAILS(MPI_Type_contiguous(1, MPI_DATATYPE_NULL, &made), MPI_ERR_TYPE, "oldtype is MPI_DATATYPE_NULL");
+    FAILS(MPI_Type_contiguous(1, MPI_INT, NULL), MPI_ERR_ARG, "newtype");
+    FAILS(MPI_Type_contiguous_c(far, MPI_INT, &made), MPI_ERR_COUNT, "more than");
+    FAILS(MPI_Type_vector(1, -4, 1, MPI_INT, &made), MPI_ERR_ARG, "blocklength is -4");
+    FAILS(MPI_Type_vector_c(2, 1, far, MPI_INT, &made), MPI_ERR_ARG, "18446744073709551616");
+    FAILS(MPI_Type_create_resized_c(MPI_INT, far, far, &made), MPI_ERR_ARG, "9223372036854775808");
+    FAILS(MPI_Type_indexed(2, (int[]){1, -5}, one, MPI_INT, &made), MPI_ERR_ARG, "array_of_blocklengths[1] is -5");
+    FAILS(MPI_Type_indexed(2, one, NULL, MPI_INT, &made), MPI_ERR_ARG, "array_of_displacements is a null");
+    FAILS(MPI_Type_create_indexed_block_c(far, 1, &far, MPI_INT, &made), MPI_ERR_COUNT, "4611686018427387904");
+    FAILS(MPI_Type_create_struct(2, one, places, (MPI_Datatype[]){MPI_INT, MPI_DATATYPE_NULL}, &made), MPI_ERR_TYPE,
+          "array_of_types[1] is MPI_DATATYPE_NULL");
+    FAILS(MPI_Type_create_subarray(1, two, two, one, MPI_ORDER_C, MPI_INT, &made), MPI_ERR_ARG, "start is 1");
+    FAILS(MPI_Type_create_subarray(0, two, one, one, MPI_ORDER_C, MPI_INT, &made), MPI_ERR_ARG, "0 dimensions");
+    FAILS(MPI_Type_create_subarray(1, two, one, one, 77, MPI_INT, &made), MPI_ERR_ARG, "order is 77");
+    FAILS(MPI_Type_create_darray(3, 0, 1, two, block, one, two, MPI_ORDER_C, MPI_INT, &made), MPI_ERR_ARG, "size is 3");
+    FAILS(MPI_Type_create_darray(2, 2, 1, two, block, one, two, MPI_ORDER_C, MPI_INT, &made), MPI_ERR_ARG, "rank is 2");
+    FAILS(MPI_Type_create_darray(2, 0, 1, two, one, one, two, MPI_ORDER_C, MPI_INT, &made), MPI_ERR_ARG, "distribs[0]");
+    FAILS(MPI_Type_create_f90_real(34, 1, &made), MPI_ERR_ARG, "p is 34");
+    FAILS(MPI_Type_create_f90_integer(39, &made), MPI_ERR_ARG, "r is 39");
+    FAILS(MPI_Type_match_size(MPI_TYPECLASS_REAL, 5, &made), MPI_ERR_ARG, "size is 5");
+    FAILS(MPI_Type_free(&made), MPI_ERR_TYPE, "MPI_INT is predefined");
+    FAILS(MPI_Type_get_contents(made, 0, 0, 0, NULL, NULL, NULL), MPI_ERR_TYPE, "MPI_COMBINER_NAMED");
+    CHECK(made == MPI_INT);
+    MPI_Type_create_f90_integer(5, &kind);
+    FAILS(MPI_Type_free(&kind), MPI_ERR_TYPE, "predefined");
+
+    MPI_Type_vector(2, 1, 2, MPI_INT, &pair);
+    MPI_Type_dup(pair, &made);
+    FAILS(MPI_Send(values, 1, pair, 0, 0, WORLD), MPI_ERR_TYPE, "MPI_Type_commit");
+    FAILS(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT, values, 1, made, WORLD), MPI_ERR_TYPE, "MPI_Type_commit");
+    FAILS(MPI_Type_get_contents(pair, 2, 0, 1, values, NULL, &stale), MPI_ERR_ARG, "max_integers is 2");
+    MPI_Type_free(&made);
+    MPI_Type_commit(&pair);
+    FAILS(MPI_Send(NULL, 1, pair, 0, 0, WORLD), MPI_ERR_BUFFER, "MPI_Get_address");
+    FAILS(MPI_Send_c(values, far, pair, 0, 0, WORLD), MPI_ERR_COUNT, "4611686018427387904");
+    FAILS(MPI_Allreduce(MPI_IN_PLACE, values, 1, pair, MPI_SUM, WORLD), MPI_ERR_OP, "MPI_Op_create");
+    FAILS(MPI_Pack(values, 1, pair, packed, 7, &position, WORLD), MPI_ERR_TRUNCATE, "8 bytes");
+    FAILS(MPI_Unpack(packed, 7, &position, values, 1, pair, WORLD), MPI_ERR_TRUNCATE, "ends at 7");
+    FAILS(MPI_Pack(values, 1, pair, packed, 8, &(int){-1}, WORLD), MPI_ERR_ARG, "position is -1");
+    FAILS(MPI_Pack_size(-1, pair, WORLD, &value), MPI_ERR_COUNT, "-1");
+    FAILS(MPI_Pack_external("xdr", values, 1, pair, packed, 8, &at), MPI_ERR_UNSUPPORTED_DATAREP, "xdr");
+    FAILS(MPI_Pack_external("external32", &(long){1L << 40}, 1, MPI_LONG, packed, 8, &at), MPI_ERR_CONVERSION,
+          "1099511627776");
+    CHECK(position == 0 && at == 0);
+    stale = pair;
+    MPI_Type_free(&pair);
+    FAILS(MPI_Send(values, 1, stale, 0, 0, WORLD), MPI_ERR_TYPE, "freed");
+    FAILS(MPI_Type_free(&stale), MPI_ERR_TYPE, "freed");
+    FAILS(MPI_Type_commit(&pair), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
+
+    MPI_Type_contiguous_c(0, MPI_INT, &made);
+    MPI_Type_commit(&made);
+    FAILS(MPI_Type_get_envelope(made, &value, &value, &value, &value), MPI_ERR_TYPE, "_c form");
+    FAILS(MPI_Send(values, -1, made, 0, 0, WORLD), MPI_ERR_COUNT, "-1");
+    MPI_Type_free(&made);
+}
+
 static void collectives_and_objects(void) {
     char key[MPI_MAX_INFO_KEY + 2] = "";
     double real = 0, result;
@@ -221,6 +286,7 @@ int main(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     point_to_point();
+    datatypes();
     collectives_and_objects();
     truncation();
     errors_in_statuses();

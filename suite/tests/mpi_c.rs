@@ -27,6 +27,9 @@ macro_rules! chapters {
 
 chapters! {
     requests on [1, 2];
+    datatypes on [1];
+    derived_messages on [1, 2];
+    derived_collectives on [1, 2, 5];
     collectives on [1, 2, 7];
     reductions on [1, 2, 7];
     communicators on [1, 2, 7];

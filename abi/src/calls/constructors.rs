@@ -39,8 +39,10 @@ macro_rules! blocks {
             newtype.construct(A::$LISTED, |recipe| {
                 let count = recipe.length(count)?;
                 // SAFETY: `count` is the length of both.
-                let blocks =
-                    unsafe { zip(recipe.lengths(&blocklengths, count)?, recipe.numbers(&displacements, count)?) };
+                let blocks = unsafe {
+                    let lengths = recipe.lengths(&blocklengths, count)?;
+                    zip(lengths, recipe.numbers(&displacements, count)?)
+                };
                 constructed(recipe.part::<A>(oldtype).$indexed(blocks))
             })
         }
@@ -205,7 +207,9 @@ fn distribution<A: Abi>(axis: usize, kind: i32, argument: i32) -> Result<Distrib
     let block = || match argument {
         _ if argument == A::DISTRIBUTE_DFLT_DARG => Ok(None),
         1.. => Ok(Some(argument as usize)),
-        _ => Err(error!(Arg, "array_of_dargs[{axis}] is {argument}; it must be 1 or more, or MPI_DISTRIBUTE_DFLT_DARG")),
+        _ => {
+            Err(error!(Arg, "array_of_dargs[{axis}] is {argument}; it must be 1 or more, or MPI_DISTRIBUTE_DFLT_DARG"))
+        }
     };
     match kind {
         _ if kind == A::DISTRIBUTE_BLOCK => block().map(Distribution::Block),

@@ -58,7 +58,12 @@ impl<A: Abi> Calls<A> {
             _ if typeclass == A::TYPECLASS_COMPLEX => {
                 ("complex", &[(4, A::COMPLEX4), (8, A::COMPLEX8), (16, A::COMPLEX16), (32, A::COMPLEX32)])
             }
-            _ => return Err(error!(Arg, "typeclass is {typeclass}; it must be MPI_TYPECLASS_INTEGER, _REAL or _COMPLEX")),
+            _ => {
+                return Err(error!(
+                    Arg,
+                    "typeclass is {typeclass}; it must be MPI_TYPECLASS_INTEGER, _REAL or _COMPLEX"
+                ));
+            }
         };
         let Some(&(_, handle)) = choices.iter().find(|&&(bytes, _)| bytes == size) else {
             let sizes: Vec<_> = choices.iter().map(|(bytes, _)| bytes).collect();

@@ -16,9 +16,13 @@ fn fields(input: &DeriveInput) -> syn::Result<&Fields> {
         _ if input.generics.lifetimes().next().is_some() => {
             "an `Element` cannot borrow, because an address means nothing to another rank"
         }
-        Data::Struct(data) if data.fields.is_empty() => "an `Element` needs a field; to send no data, send an empty slice",
+        Data::Struct(data) if data.fields.is_empty() => {
+            "an `Element` needs a field; to send no data, send an empty slice"
+        }
         Data::Struct(data) => return Ok(&data.fields),
-        Data::Enum(_) => "an enum cannot be an `Element`, because any bytes may arrive; send an integer, and convert it",
+        Data::Enum(_) => {
+            "an enum cannot be an `Element`, because any bytes may arrive; send an integer, and convert it"
+        }
         Data::Union(_) => "a union cannot be an `Element`, because some of its bytes may be uninitialised",
     };
     Err(Error::new(input.ident.span(), problem))

@@ -58,8 +58,7 @@ impl Communicator<'_> {
         root: usize,
     ) -> Result<()> {
         let (len, send) = (send.element_count(), send.data());
-        let receive =
-            if self.rank() == root { self.each("receive", receive.data_mut(), len)? } else { Blocks::Unused };
+        let receive = if self.rank() == root { self.each("receive", receive.data_mut(), len)? } else { Blocks::Unused };
         // SAFETY: the blocks are the borrowed buffer, and the call blocks.
         unsafe { self.raw.gather(Some(send), receive, root as i64) }
     }

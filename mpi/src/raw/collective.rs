@@ -251,7 +251,10 @@ fn check_apart(one: Option<Data<'_>>, other: Option<Data<'_>>) -> Result<()> {
             return Ok(());
         }
         let first = address.wrapping_offset(one.true_lower_bound());
-        Err(error!(Buffer, "the data to send and to receive are both at {first:p}; use separate buffers, or MPI_IN_PLACE"))
+        Err(error!(
+            Buffer,
+            "the data to send and to receive are both at {first:p}; use separate buffers, or MPI_IN_PLACE"
+        ))
     }
     match one.zip(other) {
         Some((one, other)) if one.address == other.address && one.count > 0 && other.count > 0 => {

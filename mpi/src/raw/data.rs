@@ -47,8 +47,9 @@ impl<'a> Data<'a> {
     /// Checks the count and the address.
     #[inline]
     pub(crate) fn buffer(self) -> Result<Buffer> {
+        // A negative count becomes one too large for any type.
         match Buffer::new(self.address, self.count as usize, self.datatype) {
-            Ok(buffer) if self.count >= 0 && (!self.is_missing() || buffer.is_empty()) => Ok(buffer),
+            Ok(buffer) if !self.is_missing() || buffer.is_empty() => Ok(buffer),
             _ => Err(invalid(self.address, self.count, self.datatype)),
         }
     }
@@ -62,8 +63,11 @@ fn invalid(address: *mut u8, count: i64, datatype: &Datatype) -> Error {
     };
     match Buffer::new(address, elements, datatype) {
         Err(overflow) => error!(Count, "{overflow}"),
-        Ok(_) => error!(Buffer, "the buffer is null but its count is {count}; only an empty buffer may be null, or one whose \
-             datatype holds addresses from MPI_Get_address"),
+        Ok(_) => error!(
+            Buffer,
+            "the buffer is null but its count is {count}; only an empty buffer may be null, or one whose \
+             datatype holds addresses from MPI_Get_address"
+        ),
     }
 }
 
