@@ -208,8 +208,11 @@ mod tests {
             shape in proptest::array::uniform3(0..4usize),
             strides in proptest::array::uniform3(prop_oneof![30 => 0..16usize, 1 => Just(usize::MAX)]),
         ) {
-            let indices = (0..shape.iter().product()).map(|n: usize| [n / shape[2] / shape[1], n / shape[2] % shape[1], n % shape[2]]);
-            let place = |index: [usize; 3]| (0..3).map(|axis| index[axis].saturating_mul(strides[axis])).fold(0, usize::saturating_add);
+            let [planes, rows, columns] = shape;
+            let indices = (0..planes * rows * columns).map(|n| [n / columns / rows, n / columns % rows, n % columns]);
+            let place = |index: [usize; 3]| {
+                (0..3).map(|axis| index[axis].saturating_mul(strides[axis])).fold(0, usize::saturating_add)
+            };
             let places: Vec<_> = indices.map(place).collect();
             let mut memory: Vec<_> = (0..LEN).collect();
             let picked = View::strided(&memory, shape, strides).ok().map(|view| view.to_vec());
@@ -217,7 +220,7 @@ mod tests {
             if let Ok(mut view) = ViewMut::strided(&mut memory, shape, strides) {
                 prop_assert_eq!(BTreeSet::from_iter(&places).len(), places.len());
                 view.copy_from(&places.iter().map(|place| place + LEN).collect::<Vec<_>>()).unwrap();
-                prop_assert!((0..LEN).all(|at| memory[at] == if places.contains(&at) { at + LEN } else { at }));
+                prop_assert!((0..LEN).all(|at| memory[at] == at + LEN * usize::from(places.contains(&at))));
             }
         }
 
@@ -225,7 +228,9 @@ mod tests {
         fn blocks_are_lent_together_exactly_when_disjoint(ends in proptest::array::uniform8(0..5usize)) {
             let range = |at: usize| ends[at].min(ends[at + 1])..ends[at].max(ends[at + 1]);
             let blocks = [[range(0), range(2)], [range(4), range(6)]];
-            let in_both = |cell: usize| blocks.iter().all(|[rows, columns]| rows.contains(&(cell / 4)) && columns.contains(&(cell % 4)));
+            let in_both = |cell: usize| {
+                blocks.iter().all(|[rows, columns]| rows.contains(&(cell / 4)) && columns.contains(&(cell % 4)))
+            };
             let mut memory = [0u8; 16];
             let mut grid = ViewMut::new(&mut memory, [4, 4]).unwrap();
             prop_assert_eq!(grid.blocks_mut(blocks.clone()).is_err(), (0..16).any(in_both));
