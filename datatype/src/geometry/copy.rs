@@ -32,17 +32,19 @@ pub(crate) unsafe fn scatter(piece: &Piece, base: *mut u8, offset: usize, from: 
 
 #[inline(always)]
 unsafe fn transfer<const PACK: bool>(piece: &Piece, base: *mut u8, offset: usize, packed: *mut u8, len: usize) {
-    // SAFETY: the caller's promise; whole blocks of a vector are one stretch.
-    unsafe {
-        match piece.body {
-            Body::Run(size) if offset.is_multiple_of(size) && len.is_multiple_of(size) => {
-                let offset = piece.offset.wrapping_add(piece.stride.wrapping_mul((offset / size) as isize));
-                let stretch = Stretch { offset, count: len / size, stride: piece.stride, size, table: &[] };
-                column::<PACK>(Vectors::widest(), &stretch, base.wrapping_offset(offset), packed, size);
-            }
-            _ => walk::<PACK>(piece, base, offset, packed, len),
-        }
+    // Whole blocks of a vector are one stretch, and the usual sizes need no division to find it.
+    if let Body::Run(size) = piece.body
+        && size.is_power_of_two()
+        && (offset | len) & (size - 1) == 0
+    {
+        let (first, count) = (offset >> size.trailing_zeros(), len >> size.trailing_zeros());
+        let offset = piece.offset.wrapping_add(piece.stride.wrapping_mul(first as isize));
+        let stretch = Stretch { offset, count, stride: piece.stride, size, table: &[] };
+        // SAFETY: the caller's promise.
+        return unsafe { column::<PACK>(Vectors::widest(), &stretch, base.wrapping_offset(offset), packed, size) };
     }
+    // SAFETY: the caller's promise.
+    unsafe { walk::<PACK>(piece, base, offset, packed, len) }
 }
 
 #[inline(never)]
