@@ -86,6 +86,21 @@ impl Me {
         assert_eq!(self.wait(request).unwrap(), into.len());
     }
 
+    /// Rank 0 sends its buffer to rank 1's.
+    ///
+    /// # Safety
+    /// The memory and its datatype are valid.
+    pub unsafe fn pass(&self, buffer: Buffer) {
+        let pattern = self.endpoint.world().pattern(Lane::PointToPoint, None, None).unwrap();
+        let request = match self.rank {
+            // SAFETY: the caller's promise.
+            0 => unsafe { self.endpoint.start_send(self.route(1), buffer, Mode::Synchronous) },
+            // SAFETY: as above.
+            _ => unsafe { self.endpoint.start_receive(pattern, buffer) },
+        };
+        self.wait(request).unwrap();
+    }
+
     pub fn expect(&self, from: u32, expected: &[u8]) {
         let mut bytes = vec![0; expected.len()];
         self.receive(from, &mut bytes);

@@ -10,9 +10,9 @@ use ironrail_transport::{Mode, Request};
 
 use crate::harness::{Member, Wiring, bytes, everywhere, everywhere_with, run};
 
-const LARGE: usize = 1_200_000;
+pub const LARGE: usize = 1_200_000;
 
-fn away_until(request: &Request) {
+pub fn away_until(request: &Request) {
     let deadline = Instant::now() + Duration::from_secs(60);
     while !request.is_complete() {
         assert!(Instant::now() < deadline, "nothing moved the transfer");
@@ -21,7 +21,7 @@ fn away_until(request: &Request) {
 }
 
 /// Rank 0 sends to rank 1. The rank that posts `first` is away before the other posts.
-fn transfer(me: &Member, len: usize, mode: Mode, first: u32, away: [bool; 2], wild: bool) {
+pub fn transfer(me: &Member, len: usize, mode: Mode, first: u32, away: [bool; 2], wild: bool) {
     if me.rank() != first {
         me.meet();
     }

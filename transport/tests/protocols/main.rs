@@ -4,6 +4,7 @@ mod harness;
 mod helper;
 mod pressure;
 mod progress;
+mod schemes;
 mod transfers;
 
 /// On both sides of each size at which some channel changes protocol.

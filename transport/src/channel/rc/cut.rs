@@ -108,3 +108,39 @@ impl Cutter {
         piece
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ironrail_datatype::testing::Sample;
+
+    use super::*;
+    use crate::channel::Verb;
+
+    fn pieces(here: Buffer, there: Buffer, entries: usize, longest: usize) -> Vec<Piece> {
+        let (local_keys, remote_keys) = Default::default();
+        let transfer =
+            Transfer { verb: Verb::Gather, here, local_keys, there, remote_keys, range: 0..here.len(), token: 0 };
+        // SAFETY: the caller's samples outlive this call.
+        let mut cutter = unsafe { Cutter::new(transfer) };
+        std::iter::from_fn(|| (!cutter.is_finished()).then(|| cutter.cut(entries, longest))).collect()
+    }
+
+    #[test]
+    fn both_sides_make_the_same_cuts_within_the_limits_and_name_exactly_their_bytes() {
+        for seed in 0..200 {
+            let (entries, longest) = ([1, 2, 5, MAX_LIST][seed as usize % 4], [7, 300, usize::MAX][seed as usize % 3]);
+            let samples: [Sample; 2] = Sample::pair(seed, 2000).into();
+            let mut memories = samples.each_ref().map(Sample::blank);
+            let [one, other] = memories.each_mut().map(|memory| memory.buffer());
+            let cuts = [pieces(one, other, entries, longest), pieces(other, one, entries, longest)];
+            assert!(cuts[0].iter().map(|piece| piece.len).eq(cuts[1].iter().map(|piece| piece.len)), "seed {seed}");
+            for ((pieces, sample), memory) in cuts.iter().zip(&samples).zip(&mut memories) {
+                assert!(pieces.iter().all(|piece| piece.here.len() <= entries && piece.len <= longest));
+                let spans = pieces.iter().flat_map(|piece| &piece.here);
+                let base = memory.base().addr() as u64;
+                let named = spans.flat_map(|span| span.address..span.address + u64::from(span.len));
+                assert!(named.map(|address| address.wrapping_sub(base) as isize).eq(sample.offsets()), "{sample:?}");
+            }
+        }
+    }
+}
