@@ -49,6 +49,11 @@ static void columns(int rows) {
     MPI_Scatter(matrix, 1, column, other + size - 1 - rank, 1, column, root, WORLD);
     MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, other, ones, places, column, WORLD);
     columns_are(other, rows, -1, size - 1);
+    MPI_Reduce_local(matrix, other, size, column, MPI_SUM);
+    for (int i = 0; i < cells; i++)
+        EQUAL(other[i], i % (size + 1) == size ? GAP : i / (size + 1) * 2000 + size - 1);
+    MPI_Allreduce(matrix, other, size, column, MPI_MAX, WORLD);
+    columns_are(other, rows, 1, 0);
     MPI_Type_free(&column);
     free(matrix), free(other), free(mine), free(ones), free(places);
 }

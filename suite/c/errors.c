@@ -97,7 +97,11 @@ static void datatypes(void) {
     MPI_Type_commit(&pair);
     FAILS(MPI_Send(NULL, 1, pair, 0, 0, WORLD), MPI_ERR_BUFFER, "MPI_Get_address");
     FAILS(MPI_Send_c(values, far, pair, 0, 0, WORLD), MPI_ERR_COUNT, "4611686018427387904");
-    FAILS(MPI_Allreduce(MPI_IN_PLACE, values, 1, pair, MPI_SUM, WORLD), MPI_ERR_OP, "MPI_Op_create");
+    FAILS(MPI_Allreduce(MPI_IN_PLACE, values, 1, pair, MPI_MAXLOC, WORLD), MPI_ERR_OP, "I32");
+    MPI_Type_create_struct(2, one, places, (MPI_Datatype[]){MPI_INT, MPI_FLOAT}, &made);
+    MPI_Type_commit(&made);
+    FAILS(MPI_Allreduce(MPI_IN_PLACE, values, 1, made, MPI_SUM, WORLD), MPI_ERR_OP, "MPI_Op_create");
+    MPI_Type_free(&made);
     FAILS(MPI_Pack(values, 1, pair, packed, 7, &position, WORLD), MPI_ERR_TRUNCATE, "8 bytes");
     FAILS(MPI_Unpack(packed, 7, &position, values, 1, pair, WORLD), MPI_ERR_TRUNCATE, "ends at 7");
     FAILS(MPI_Pack(values, 1, pair, packed, 8, &(int){-1}, WORLD), MPI_ERR_ARG, "position is -1");

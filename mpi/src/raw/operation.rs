@@ -13,7 +13,7 @@ pub type UserFunction<'a> = dyn Fn(*const u8, *mut u8, usize) + 'a;
 /// How a reduction combines elements.
 #[derive(Clone, Copy)]
 pub enum Operation<'a> {
-    /// One of the standard's.
+    /// One of the standard's. Beyond the standard, it applies to each value of a derived type that has only one kind.
     Predefined(Operator),
     /// The program's. It must be associative and need not commute: ranks are always combined in order. It is called
     /// on the thread that called the reduction, and must not unwind.
@@ -26,7 +26,8 @@ impl<'a> Operation<'a> {
         let operation = match self {
             Operation::User(function) => collectives::Operation::User(function),
             Operation::Predefined(operator) => {
-                let kernel = datatype.as_primitive().and_then(|primitive| kernel(operator, primitive));
+                let primitive = datatype.as_primitive().or_else(|| datatype.sole_primitive());
+                let kernel = primitive.and_then(|primitive| kernel(operator, primitive));
                 collectives::Operation::Predefined(kernel.ok_or_else(|| undefined(operator, datatype))?)
             }
         };
@@ -52,10 +53,10 @@ fn undefined(operator: Operator, datatype: &Datatype) -> Error {
         Operator::MinLoc => ("MPI_MINLOC", "pairs such as MPI_DOUBLE_INT"),
         _ => ("the operation", "other types"),
     };
-    if datatype.as_primitive().is_none() {
-        return error!(Op, "{name} applies only to predefined types; for a derived one, use MPI_Op_create");
+    match datatype.sole_primitive() {
+        Some(primitive) => error!(Op, "{name} is not defined on elements of type {primitive:?}; it applies to {types}"),
+        None => error!(Op, "{name} needs a datatype that holds values of just one type; for others, use MPI_Op_create"),
     }
-    error!(Op, "{name} is not defined on elements of type {datatype:?}; it applies to {types}")
 }
 
 /// `MPI_Reduce_local`: `inout[i] = input[i] op inout[i]`.
@@ -67,7 +68,9 @@ pub unsafe fn reduce_local(input: *const u8, inout: Data<'_>, operation: Operati
     match (operation.on(inout.datatype)?.operation, inout.count as usize) {
         (_, 0) => {}
         // SAFETY: the caller's promise.
-        (collectives::Operation::Predefined(kernel), count) => unsafe { kernel.apply(input, inout.address, count) },
+        (collectives::Operation::Predefined(kernel), count) => unsafe {
+            kernel.combine_as(inout.datatype, input, inout.address, inout.address, count)
+        },
         (collectives::Operation::User(function), count) => function(input, inout.address, count),
     }
     Ok(())
