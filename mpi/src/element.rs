@@ -41,7 +41,7 @@ use crate::raw::{Datatype, Primitive};
 /// ```compile_fail,E0277
 /// #[derive(Clone, Copy, ironrail::Element)]
 /// struct Cell {
-///     is_alive: [bool; 2], // a field of type `bool` cannot be sent
+///     is_alive: [bool; 2], // a field of type `[bool; 2]` cannot be sent
 /// }
 /// ```
 /// ```compile_fail,E0277

@@ -13,7 +13,7 @@ use crate::raw::Datatype;
 /// Every bit pattern is a value, and the type is just the elements that `run` gives, one after the other.
 #[diagnostic::on_unimplemented(
     message = "a field of type `{Self}` cannot be sent",
-    label = "not a number, an array, or a struct that derives `Element`",
+    label = "not a number, a struct that derives `Element`, or an array of those",
     note = "any bytes may arrive, so use an integer in place of a `bool`, a `char` or an enum"
 )]
 pub unsafe trait Field: Copy {

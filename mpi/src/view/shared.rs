@@ -82,7 +82,8 @@ impl<'a, T: Element, const D: usize> View<'a, T, D> {
     }
 
     /// Cuts the view into a grid of blocks, `counts[axis]` along each axis, and gives them row by row. Where an axis
-    /// does not divide evenly, the first blocks are one longer. See [`scatter_each`](crate::Communicator::scatter_each).
+    /// does not divide evenly, the first blocks are one longer. See
+    /// [`scatter_each`](crate::Communicator::scatter_each).
     pub fn tiles(&self, counts: [usize; D]) -> Result<Vec<Self>> {
         Ok(self.selection.lattice.tiles(counts)?.map(|tile| self.part(tile)).collect())
     }
