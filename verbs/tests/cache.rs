@@ -8,7 +8,7 @@ use std::io::Read;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
-use ironrail_verbs::{Access, CacheLimits, Error};
+use ironrail_verbs::{Access, CacheLimits, Error, Registrar, RegistrationCache};
 use mock::{Cache, Mock, cache, get, try_get};
 use process::{Pages, alone, in_forked_child, page};
 
@@ -211,6 +211,32 @@ fn watched_memory_behaves_as_before() {
         let grown = unsafe { libc::mremap(memory.at(0).cast(), 8 * page(), 64 * page(), libc::MREMAP_MAYMOVE) };
         assert_ne!(grown, libc::MAP_FAILED);
         assert_eq!(cache.counters().invalidations, 1);
+    });
+}
+
+/// A region over a buffer with gaps takes in pages that another thread is free to give up.
+#[test]
+fn a_region_whose_pages_changed_while_it_was_made_is_not_kept() {
+    struct Disturbed<'a>(&'a Pages);
+
+    impl Registrar for Disturbed<'_> {
+        type Region = ();
+
+        unsafe fn register(&self, _: *const u8, _: usize, _: Access) -> Result<(), Error> {
+            self.0.overlay(1..2);
+            Ok(())
+        }
+    }
+
+    alone(|| {
+        let memory = Pages::new(3);
+        let cache = RegistrationCache::new(Disturbed(&memory), CacheLimits::default());
+        let entries_after = |pages: std::ops::Range<usize>| {
+            // SAFETY: the registrar gives nobody access to anything.
+            unsafe { cache.get(memory.at(pages.start), pages.len() * page(), Access::empty()) }.unwrap();
+            cache.counters().entries
+        };
+        assert_eq!([entries_after(0..3), entries_after(0..1), entries_after(2..3)], [0, 1, 2]);
     });
 }
 

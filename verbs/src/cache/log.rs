@@ -74,6 +74,22 @@ impl Log {
         collected
     }
 
+    /// The place after every change so far.
+    pub(super) fn end(&self) -> Cursor {
+        let mut cursor = Cursor::default();
+        self.replay(&mut cursor, drop);
+        cursor
+    }
+
+    /// Whether a change after `cursor` may have touched `pages`.
+    pub(super) fn has_touched(&self, pages: &Range<usize>, mut cursor: Cursor) -> bool {
+        let mut touched = false;
+        self.replay(&mut cursor, |change| {
+            touched |= !matches!(change, Change::Range(range) if range.end <= pages.start || pages.end <= range.start);
+        });
+        touched
+    }
+
     /// Calls `apply` for each change after `cursor`.
     #[inline]
     pub(super) fn replay(&self, cursor: &mut Cursor, apply: impl FnMut(Change)) {

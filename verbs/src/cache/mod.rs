@@ -83,7 +83,8 @@ pub struct CacheCounters {
     pub hits: u64,
     /// Calls that registered.
     pub misses: u64,
-    /// Those misses whose registration was not kept, because the memory cannot be watched or exceeds the limits.
+    /// Those misses whose registration was not kept, because the memory cannot be watched, changed meanwhile or
+    /// exceeds the limits.
     pub uncached: u64,
     /// Registrations given up because their memory changed, or may have.
     pub invalidations: u64,
@@ -193,8 +194,9 @@ impl<R: Registrar> RegistrationCache<R> {
     /// [`Error::OutOfRange`].
     ///
     /// # Safety
-    /// The range must stay mapped during the call. As for [`ProtectionDomain::register`], peers that learn the remote
-    /// key must be trusted with it: it opens the whole region, for as long as the cache keeps it.
+    /// The pages that the caller will use must stay mapped during the call. If others change, the region is not kept.
+    /// As for [`ProtectionDomain::register`], peers that learn the remote key must be trusted with it: it opens the
+    /// whole region, for as long as the cache keeps it.
     pub unsafe fn get(&self, start: *const u8, len: usize, access: Access) -> Result<Registration<R::Region>> {
         if !self.birthplace.is_here() {
             return Err(Error::Forked);
@@ -278,7 +280,8 @@ impl<R: Registrar> RegistrationCache<R> {
     unsafe fn miss(&self, start: *const u8, pages: Range<usize>, access: Access) -> Result<Registration<R::Region>> {
         let fits = self.limits.entries > 0 && pages.len() <= self.limits.bytes;
         // Watching comes first, so that no change to the pinned pages goes unreported.
-        let monitor = fits.then(Monitor::start).flatten().filter(|monitor| monitor.watch(&pages));
+        let monitor = fits.then(Monitor::start).flatten();
+        let watch = monitor.map(|monitor| (monitor, monitor.log().end())).filter(|(monitor, _)| monitor.watch(&pages));
         let region = loop {
             // SAFETY: by the caller's promise.
             match unsafe { self.registrar.register(start, pages.len(), access) } {
@@ -292,13 +295,15 @@ impl<R: Registrar> RegistrationCache<R> {
         let mut released = Vec::new();
         let mut state = self.state.lock();
         state.counters.misses += 1;
-        match monitor {
-            Some(monitor) => {
-                // What is in the log by now is about earlier mappings, and should not cost us the new entry.
-                state.catch_up(monitor, &mut released);
-                state.keep(pages, access, registration.clone(), self.limits, &mut released);
-            }
-            None => state.counters.uncached += 1,
+        let is_fresh = watch.is_some_and(|(monitor, since)| {
+            // Earlier changes should not cost us the new entry. Later ones than the index has seen will remove it.
+            state.catch_up(monitor, &mut released);
+            !monitor.log().has_touched(&pages, since)
+        });
+        if is_fresh {
+            state.keep(pages, access, registration.clone(), self.limits, &mut released);
+        } else {
+            state.counters.uncached += 1;
         }
         Ok(registration)
     }
