@@ -41,7 +41,7 @@ settings! {
         /// The longest message that is copied through the `rc` channel's buffers. Longer ones are read in place.
         eager_limit: Option<usize> = None, "IRONRAIL_RC_EAGER_LIMIT", Optional(Bytes(8 << 10..=1 << 20));
 
-        /// How much of the program's memory stays registered with the device after its transfers, for the next ones.
+        /// How much of the program's memory stays registered for later transfers. The helper may keep as much again.
         registration_cache: usize = 1 << 30, "IRONRAIL_REGISTRATION_CACHE", Bytes(0..=1 << 40);
 
         /// Longer messages are registered in pieces of this size, each while the one before it moves.

@@ -104,10 +104,11 @@ impl Registrar {
         }
     }
 
-    /// Unpins memory that the program has freed since it last registered any.
+    /// Unpins memory that the program has freed since it last registered any. That includes the helper's, which may
+    /// never wake again, and which stays away while the caller waits.
     pub fn sweep(&self) {
         match self {
-            Registrar::Verbs([cache, _]) => cache.sweep(),
+            Registrar::Verbs(caches) => caches.iter().for_each(|cache| cache.sweep()),
             #[cfg(feature = "strict")]
             Registrar::Strict(..) => {}
         }
