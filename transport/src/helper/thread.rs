@@ -6,11 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ironrail_bootstrap::settings::HelperPolicy;
 
 use super::alarm::{Alarm, Cause};
+use super::duty::{Charge, Need};
 use super::post::Post;
 use super::shift::Shift;
 use crate::endpoint::Endpoint;
@@ -67,7 +68,7 @@ impl Drop for Helper {
 }
 
 fn serve(endpoint: &Weak<Endpoint>, post: &Post, dismissed: &AtomicBool) {
-    let mut shift = Shift::default();
+    let (mut shift, mut patience) = (Shift::default(), Patience::Fresh);
     // A wake-up may have set the timer again, and so undone the ring that goes with the flag.
     while !dismissed.load(SeqCst)
         && let Some(cause) = post.alarm.sleep()
@@ -76,17 +77,53 @@ fn serve(endpoint: &Weak<Endpoint>, post: &Post, dismissed: &AtomicBool) {
     {
         let engine = endpoint.engine();
         engine.excuse_this_thread();
-        // When a peer has just woken us, it has yet to show whether it will do the copying.
-        shift.wake(post, engine, cause, |engine| endpoint.do_helpers_chore(engine, cause == Cause::Timer));
+        patience.on_wake(cause);
+        shift.wake(post, engine, cause, |engine| {
+            let may_copy = patience.is_spent(engine.need(), post.prompt, Instant::now);
+            endpoint.do_helpers_chore(engine, may_copy)
+        });
     }
 }
 
-/// Runs `spawn` with every signal blocked, so that the new thread never takes one that is meant for the program.
+/// When the helper may copy. A peer that has just woken it has yet to show whether it will do the copying itself, so
+/// the helper waits for its timer. Every packet puts that off, so it looks at the clock too.
+#[derive(Clone, Copy)]
+enum Patience {
+    Fresh,
+    Since(Instant),
+    TimerRang,
+}
+
+impl Patience {
+    fn on_wake(&mut self, cause: Cause) {
+        match (cause, *self) {
+            (Cause::Timer, _) => *self = Self::TimerRang,
+            (Cause::Channel, Self::TimerRang) => *self = Self::Fresh,
+            (Cause::Channel, _) => {}
+        }
+    }
+
+    fn is_spent(&mut self, need: Need, limit: Duration, now: impl FnOnce() -> Instant) -> bool {
+        match *self {
+            Self::TimerRang => return true,
+            _ if need < Need::Everything => *self = Self::Fresh,
+            Self::Fresh => *self = Self::Since(now()),
+            Self::Since(start) => return now() - start >= limit,
+        }
+        false
+    }
+}
+
+/// Runs `spawn` with signals blocked, so that the new thread never takes one that is meant for the program. Faults are
+/// left out: blocked, a bad buffer would kill the process without calling the handler that is there to explain it.
 fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is written before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGSYS] {
+            libc::sigdelset(all.as_mut_ptr(), fault);
+        }
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
     }
     let spawned = spawn();
@@ -112,5 +149,39 @@ fn adopt(policy: HelperPolicy) -> io::Result<()> {
     match unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_of_packets_does_not_put_off_the_copying_for_ever() {
+        let (start, mut patience) = (Instant::now(), Patience::Fresh);
+        let mut wake = |cause, need, micros| {
+            patience.on_wake(cause);
+            patience.is_spent(need, Duration::from_micros(100), || start + Duration::from_micros(micros))
+        };
+        assert_eq!([0, 60, 120].map(|at| wake(Cause::Channel, Need::Everything, at)), [false, false, true]);
+        // The next transfer gets its own time, however the last one ended.
+        assert!(!wake(Cause::Channel, Need::Answers, 130) && !wake(Cause::Channel, Need::Everything, 900));
+        assert!(wake(Cause::Timer, Need::Everything, 910) && !wake(Cause::Channel, Need::Everything, 2000));
+    }
+
+    #[test]
+    fn the_helper_takes_its_own_faults_and_none_of_the_programs_signals() {
+        let is_blocked = |signal| {
+            let mut set = MaybeUninit::uninit();
+            // SAFETY: the first call fills the set.
+            unsafe {
+                libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), set.as_mut_ptr());
+                libc::sigismember(set.as_ptr(), signal) == 1
+            }
+        };
+        let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGALRM, libc::SIGTERM];
+        let helper = without_signals(|| thread::spawn(move || signals.map(is_blocked)));
+        assert_eq!(helper.join().unwrap(), [false, false, true, true]);
+        assert_eq!(signals.map(is_blocked), [false; 4]);
     }
 }
