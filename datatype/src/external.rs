@@ -7,7 +7,7 @@ use rustc_apfloat::{Float, FloatConvert};
 
 use crate::{Buffer, Datatype, Error, Primitive};
 
-/// Values are converted this many native bytes at a time.
+/// Native bytes are packed this many at a time, whatever their types, since finding an offset costs a step per level.
 const STAGE: usize = 4096;
 
 /// How one number differs between memory and external32.
@@ -102,20 +102,23 @@ impl Datatype {
     /// The elements are readable, and `to` is [`external_len`](Self::external_len) writable bytes outside them.
     pub unsafe fn pack_external(&self, base: *const u8, count: usize, mut to: *mut u8) -> Result<(), Error> {
         let buffer = Buffer::new(base.cast_mut(), count, self)?;
-        self.in_stages(buffer.len(), |offset, stage, numbers| {
-            // SAFETY: the stages lie within the buffer.
-            unsafe { buffer.pack(offset, stage.as_mut_ptr(), stage.len()) };
-            each_number(stage, numbers, |number, native| {
-                let (mut bits, len) = ([0; 16], number.sizes().1);
-                bits[..native.len()].copy_from_slice(native);
-                let external = number.export(u128::from_le_bytes(bits))?.to_be_bytes();
-                // SAFETY: the numbers' external sizes add up to the length that the caller vouched for.
-                unsafe {
-                    to.copy_from_nonoverlapping(external[16 - len..].as_ptr(), len);
-                    to = to.add(len);
-                }
-                Ok(())
-            })
+        let (mut stage, mut staged, mut offset) = ([0; STAGE], 0..0, 0);
+        self.each_number(buffer.len(), |number| {
+            let (mut bits, (native_len, len)) = ([0; 16], number.sizes());
+            if offset + native_len > staged.end {
+                staged = offset..buffer.len().min(offset + STAGE);
+                // SAFETY: these bytes lie within the buffer, and fit in the stage.
+                unsafe { buffer.pack(offset, stage.as_mut_ptr(), staged.len()) };
+            }
+            bits[..native_len].copy_from_slice(&stage[offset - staged.start..][..native_len]);
+            offset += native_len;
+            let external = number.export(u128::from_le_bytes(bits))?.to_be_bytes();
+            // SAFETY: the numbers' external sizes add up to the length that the caller vouched for.
+            unsafe {
+                to.copy_from_nonoverlapping(external[16 - len..].as_ptr(), len);
+                to = to.add(len);
+            }
+            Ok(())
         })
     }
 
@@ -125,51 +128,31 @@ impl Datatype {
     /// The elements are writable, and `from` is [`external_len`](Self::external_len) readable bytes outside them.
     pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, mut from: *const u8) -> Result<(), Error> {
         let buffer = Buffer::new(base, count, self)?;
-        self.in_stages(buffer.len(), |offset, stage, numbers| {
-            each_number(stage, numbers, |number, native| {
-                let (mut bits, len) = ([0; 16], number.sizes().1);
-                // SAFETY: the numbers' external sizes add up to the length that the caller vouched for.
-                unsafe {
-                    bits[16 - len..].copy_from_slice(slice::from_raw_parts(from, len));
-                    from = from.add(len);
-                }
-                native.copy_from_slice(&number.import(u128::from_be_bytes(bits)).to_le_bytes()[..native.len()]);
-                Ok(())
-            })?;
-            // SAFETY: the stages lie within the buffer.
-            unsafe { buffer.unpack(offset, stage.as_ptr(), stage.len()) };
-            Ok(())
-        })
-    }
-
-    /// Cuts `len` packed bytes into stages of one primitive, and calls `visit(packed offset, room, numbers)` for each.
-    fn in_stages(
-        &self,
-        len: usize,
-        mut visit: impl FnMut(usize, &mut [u8], [Option<Number>; 2]) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let (mut stage, mut offset) = ([0; STAGE], 0);
-        self.layout().signature.try_for_each(len, |primitive, count| {
-            let end = offset + count * primitive.size();
-            while offset < end {
-                let len = (end - offset).min(STAGE - STAGE % primitive.size());
-                visit(offset, &mut stage[..len], primitive.numbers())?;
-                offset += len;
+        let (mut stage, mut staged) = ([0; STAGE], 0..0);
+        self.each_number(buffer.len(), |number| {
+            let (mut bits, (native_len, len)) = ([0; 16], number.sizes());
+            // SAFETY: the numbers' external sizes add up to the length that the caller vouched for.
+            unsafe {
+                bits[16 - len..].copy_from_slice(slice::from_raw_parts(from, len));
+                from = from.add(len);
+            }
+            let native = number.import(u128::from_be_bytes(bits)).to_le_bytes();
+            stage[staged.len()..][..native_len].copy_from_slice(&native[..native_len]);
+            staged.end += native_len;
+            if staged.end == buffer.len() || staged.len() + native.len() > STAGE {
+                // SAFETY: the numbers' native sizes add up to the buffer's length.
+                unsafe { buffer.unpack(staged.start, stage.as_ptr(), staged.len()) };
+                staged.start = staged.end;
             }
             Ok(())
         })
     }
-}
 
-fn each_number(
-    mut stage: &mut [u8],
-    numbers: [Option<Number>; 2],
-    mut visit: impl FnMut(Number, &mut [u8]) -> Result<(), Error>,
-) -> Result<(), Error> {
-    while !stage.is_empty() {
-        for number in numbers.into_iter().flatten() {
-            visit(number, stage.split_off_mut(..number.sizes().0).expect("a stage holds whole elements"))?;
-        }
+    /// Visits the numbers that make up `len` packed bytes, in order.
+    fn each_number(&self, len: usize, mut visit: impl FnMut(Number) -> Result<(), Error>) -> Result<(), Error> {
+        self.layout().signature.try_for_each(len, |primitive, count| {
+            let numbers = primitive.numbers();
+            (0..count).try_for_each(|_| numbers.into_iter().flatten().try_for_each(&mut visit))
+        })
     }
-    Ok(())
 }

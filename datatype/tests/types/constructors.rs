@@ -148,20 +148,26 @@ fn invalid_arrays_are_refused_with_their_cause() {
 fn deep_nests_need_no_stack() {
     const DEPTH: usize = 100_000;
     let nest = || {
-        // Each level adds a gap and a byte of another primitive, so neither the layout nor the signature folds.
+        // Each level adds a gap, and one or two bytes by turns, so neither the layout nor the signature folds.
+        let len = |level: usize| 1 + level % 2;
         let mut nest = BYTE.clone();
-        for level in 1..=DEPTH as isize {
-            nest = Datatype::structure([(1, 0, &nest), (1, 2 * level, &Datatype::BYTE)]).unwrap();
+        for level in 1..=DEPTH {
+            nest = Datatype::structure([(1, 0, &nest), (len(level), 3 * level as isize, &Datatype::BYTE)]).unwrap();
         }
-        let mut memory: Vec<u8> = (0..=2 * DEPTH).map(|at| (at % 251) as u8).collect();
-        let expected: Vec<u8> = memory.iter().step_by(2).copied().collect();
+        assert!(wire(&nest).len() > DEPTH);
+        let data = |at: usize| (at % 3 < len(at / 3)).then_some((at % 251) as u8);
+        let mut memory: Vec<u8> = (0..=3 * DEPTH).map(|at| data(at).unwrap_or(0xff)).collect();
+        let expected: Vec<u8> = (0..=3 * DEPTH).filter_map(data).collect();
         for datatype in [&nest, &Datatype::decode(&wire(&nest)).unwrap()] {
-            let (buffer, mut packed) = (Buffer::new(memory.as_mut_ptr(), 1, datatype).unwrap(), vec![0; DEPTH + 1]);
-            unsafe { buffer.pack(1, packed[1..].as_mut_ptr(), DEPTH) };
+            let (buffer, mut packed) = (Buffer::new(memory.as_mut_ptr(), 1, datatype).unwrap(), vec![0; nest.size()]);
+            unsafe { buffer.pack(1, packed[1..].as_mut_ptr(), nest.size() - 1) };
             assert!(packed == expected);
             packed.fill(0);
             unsafe { datatype.pack_external(memory.as_ptr(), 1, packed.as_mut_ptr()).unwrap() };
             assert!(packed == expected);
+            let mut unpacked = vec![0xff; memory.len()];
+            unsafe { datatype.unpack_external(unpacked.as_mut_ptr(), 1, packed.as_ptr()).unwrap() };
+            assert!(unpacked == memory);
             assert_eq!((unsafe { buffer.blocks(0) }.count(), datatype.basic_elements_in(1)), (DEPTH + 1, Some(1)));
         }
     };
