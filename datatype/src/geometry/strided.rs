@@ -249,4 +249,37 @@ mod tests {
             }
         }
     }
+
+    /// A load that the compiler widened past the first or the last block would fault here.
+    #[test]
+    fn no_kernel_touches_the_pages_around_its_blocks() {
+        // A whole number of pages of any size.
+        const ROOM: usize = 64 << 10;
+        let (private, open) = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: a new mapping, of which the second and the fourth part are opened.
+        let (mapping, [source, target]) = unsafe {
+            let mapping = libc::mmap(ptr::null_mut(), 5 * ROOM, libc::PROT_NONE, private, -1, 0);
+            assert_ne!(mapping, libc::MAP_FAILED);
+            let rooms = [1, 3].map(|part| mapping.cast::<u8>().add(part * ROOM));
+            rooms.into_iter().for_each(|room| assert_eq!(libc::mprotect(room.cast(), ROOM, open), 0));
+            (mapping, rooms)
+        };
+        for (len, step) in (1..=200).flat_map(|len| [2, 3, 4].map(|step| (len, step))) {
+            for count in 1..=if len <= 8 { 520 } else { 9 } {
+                let (sparse, dense) = (step * len, len);
+                for (from_stride, to_stride) in [(sparse, dense), (dense, sparse)] {
+                    for (vectors, at_end) in Vectors::available().flat_map(|it| [(it, false), (it, true)]) {
+                        let first = |stride| if at_end { ROOM - (count - 1) * stride - len } else { 0 };
+                        let (from, to) =
+                            (source.wrapping_add(first(from_stride)), target.wrapping_add(first(to_stride)));
+                        let (from_stride, to_stride) = (from_stride as isize, to_stride as isize);
+                        // SAFETY: the blocks lie within the open parts.
+                        unsafe { vectors.copy(&Strided { from, from_stride, to, to_stride, len, count }) };
+                    }
+                }
+            }
+        }
+        // SAFETY: nothing points into it any more.
+        assert_eq!(unsafe { libc::munmap(mapping, 5 * ROOM) }, 0);
+    }
 }
