@@ -1,9 +1,11 @@
 //! The closed set of channels, and the choice among them.
 
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use ironrail_bootstrap::Job;
+use ironrail_datatype::Buffer;
 
 use super::loopback::Loopback;
 use super::rc::Rc;
@@ -127,6 +129,31 @@ impl Channels {
             (Path::Loopback, ..) => self.loopback.try_send(to, header, len, urgency, fill),
             _ => Acceptance::Refused,
         }
+    }
+
+    /// Sends a packet with the first of the buffer's packed bytes that are `left`, and says how many it was meant to hold:
+    /// at most `limits.packet`, unless the channel has a better size for streams.
+    ///
+    /// # Safety
+    /// The buffer is valid for reading, and the range lies inside it.
+    pub unsafe fn try_stream(
+        &mut self,
+        path: Path,
+        limits: Limits,
+        to: PeerId,
+        header: Header,
+        buffer: &Buffer,
+        left: Range<usize>,
+    ) -> (Acceptance, usize) {
+        if let (Path::Shm, Some(shm)) = (path, &mut self.shm) {
+            // SAFETY: as the caller promises.
+            return unsafe { shm.try_stream(to, header, buffer, left) };
+        }
+        let len = left.len().min(limits.packet);
+        let urgency = if len < left.len() { Urgency::NextPoll } else { Urgency::Now };
+        // SAFETY: as the caller promises, and the channel gives room for the bytes that were asked for.
+        let fill = |room| unsafe { buffer.pack(left.start, room, len) };
+        (self.try_send(path, to, header, len, urgency, fill), len)
     }
 
     /// See [`Channel::read`], for its safety too.

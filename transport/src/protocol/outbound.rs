@@ -158,18 +158,11 @@ impl Protocol {
         let outbound = &mut self.sends[send.0 as usize];
         let (to, buffer) = (outbound.route.peer, outbound.buffer);
         let peer = self.peers.get(to);
-        let len = left.len().min(peer.limits.packet);
-        let urgency = if len < left.len() { Urgency::NextPoll } else { Urgency::Now };
+        let header = Packet::Data { receive, offset: left.start as u64 }.encode();
         // SAFETY: the buffer is lent until the ticket is completed, and the range lies inside it.
-        let fill = |to| unsafe { buffer.pack(left.start, to, len) };
-        match channels.try_send(
-            peer.path,
-            to,
-            Packet::Data { receive, offset: left.start as u64 }.encode(),
-            len,
-            urgency,
-            fill,
-        ) {
+        let (acceptance, len) =
+            unsafe { channels.try_stream(peer.path, peer.limits, to, header, &buffer, left.clone()) };
+        match acceptance {
             Acceptance::Refused => Step::Refused,
             _ if len < left.len() => {
                 outbound.unsent -= len;

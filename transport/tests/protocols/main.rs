@@ -5,6 +5,7 @@ mod helper;
 mod pressure;
 mod progress;
 mod schemes;
+mod shm_gaps;
 mod transfers;
 
 /// On both sides of each size at which some channel changes protocol.

@@ -6,51 +6,31 @@
 //!   writes chunks from the back         reads chunks from the front
 //!        └──────────▶ board: all finished ───▶│ the read ends
 //! ```
+//!
+//! A chunk is a range of packed bytes, so the two buffers may have gaps in different places.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
+use ironrail_datatype::{Buffer, Hold};
 
 use super::board::End;
+use super::invitation::{Invitation, Plan};
 use super::neighbourhood::{Direction, Neighbourhood};
 use super::segment::BOARDS;
-use crate::channel::{Read, Sink};
-
-/// Below this, a second system call costs more than a second core saves.
-const MIN_CHUNK: usize = 8 << 10;
-/// Long enough to hide the system call, and short enough that a thread soon polls again.
-const MAX_CHUNK: usize = 512 << 10;
-const PAGE: usize = 4096;
-
-/// A read, as its reader describes it to the owner of the data.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Invitation {
-    from: u64,
-    to: u64,
-    len: u64,
-    edition: u32,
-    board: u32,
-}
-
-impl Invitation {
-    fn chunk_len(&self) -> usize {
-        let len = self.len as usize;
-        len.div_ceil(2).clamp(MIN_CHUNK, MAX_CHUNK).max(len.div_ceil(u16::MAX.into())).next_multiple_of(PAGE)
-    }
-
-    fn chunks(&self) -> u16 {
-        (self.len as usize).div_ceil(self.chunk_len()) as u16
-    }
-}
+use crate::channel::{Header, Read, Sink};
 
 /// A read that this process has a part in.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Share {
     peer: u16,
     direction: Direction,
-    plan: Invitation,
+    plan: Plan,
+    here: Buffer,
+    there: Buffer,
+    /// The datatypes that came with an invitation. Those of our own reads are lent with the buffers.
+    _datatypes: [Hold; 2],
 }
 
 /// A piece of a read that has been claimed, and must be copied.
@@ -58,20 +38,15 @@ struct Share {
 pub(crate) struct Chunk {
     neighbourhood: Arc<Neighbourhood>,
     share: Share,
-    offset: u64,
-    len: usize,
+    bytes: Range<usize>,
 }
 
 impl Chunk {
     pub fn copy(self) {
-        let Share { peer, direction, plan } = self.share;
-        let (reader, here, there) = match direction {
-            Direction::FromPeer => (self.neighbourhood.me, plan.to, plan.from),
-            Direction::ToPeer => (peer, plan.from, plan.to),
-        };
-        // SAFETY: the reader lent its buffer until the board has an outcome, which waits for this chunk.
-        let succeeded =
-            unsafe { self.neighbourhood.copy(peer, direction, here + self.offset, there + self.offset, self.len) };
+        let Share { peer, direction, plan, ref here, ref there, .. } = self.share;
+        let reader = if direction == Direction::FromPeer { self.neighbourhood.me } else { peer };
+        // SAFETY: the reader lent its buffer and datatypes until the board has an outcome, which waits for this chunk.
+        let succeeded = unsafe { self.neighbourhood.copy(peer, direction, here, there, self.bytes) };
         let mailbox = self.neighbourhood.segment.mailbox(reader);
         if mailbox.boards[plan.board as usize].finish(succeeded) == plan.chunks() {
             self.neighbourhood.rouse(mailbox, reader);
@@ -127,19 +102,16 @@ impl Copier {
         let &(peer, read) = self.waiting.front().filter(|(peer, _)| self.neighbourhood.can_copy(*peer))?;
         let board = self.free_boards.pop()?;
         self.waiting.pop_front();
-        let mut plan = Invitation {
-            from: read.from.base() as u64,
-            to: read.to.base() as u64,
-            len: read.len as u64,
-            edition: 0,
-            board,
-        };
+        let Read { from, to, len, token, .. } = read;
+        let mut plan = Plan { from: from.base() as u64, to: to.base() as u64, len: len as u64, edition: 0, board };
         plan.edition =
             self.neighbourhood.segment.mailbox(self.neighbourhood.me).boards[board as usize].open(plan.chunks());
-        let share = Share { peer, direction: Direction::FromPeer, plan };
-        self.running.push((share, read.token));
+        let share =
+            Share { peer, direction: Direction::FromPeer, plan, here: to, there: from, _datatypes: Default::default() };
+        self.running.push((share.clone(), token));
         self.ours.push_back(share);
-        Some((peer, (plan.chunks() > 1).then_some(plan)))
+        // SAFETY: the datatypes are lent until the read ends.
+        Some((peer, (plan.chunks() > 1).then(|| unsafe { Invitation::new(plan, &from, &to) }).flatten()))
     }
 
     /// Reports the reads that have ended or cannot start, and says whether there were any.
@@ -159,16 +131,17 @@ impl Copier {
     }
 
     /// Takes up a peer's invitation, if this process may write to it.
-    pub fn accept(&mut self, peer: u16, payload: &[u8]) {
-        if let Ok(plan) = bytemuck::try_pod_read_unaligned(payload)
-            && self.neighbourhood.can_copy(peer)
+    pub fn accept(&mut self, peer: u16, header: Header, payload: &[u8]) {
+        if self.neighbourhood.can_copy(peer)
+            && let Some((plan, [(here, ours), (there, theirs)])) = Invitation::read(header, payload)
         {
-            self.theirs.push_back(Share { peer, direction: Direction::ToPeer, plan });
+            let _datatypes = [ours, theirs];
+            self.theirs.push_back(Share { peer, direction: Direction::ToPeer, plan, here, there, _datatypes });
         }
     }
 
     pub fn take_chunk(&mut self) -> Option<Chunk> {
-        while let Some(&share) = self.ours.front().or(self.theirs.front()) {
+        while let Some(share) = self.ours.front().or(self.theirs.front()).cloned() {
             if let Some(chunk) = self.claim(share) {
                 return Some(chunk);
             }
@@ -186,14 +159,15 @@ impl Copier {
                 reads.any(|Share { plan, .. }| boards[plan.board as usize].is_attended(plan.chunks()))
             };
             let at = self.ours.iter().position(|share| !is_copying(share.peer))?;
-            if let Some(chunk) = self.claim(self.ours[at]) {
+            if let Some(chunk) = self.claim(self.ours[at].clone()) {
                 return Some(chunk);
             }
             self.ours.remove(at);
         }
     }
 
-    fn claim(&mut self, share @ Share { peer, direction, plan }: Share) -> Option<Chunk> {
+    fn claim(&mut self, share: Share) -> Option<Chunk> {
+        let Share { peer, direction, plan, .. } = share;
         let (reader, end, copied) = match direction {
             Direction::FromPeer => (self.neighbourhood.me, End::Front, &mut self.read_bytes),
             Direction::ToPeer => (peer, End::Back, &mut self.written_bytes),
@@ -202,6 +176,6 @@ impl Copier {
         let offset = usize::from(index) * plan.chunk_len();
         let len = plan.chunk_len().min(plan.len as usize - offset);
         *copied += len as u64;
-        Some(Chunk { neighbourhood: self.neighbourhood.clone(), share, offset: offset as u64, len })
+        Some(Chunk { neighbourhood: self.neighbourhood.clone(), share, bytes: offset..offset + len })
     }
 }

@@ -10,30 +10,39 @@
 
 mod board;
 mod copier;
+mod invitation;
 mod neighbourhood;
 pub mod ring;
 mod segment;
+mod stream;
 pub(crate) mod summons;
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use ironrail_datatype::Buffer;
+
 pub(crate) use self::copier::Chunk;
-use self::copier::{Copier, Invitation};
+use self::copier::Copier;
+use self::invitation::INVITATION;
 use self::neighbourhood::Neighbourhood;
 use self::ring::{Postmark, Reader, Writer};
 pub(crate) use self::segment::{MAX_NEIGHBOURS, Segment};
 use self::segment::{Mailbox, RINGS};
+use self::stream::{Gauge, Stores};
 use super::{Acceptance, Channel, Header, Limits, Read, Sink, Urgency};
 use crate::counters::Counters;
 use crate::team::PeerId;
 
 /// A sender takes a ring with this packet.
 const BUSY_AFTER: u32 = 16;
-/// The channel's own kind of packet, whose payload is an [`Invitation`].
-const INVITATION: u8 = 128;
+/// The longest message that goes as one packet.
+const PACKET: usize = 8 << 10;
+/// The kernel pins each of a peer's blocks by itself, so shorter ones are quicker through a ring.
+const MIN_BLOCK: usize = 64 << 10;
 
 /// The way to one neighbour.
 struct Link {
@@ -45,6 +54,7 @@ struct Link {
     taken: u8,
     /// Whether a packet was refused since the channel was last armed.
     starving: bool,
+    gauge: Gauge,
 }
 
 /// The references into the segment are not really `'static`, but none leaves this structure, which keeps it mapped.
@@ -62,6 +72,7 @@ pub(crate) struct Shm {
     packets: u64,
     queued_packets: u64,
     bytes: u64,
+    non_temporal_bytes: u64,
     neighbourhood: Arc<Neighbourhood>,
 }
 
@@ -77,7 +88,14 @@ impl Shm {
         let neighbourhood = Arc::new(Neighbourhood::new(segment, name, me, ranks.len(), direct)?);
         // SAFETY: see the type's comment.
         let mailbox = |number| unsafe { &*std::ptr::from_ref(neighbourhood.segment.mailbox(number)) };
-        let link = |number| Link { mailbox: mailbox(number), ring: None, queued: 0, taken: 0, starving: false };
+        let link = |number| Link {
+            mailbox: mailbox(number),
+            ring: None,
+            queued: 0,
+            taken: 0,
+            starving: false,
+            gauge: Gauge::NEW,
+        };
         Ok(Self {
             numbers: numbers.into(),
             first,
@@ -91,6 +109,7 @@ impl Shm {
             packets: 0,
             queued_packets: 0,
             bytes: 0,
+            non_temporal_bytes: 0,
             neighbourhood,
         })
     }
@@ -109,6 +128,27 @@ impl Shm {
     /// The same, for one of our reads whose other end is not copying.
     pub fn take_neglected_chunk(&mut self) -> Option<Chunk> {
         self.copier.take_neglected_chunk()
+    }
+
+    /// See [`Channels::try_stream`](super::Channels::try_stream), for its safety too.
+    pub unsafe fn try_stream(
+        &mut self,
+        to: PeerId,
+        header: Header,
+        buffer: &Buffer,
+        left: Range<usize>,
+    ) -> (Acceptance, usize) {
+        let (to, len) = (self.number(to), stream::piece_len(&left));
+        let (mut gauge, mut stores) = (self.links[usize::from(to)].gauge, Stores::Ordinary);
+        // SAFETY: the caller vouches for the buffer, and the ring gives room for the bytes that were asked for.
+        if !self.push(to, header, len, |ring| stores = unsafe { gauge.pack(buffer, left.start, ring, len) }) {
+            return (Acceptance::Refused, len);
+        }
+        self.links[usize::from(to)].gauge = gauge;
+        if stores == Stores::NonTemporal {
+            self.non_temporal_bytes += len as u64;
+        }
+        (Acceptance::Sent, len)
     }
 
     #[inline(always)]
@@ -200,7 +240,7 @@ impl Shm {
         payload: &[u8],
     ) -> bool {
         if header.kind == INVITATION {
-            copier.accept(sender, payload);
+            copier.accept(sender, header, payload);
             return true;
         }
         sink.deliver(peer, header, payload);
@@ -218,9 +258,9 @@ impl Shm {
         while let Some((peer, invitation)) = self.copier.start_next() {
             if let Some(invitation) = invitation {
                 // SAFETY: the ring gives room for the bytes that were asked for.
-                let fill = |to: *mut u8| unsafe { to.cast::<Invitation>().write_unaligned(invitation) };
+                let fill = |to: *mut u8| unsafe { invitation.write(to) };
                 // If there is no room, this process makes the whole copy.
-                self.push(peer, Header { kind: INVITATION, words: [0; 2] }, size_of::<Invitation>(), fill);
+                self.push(peer, invitation.header(), invitation.len(), fill);
             }
         }
     }
@@ -239,7 +279,7 @@ impl Shm {
 impl Channel for Shm {
     fn limits(&self) -> Limits {
         // Beyond one packet, two copies through the ring are slower than half a copy each through the kernel.
-        Limits { packet: ring::MAX_PAYLOAD, eager: ring::MAX_PAYLOAD, min_block: None, lists: 0 }
+        Limits { packet: PACKET, eager: PACKET, min_block: Some(MIN_BLOCK), lists: 0 }
     }
 
     #[inline(always)]
@@ -328,6 +368,7 @@ impl Channel for Shm {
         counters.add("shm.queue_packets", self.queued_packets);
         counters.add("shm.ring_packets", self.packets - self.queued_packets);
         counters.add("shm.copied_bytes", self.bytes);
+        counters.add("shm.non_temporal_bytes", self.non_temporal_bytes);
         counters.add("shm.direct_read_bytes", self.copier.read_bytes);
         counters.add("shm.direct_written_bytes", self.copier.written_bytes);
     }

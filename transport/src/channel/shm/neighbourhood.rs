@@ -1,19 +1,25 @@
 //! What any thread may do to the other ranks of its host: wake them, and copy to or from their memory.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use ironrail_datatype::Buffer;
 use rustix::process::{PTracer, set_ptracer};
+use smallvec::SmallVec;
 
 use super::segment::{Mailbox, Segment};
 
 const UNTRIED: u8 = 0;
 const ALLOWED: u8 = 1;
 const DENIED: u8 = 2;
+
+/// The most blocks of either side in one system call. Linux takes 1024.
+const LIST: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Direction {
@@ -91,32 +97,66 @@ impl Neighbourhood {
         if access.load(Relaxed) == UNTRIED {
             let proof = &self.segment.mailbox(peer).proof;
             let mut found = 0u64;
+            let [here, there] =
+                [&raw mut found as u64, proof.address.load(Relaxed)].map(|at| Buffer::bytes(at as _, 8));
             // SAFETY: `found` has room for the bytes.
-            let read =
-                unsafe { self.copy(peer, Direction::FromPeer, &raw mut found as u64, proof.address.load(Relaxed), 8) };
+            let read = unsafe { self.copy(peer, Direction::FromPeer, &here, &there, 0..8) };
             access.store(if read && found == proof.value.load(Relaxed) { ALLOWED } else { DENIED }, Relaxed);
         }
         access.load(Relaxed) == ALLOWED
     }
 
-    /// Copies between this process and a peer, and says whether all of it went.
+    /// Copies a range of packed bytes between a buffer of this process and one of a peer, and says whether all of it went.
     ///
     /// # Safety
-    /// The destination, in whichever process, is lent for writing.
-    pub unsafe fn copy(&self, peer: u16, direction: Direction, here: u64, there: u64, len: usize) -> bool {
+    /// The range lies inside both, their datatypes are alive, and the destination, in whichever process, is lent for writing.
+    pub unsafe fn copy(
+        &self,
+        peer: u16,
+        direction: Direction,
+        here: &Buffer,
+        there: &Buffer,
+        mut left: Range<usize>,
+    ) -> bool {
         let pid = self.segment.mailbox(peer).proof.pid.load(Relaxed) as libc::pid_t;
-        let [here, there] = [here, there].map(|address| libc::iovec { iov_base: address as *mut _, iov_len: len });
-        // SAFETY: the kernel checks both ranges, and the caller vouches for the one that is written.
-        let copied = unsafe {
-            match direction {
-                Direction::FromPeer => libc::process_vm_readv(pid, &here, 1, &there, 1, 0),
-                Direction::ToPeer => libc::process_vm_writev(pid, &here, 1, &there, 1, 0),
-            }
+        let call = match direction {
+            Direction::FromPeer => libc::process_vm_readv,
+            Direction::ToPeer => libc::process_vm_writev,
         };
-        let refused = copied < 0 && io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT);
-        if refused {
-            self.access[usize::from(peer)].store(DENIED, Relaxed);
+        let (mut ours, mut theirs) = (List::new(), List::new());
+        while !left.is_empty() {
+            // SAFETY: the kernel checks both lists, and the caller vouches for the one that is written.
+            let copied = unsafe {
+                // The kernel stops at the end of the shorter list, but pins the peer's pages before it finds that out.
+                let len = list(&mut ours, here, left.start, left.len());
+                list(&mut theirs, there, left.start, len);
+                call(pid, ours.as_ptr(), ours.len() as _, theirs.as_ptr(), theirs.len() as _, 0)
+            };
+            if copied < 0 && io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT) {
+                self.access[usize::from(peer)].store(DENIED, Relaxed);
+            }
+            if copied <= 0 {
+                return false;
+            }
+            left.start += copied as usize;
         }
-        copied == len as isize
+        true
     }
+}
+
+type List = SmallVec<[libc::iovec; LIST]>;
+
+/// Lists as many as it can of the `most` packed bytes at `offset`, and says how many that is.
+///
+/// # Safety
+/// The buffer's datatype is alive.
+unsafe fn list(list: &mut List, buffer: &Buffer, offset: usize, most: usize) -> usize {
+    list.clear();
+    let mut listed = 0;
+    // SAFETY: as the caller promises.
+    for (start, len) in unsafe { buffer.prefix(offset + most).blocks(offset) }.take(LIST) {
+        list.push(libc::iovec { iov_base: start.cast(), iov_len: len });
+        listed += len;
+    }
+    listed
 }

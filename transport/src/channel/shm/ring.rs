@@ -22,8 +22,8 @@ const SLOTS: u32 = if cfg!(loom) { 2 } else { 512 };
 const LINES: u32 = if cfg!(loom) { 2 } else { 4096 };
 /// The longest payload that stays in its slot.
 const INLINE: usize = 40;
-/// The longest payload. A long message moves in several, so that the reader copies one while the writer copies the next.
-pub const MAX_PAYLOAD: usize = if cfg!(loom) { LINE } else { 8 << 10 };
+/// The longest payload. One that does not stay in its slot starts a cache line.
+pub const MAX_PAYLOAD: usize = if cfg!(loom) { LINE } else { 32 << 10 };
 
 // Positions wrap, a 16-bit stamp tells laps apart, and a payload that skips the end of the lines still fits.
 const _: () = assert!(SLOTS.is_power_of_two() && LINES.is_power_of_two() && SLOTS < 1 << 16);

@@ -27,7 +27,7 @@ fn packets_of_any_length_arrive_whole_and_in_order() {
     let mut in_flight = std::collections::VecDeque::new();
     let (mut number, mut refusals) = (0, 0);
     while number < 80_000 {
-        let longest = [INLINE, 200, MAX_PAYLOAD][random.usize(..3)];
+        let longest = [INLINE, 200, 200, INLINE, 2000, MAX_PAYLOAD][random.usize(..6)];
         for _ in 0..random.usize(..700) {
             let len = random.usize(..=longest);
             // SAFETY: the length is allowed.
