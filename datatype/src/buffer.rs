@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use crate::geometry::{gather, scatter};
+use crate::geometry::{copy_run, gather, scatter};
 use crate::layout::Layout;
 use crate::{Datatype, Error};
 
@@ -162,7 +162,7 @@ impl Buffer {
         // SAFETY: the caller's promise.
         unsafe {
             match self.layout() {
-                None => ptr::copy_nonoverlapping(from, self.base.add(offset), len),
+                None => copy_run(from, self.base.add(offset), len),
                 Some(layout) => scatter(&layout.endless, self.base, offset, from, len),
             }
         }

@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub(crate) use self::builder::Builder;
 pub(crate) use self::copy::{gather, scatter};
+pub(crate) use self::strided::copy_run;
 pub(crate) use self::walk::{Runs, reach};
 
 /// Bytes without a gap. Never empty.

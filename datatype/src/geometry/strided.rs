@@ -200,6 +200,25 @@ fn prefetch(_address: *const u8) {
     }
 }
 
+/// Copies one run of any length.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub(crate) unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
+    #[cold]
+    #[inline(never)]
+    unsafe fn by_lines(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { lines(from, to, len, [0; 2]) }
+    }
+    // These distances within a page are the ones at which `rep movsb` stalls. A large allocation starts 16 bytes into its
+    // page, so one in 64 of a ring's lines is that far from it.
+    let stalls = || cfg!(target_arch = "x86_64") && (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
+    // SAFETY: the caller's promise.
+    unsafe { if len >= LONG && stalls() { by_lines(from, to, len) } else { ptr::copy_nonoverlapping(from, to, len) } }
+}
+
 /// Copies one block of at least a byte, without a call if it is short.
 ///
 /// # Safety
@@ -222,6 +241,19 @@ pub(super) unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_run_is_copied_at_every_distance_within_a_page() {
+        for distance in 8192 - 2..8192 + 34 {
+            let mut memory: Vec<u8> = (0..12_000).map(|at| (at % 251) as u8).collect();
+            let mut expected = memory.clone();
+            expected.copy_within(..LONG + 3, distance);
+            let start = memory.as_mut_ptr();
+            // SAFETY: the same run was just copied with checks, and the two do not overlap.
+            unsafe { copy_run(start, start.add(distance), LONG + 3) };
+            assert!(memory == expected, "{distance}");
+        }
+    }
 
     #[test]
     fn every_kernel_copies_its_blocks_and_nothing_else() {
