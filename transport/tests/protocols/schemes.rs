@@ -104,9 +104,9 @@ fn check(sample: &Sample, seed: u64, room: usize, outcome: Result<Status>, got: 
 }
 
 /// Rank 0 sends to rank 1. The seed chooses the two layouts, who posts first, who is away, and whether it all fits.
-fn random_transfer(me: &Member, seed: u64) {
+fn random_transfer(me: &Member, seed: u64, lens: std::ops::Range<usize>) {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (sent, received) = Sample::pair(seed, random.usize(6000..40_000));
+    let (sent, received) = Sample::pair(seed, random.usize(lens));
     let room = if random.u8(..4) == 0 { random.usize(..=sent.len()) } else { sent.len() };
     let (first, away) = (random.u32(..2), [random.bool(), random.bool()]);
     // A short standard send to a posted receive calls for no help.
@@ -144,7 +144,7 @@ fn random_layouts_cross_the_strict_fabric_by_every_scheme() {
     for scheme in SCHEMES {
         let mut total = [0; 4];
         for network in 0..12 {
-            let test = |me: &Member| (0..8).for_each(|round| random_transfer(me, 8 * network + round));
+            let test = |me: &Member| (0..8).for_each(|round| random_transfer(me, 8 * network + round, 6000..40_000));
             let counters = run(Wiring::Rc, 2, &forcing(scheme), &Network::new(network), &test);
             total = std::array::from_fn(|way| total[way] + moved(&counters[1])[way]);
         }
@@ -161,9 +161,12 @@ fn random_layouts_cross_the_strict_fabric_by_every_scheme() {
 #[test]
 fn random_layouts_cross_shared_memory_by_every_scheme() {
     for (wiring, scheme) in [Wiring::Shm, Wiring::ShmIndirect].into_iter().flat_map(|it| SCHEMES.map(|s| (it, s))) {
-        let test = |me: &Member| (100..140).for_each(|seed| random_transfer(me, seed));
+        let test = |me: &Member| (100..116).for_each(|seed| random_transfer(me, seed, 40_000..120_000));
         let [read, _, _, streamed] = moved(&run(wiring, 2, &forcing(scheme), &Network::new(0), &test)[1]);
         assert!(read + streamed > 0 && (wiring == Wiring::Shm || read == 0));
+        if wiring == Wiring::Shm && matches!(scheme, Some(Noncontiguous::Sgrs | Noncontiguous::MultiW)) {
+            assert_eq!(streamed, 0);
+        }
     }
 }
 

@@ -41,6 +41,8 @@ use crate::team::PeerId;
 const BUSY_AFTER: u32 = 16;
 /// The longest message that goes as one packet.
 const PACKET: usize = 8 << 10;
+/// Up to this length a stream beats a handshake and two system calls, and several fit a ring.
+const EAGER: usize = 64 << 10;
 /// The kernel pins each of a peer's blocks by itself, so shorter ones are quicker through a ring.
 const MIN_BLOCK: usize = 64 << 10;
 
@@ -278,8 +280,7 @@ impl Shm {
 
 impl Channel for Shm {
     fn limits(&self) -> Limits {
-        // Beyond one packet, two copies through the ring are slower than half a copy each through the kernel.
-        Limits { packet: PACKET, eager: PACKET, min_block: Some(MIN_BLOCK), lists: 0 }
+        Limits { packet: PACKET, eager: EAGER, min_block: Some(MIN_BLOCK), lists: 0 }
     }
 
     #[inline(always)]
