@@ -11,6 +11,7 @@
 mod board;
 mod copier;
 mod invitation;
+mod knock;
 mod neighbourhood;
 pub mod ring;
 mod segment;

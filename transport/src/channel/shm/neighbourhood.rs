@@ -87,7 +87,7 @@ impl Neighbourhood {
     #[cold]
     pub fn knock(&self, index: u16) {
         // A doorbell that is full has been rung, and one that is gone has nobody to wake.
-        let _ = self.doorbell.send_to_addr(&[0], &self.doorbells[usize::from(index)]);
+        let _ = super::knock::knock(&self.doorbell, &self.doorbells[usize::from(index)]);
     }
 
     /// Whether [`Self::copy`] can be expected to work. A sandbox may forbid it, and across process namespaces the peer's
