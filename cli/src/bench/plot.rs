@@ -85,7 +85,7 @@ where
     if figure.series.len() > 1 {
         let mut legend = chart.configure_series_labels();
         legend
-            .position(SeriesLabelPosition::MiddleLeft)
+            .position(SeriesLabelPosition::UpperLeft)
             .background_style(WHITE.mix(0.8))
             .label_font((FONT, 15))
             .draw()?;

@@ -1,0 +1,73 @@
+//! Transfers finish while ranks compute, and the thread that sees to it is a good guest.
+
+use std::{env, thread};
+
+use ironrail_suite::{Job, Outcome};
+
+/// Milliseconds that only a transfer which never moves can exceed.
+const PATIENCE: u32 = 60_000;
+
+/// Runs these checks of `suite/c/helper.c`.
+#[track_caller]
+fn run(job: Job, patience: u32, checks: &[&str]) -> Outcome {
+    let meeting_place = tempfile::NamedTempFile::new().unwrap();
+    checks.iter().fold(job.arg(meeting_place.path()).arg(patience.to_string()), Job::arg).c("helper")
+}
+
+#[track_caller]
+fn passed(job: Job, checks: &[&str]) -> Outcome {
+    let outcome = run(job, PATIENCE, checks).success();
+    assert_eq!(outcome.stdout().matches(" passed\n").count(), 2, "{outcome}");
+    outcome
+}
+
+/// The first transfer is the first contact, so on `rc` the helper also makes the connection.
+#[test]
+fn transfers_end_while_either_side_or_both_compute() {
+    let on_rc = env::var("SUITE_CHANNELS").is_ok_and(|channels| channels == "rc");
+    // Shared memory has one rendezvous, in which both sides copy.
+    let write = on_rc.then_some(("write", "rendezvous.written_bytes"));
+    for (rendezvous, moved) in [("read", "rendezvous.read_bytes")].into_iter().chain(write) {
+        let outcome = passed(Job::ranks(2).env("IRONRAIL_RENDEZVOUS", rendezvous), &["both", "receiver", "sender"]);
+        assert!(outcome.counter(1, "helper.turns") > 0 && outcome.total(moved) > 0, "{outcome}");
+    }
+}
+
+#[test]
+fn without_the_helper_they_stall() {
+    for computing in ["receiver", "both"] {
+        let outcome = run(Job::ranks(2).env("IRONRAIL_HELPER", "0"), 300, &[computing]);
+        assert!(outcome.code() == 1 && outcome.stderr().contains("stalled: 1 x 300001 bytes"), "{outcome}");
+    }
+}
+
+#[test]
+fn traffic_that_needs_no_help_wakes_nobody() {
+    let outcome = passed(Job::ranks(2), &["no-help", "ordinary"]);
+    assert!(outcome.total("rendezvous.messages") > 0 && outcome.total("helper.wakeups") == 0, "{outcome}");
+}
+
+#[test]
+fn the_helper_takes_no_signal_and_survives_forks() {
+    let outcome = passed(Job::ranks(2), &["signals", "forks"]);
+    assert!(outcome.counter(1, "helper.turns") > 0, "{outcome}");
+}
+
+fn may_use_real_time() -> bool {
+    // SAFETY: the call reads its parameter, and changes only this short-lived thread.
+    let attempt = || unsafe { libc::sched_setscheduler(0, libc::SCHED_RR, &libc::sched_param { sched_priority: 1 }) };
+    thread::spawn(attempt).join().unwrap() == 0
+}
+
+/// In the guest it is always allowed.
+#[test]
+fn round_robin_works_where_it_is_allowed_and_is_explained_where_not() {
+    let job = Job::ranks(2).env("IRONRAIL_HELPER_POLICY", "round-robin");
+    let outcome = run(job.clone(), PATIENCE, &["unprivileged"]);
+    let explains = |line: &str| line.contains("IRONRAIL_HELPER_POLICY=round-robin") && line.contains("ulimit -r");
+    assert!(outcome.code() != 0 && outcome.stderr().lines().any(explains), "{outcome}");
+    if may_use_real_time() {
+        let outcome = passed(job, &["round-robin", "both"]);
+        assert!(outcome.counter(1, "helper.turns") > 0, "{outcome}");
+    }
+}
