@@ -64,16 +64,26 @@ impl Half<'_, '_> {
         // The first transfer makes the connection and touches the memory.
         self.transfer(Order::Timed, 0)?;
         let estimate = rounds(1, time / 8, || self.transfer(Order::Timed, 0))?;
-        let work = work_lasting(MARGIN * median(estimate));
+        let mut work = work_lasting(MARGIN * median(estimate));
+        let mut times = self.medians(work, time * 7 / 8)?;
+        // A machine that has since sped up gets one more try, with more work.
+        if let [communication, computation, _] = times
+            && computation < communication
+        {
+            work = work_lasting(MARGIN * communication).max((MARGIN * work as f64) as u64);
+            times = self.medians(work, time * 7 / 8)?;
+        }
+        self.transfer(Order::Checked, work)?;
+        let [communication, computation, both] = times.map(|seconds| seconds * 1e6);
+        Ok(Overlap::new(communication, computation, both))
+    }
 
-        // The three take turns, so that a machine whose speed drifts treats them alike.
-        let samples = rounds(FEWEST_BATCHES, time * 7 / 8, || {
+    /// The seconds of the communication, the computation and both. They take turns, so that drift treats them alike.
+    fn medians(&mut self, work: u64, time: Duration) -> Result<[f64; 3]> {
+        let samples = rounds(FEWEST_BATCHES, time, || {
             Ok([self.transfer(Order::Timed, 0)?, seconds_of(work), self.transfer(Order::Timed, work)?])
         })?;
-        self.transfer(Order::Checked, work)?;
-        let [communication, computation, both] =
-            [0, 1, 2].map(|part| 1e6 * median(samples.iter().map(|sample| sample[part]).collect()));
-        Ok(Overlap::new(communication, computation, both))
+        Ok([0, 1, 2].map(|part| median(samples.iter().map(|sample| sample[part]).collect())))
     }
 
     /// The seconds that a transfer takes, with so much work between its start and its wait.
