@@ -116,8 +116,10 @@ impl<const D: usize> Lattice<D> {
     /// Cuts each axis into `counts[axis]` ranges. The longer ones come first, and are longer by one.
     pub fn tiles(self, counts: [usize; D]) -> Result<impl Iterator<Item = Self>> {
         let total = product(&counts);
-        if !(1..=u32::MAX as usize).contains(&total) {
-            return Err(error!(Arg, "a view cannot be cut into {counts:?} tiles; there must be 1 to {}", u32::MAX));
+        // One for each rank of the largest job.
+        const MOST: usize = ironrail_bootstrap::MAX_RANKS as usize;
+        if !(1..=MOST).contains(&total) {
+            return Err(error!(Arg, "a view cannot be cut into {counts:?} tiles; there must be 1 to {MOST}"));
         }
         Ok((0..total).map(move |number| {
             let ranges = array::from_fn(|axis| {
@@ -199,6 +201,12 @@ mod tests {
     use crate::{View, ViewMut};
 
     const LEN: usize = 40;
+
+    #[test]
+    fn an_absurd_number_of_tiles_is_refused() {
+        let error = View::new(&[0u8; 4], [2, 2]).unwrap().tiles([60_000, 60_000]).err().unwrap();
+        assert!(error.to_string().contains("1 to 1048576"), "{error}");
+    }
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(3000) })]
