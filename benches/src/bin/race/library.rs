@@ -1,5 +1,7 @@
 //! An installed MPI library: how to build the benchmark with it, and how to start it on each channel.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -10,7 +12,9 @@ use crate::rows::{Channel, Shape};
 use crate::timed;
 use crate::variant::Settings;
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/race/race.c");
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+const RACE: &[&str] = &["benches/race/race.c", "benches/race/messages.c", "benches/race/windows.c"];
+const LU: &[&str] = &["examples/c/lu.c"];
 const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +49,8 @@ pub struct Library {
     mpicc: PathBuf,
     /// Its own `lib` folder, if the system's loader does not look there.
     shared_objects: Option<PathBuf>,
-    program: PathBuf,
+    /// Where its builds of the programs are.
+    programs: PathBuf,
 }
 
 impl Library {
@@ -74,7 +79,7 @@ impl Library {
         };
         let shared_objects = (!bin.starts_with("/usr/bin")).then(|| bin.with_file_name("lib"));
         let (name, settings) = (flavour.name().into(), Settings::default());
-        Ok(Library { name, flavour, mpiexec, settings, mpicc, shared_objects, program: PathBuf::new() })
+        Ok(Library { name, flavour, mpiexec, settings, mpicc, shared_objects, programs: PathBuf::new() })
     }
 
     /// The same library and program, with other settings.
@@ -82,16 +87,19 @@ impl Library {
         Library { name: settings.to_string(), settings: settings.clone(), ..self.clone() }
     }
 
-    /// Builds the benchmark in `folder`.
-    pub fn build(&mut self, folder: &Path) -> Result<(), String> {
-        self.program = folder.join(format!("race-{}", self.name));
-        let mut mpicc = Command::new(&self.mpicc);
-        // conda-forge's wrappers would call a compiler that their packages do not bring.
-        mpicc.env("OMPI_CC", "gcc").env("MPICH_CC", "gcc").args(["-O2", SOURCE, "-o"]).arg(&self.program);
-        match timed::run(&mut mpicc, PATIENCE) {
-            Ok(_) => Ok(()),
-            Err(failure) => Err(format!("{} cannot build the benchmark: {failure}", self.name)),
+    /// Builds the programs that jobs of these shapes run, under `folder`.
+    pub fn build(&mut self, folder: &Path, shapes: &[Shape]) -> Result<(), String> {
+        self.programs = folder.join(&self.name);
+        fs::create_dir_all(&self.programs).map_err(|error| format!("{}: {error}", self.programs.display()))?;
+        for (name, sources) in shapes.iter().copied().map(program).collect::<BTreeSet<_>>() {
+            let mut mpicc = Command::new(&self.mpicc);
+            // conda-forge's wrappers would call a compiler that their packages do not bring.
+            mpicc.env("OMPI_CC", "gcc").env("MPICH_CC", "gcc").args(["-O2", "-o"]).arg(self.programs.join(name));
+            mpicc.args(sources.iter().map(|source| Path::new(ROOT).join(source)));
+            timed::run(&mut mpicc, PATIENCE)
+                .map_err(|failure| format!("{} cannot build {name}: {failure}", self.name))?;
         }
+        Ok(())
     }
 
     /// The options and the environment that keep it to one channel, or `None` if none are known to.
@@ -99,6 +107,7 @@ impl Library {
         Some(match (self.flavour, channel) {
             (Flavour::Ironrail, Channel::Shm) => ("", "IRONRAIL_CHANNELS=shm"),
             (Flavour::Ironrail, Channel::Rxe) => ("", "IRONRAIL_CHANNELS=rc"),
+            (Flavour::Ironrail, Channel::Hosts) => ("", "IRONRAIL_CHANNELS=shm,rc"),
             (Flavour::OpenMpi, Channel::Shm) => ("--mca pml ob1 --mca btl self,sm", ""),
             (Flavour::OpenMpi, Channel::Rxe) => (
                 "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self",
@@ -107,7 +116,7 @@ impl Library {
             (Flavour::Mpich | Flavour::Mvapich, Channel::Shm) => ("", "UCX_TLS=sm,self FI_PROVIDER=shm"),
             (Flavour::Mpich, Channel::Rxe) => ("", "UCX_TLS=rc_v,ud_v,self UCX_NET_DEVICES=rxe0:1 MPIR_CVAR_NOLOCAL=1"),
             (Flavour::Other, Channel::Shm) => ("", ""),
-            (Flavour::Mvapich | Flavour::Other, Channel::Rxe) => return None,
+            (Flavour::Mvapich | Flavour::Other, Channel::Rxe) | (_, Channel::Hosts) => return None,
         })
     }
 
@@ -131,7 +140,15 @@ impl Library {
             command.args(["-c", &two_cores()]).arg(&self.mpiexec);
         }
         command.args(placement.split_whitespace()).args(options.split_whitespace());
-        command.args(["-n", if crowded { "8" } else { "2" }]).arg(&self.program);
+        let (ranks, hosts) = match shape {
+            Shape::Crowded => ("8", "node1:4,node2:4"),
+            Shape::Mixed => ("3", "node1:2,node2"),
+            Shape::Pair | Shape::Idle | Shape::Lu => ("2", "node1,node2"),
+        };
+        if channel == Channel::Hosts {
+            command.args(["--host", hosts]);
+        }
+        command.args(["-n", ranks]).arg(self.programs.join(program(shape).0));
         command.envs(environment.split_whitespace().filter_map(|setting| setting.split_once('=')));
         command.envs(self.settings.iter());
         command.envs(self.shared_objects.iter().map(|folder| ("LD_LIBRARY_PATH", folder)));
@@ -140,6 +157,11 @@ impl Library {
         }
         command
     }
+}
+
+/// The name and the sources of what a job runs.
+fn program(shape: Shape) -> (&'static str, &'static [&'static str]) {
+    if shape == Shape::Lu { ("lu", LU) } else { ("race", RACE) }
 }
 
 /// The first two of the cores that we may use, as `taskset` lists them.

@@ -19,7 +19,7 @@ use clap::builder::RangedU64ValueParser;
 use library::Library;
 use plan::{Plan, Results};
 use report::Report;
-use rows::Channel;
+use rows::{Channel, Row};
 use variant::Settings;
 
 const CI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci");
@@ -31,6 +31,12 @@ Rows:
   latency-BYTES, stream-BYTES, deep-queue, busy-receiver
   vector-BYTES, packed-BYTES, vector-stream-BYTES, vector-alltoall-BYTES
                        messages of 1 MiB, in blocks of that size with equal gaps
+  lock-put, puts, adjacent-puts, busy-target, put-get-BYTES
+                       one-sided; on MPI_Win_create if named as in puts-created or put-get-created-4096
+  mixed-ROW, turns-COUNT
+                       three ranks, the last on another host if there is one, such as mixed-lock-put
+  lu-ORDER, lu-created-ORDER
+                       the example
   barrier, allreduce-BYTES, alltoall-BYTES, allgather-BYTES, bcast-BYTES
   crowded-COLLECTIVE   the same with 8 ranks on 2 cores, such as crowded-allreduce-8
   startup, memory      a job that only starts and ends: its time, and a rank's peak resident memory
@@ -42,7 +48,7 @@ micromamba is installed.";
 #[derive(Parser)]
 #[command(after_help = ROWS)]
 struct Options {
-    /// Rows, or families of rows such as `latency` [default: all that have a target]
+    /// Rows, or families of rows such as `latency` [default: the usual ones]
     #[arg(value_delimiter = ',')]
     rows: Vec<String>,
     /// Where to race
@@ -51,7 +57,7 @@ struct Options {
     /// How often each library runs each row
     #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     rounds: usize,
-    /// How long each of those runs is timed [default: 100 on shm, 1000 on rxe]
+    /// How long each of those runs is timed [default: 100 on shm, 1000 in guests]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     milliseconds: Option<u32>,
     /// Only these peers, such as openmpi,mpich; or none
@@ -102,12 +108,13 @@ fn race(mut options: Options) -> Fallible<()> {
     let folder = tempfile::Builder::new().prefix("race.").tempdir_in(env::current_exe()?.with_file_name(""))?;
     let mut notes = Vec::new();
     let mut libraries = vec![Library::open(&options.ironrail.join("bin"), "")?];
-    libraries[0].build(folder.path())?;
+    let shapes: Vec<_> = races.iter().flat_map(|(_, rows)| rows).map(Row::shape).collect();
+    libraries[0].build(folder.path(), &shapes)?;
     let variants: Vec<_> = options.variant.iter().map(|settings| libraries[0].variant(settings)).collect();
     libraries.extend(variants);
     for mut peer in peers::find(&options.peer_prefix, &options.peers, &mut notes)? {
         eprintln!("race: {} is {}", peer.name, peer.mpiexec.display());
-        match peer.build(folder.path()) {
+        match peer.build(folder.path(), &shapes) {
             Ok(()) => libraries.push(peer),
             Err(error) => notes.push(error),
         }
@@ -118,10 +125,10 @@ fn race(mut options: Options) -> Fallible<()> {
         let (libraries, absent): (Vec<_>, Vec<_>) = libraries.iter().cloned().partition(|each| each.runs_on(channel));
         let absent =
             absent.iter().map(|peer| format!("{} did not run: no settings for this channel are known", peer.name));
-        let milliseconds = options.milliseconds.unwrap_or(if channel == Channel::Rxe { 1000 } else { 100 });
+        let milliseconds = options.milliseconds.unwrap_or(if channel.is_in_guest() { 1000 } else { 100 });
         let (variants, seconds) = (options.variant.len(), f64::from(milliseconds) / 1e3);
         let plan = Plan { channel, rows, libraries, variants, rounds: options.rounds, seconds };
-        let results = if channel == Channel::Rxe { run_in_guest(&plan)? } else { plan.run() };
+        let results = if channel.is_in_guest() { run_in_guest(&plan)? } else { plan.run() };
         we_failed |= results.iter().any(|cells| cells[..=variants].iter().any(Result::is_err));
         let report = Report::new(&plan, &results, notes.iter().cloned().chain(absent).collect());
         println!("\n{}", report.text());
@@ -136,6 +143,9 @@ fn run_in_guest(plan: &Plan) -> Fallible<Results> {
         return Err("the guest's packages are missing; `--channel shm` needs none".into());
     }
     let mut guest = Command::new(format!("{CI}/softrdma/run"));
+    if plan.channel == Channel::Hosts {
+        guest.args(["--hosts", "2", "--rate", "10mbit"]);
+    }
     guest.env(PLAN, serde_json::to_string(plan)?).args(["--timeout", "0", "--env", PLAN]).arg(env::current_exe()?);
     let output = guest.stderr(Stdio::inherit()).output()?;
     if !output.status.success() {

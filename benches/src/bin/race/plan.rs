@@ -14,6 +14,9 @@ const STARTING: Duration = Duration::from_secs(60);
 const SILENCE: Duration = Duration::from_secs(20);
 const ENDING: Duration = Duration::from_secs(3);
 
+/// What one run made of a row.
+type Figure = Result<f64, Failure>;
+
 /// A library's figure for a row in each round, or why it dropped out.
 pub type Cell = Result<Vec<f64>, Failure>;
 
@@ -33,7 +36,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Runs every round here, which for rxe is in the guest.
+    /// Runs every round here, which for soft-RoCE is in a guest.
     pub fn run(&self) -> Results {
         let count = self.libraries.len();
         let mut results: Results = vec![vec![Ok(Vec::new()); count]; self.rows.len()];
@@ -42,21 +45,15 @@ impl Plan {
             for job in self.jobs() {
                 // The rotation lets each library go first in turn.
                 for library in (0..count).map(|turn| (turn + round) % count) {
-                    // Rows that share a job fail together. A library that failed is not given the time again.
-                    if results[job[0]][library].is_err() {
-                        continue;
-                    }
-                    let rows: Vec<_> = job.iter().map(|&row| &self.rows[row]).collect();
-                    let mut figures = self.measure(&self.libraries[library], &rows);
-                    if library > self.variants && matches!(figures, Err(Failure::Hung(..))) {
-                        eprintln!("race: {} hung, and gets one more try", self.libraries[library].name);
-                        figures = self.measure(&self.libraries[library], &rows);
-                    }
-                    for (place, &row) in job.iter().enumerate() {
-                        match (&figures, &mut results[row][library]) {
-                            (Ok(figures), Ok(rounds)) => rounds.push(figures[place]),
-                            (Err(failure), cell) => *cell = Err(failure.clone()),
-                            (Ok(_), Err(_)) => unreachable!("the job would have been skipped"),
+                    // A library that failed on a row is not given the time again.
+                    let live: Vec<_> = job.iter().copied().filter(|&row| results[row][library].is_ok()).collect();
+                    let rows: Vec<_> = live.iter().map(|&row| &self.rows[row]).collect();
+                    let tries = if library > self.variants { 2 } else { 1 };
+                    let figures = settle(&rows, tries, |rows| self.measure(&self.libraries[library], rows));
+                    for (row, figure) in live.into_iter().zip(figures) {
+                        match figure {
+                            Ok(figure) => results[row][library].iter_mut().for_each(|rounds| rounds.push(figure)),
+                            Err(failure) => results[row][library] = Err(failure),
                         }
                     }
                 }
@@ -70,44 +67,90 @@ impl Plan {
     fn jobs(&self) -> Vec<Vec<usize>> {
         let shares = |a: usize, b: usize| {
             let shape = self.rows[a].shape();
-            shape == self.rows[b].shape() && (self.channel == Channel::Rxe || shape == Shape::Idle)
+            shape == self.rows[b].shape() && shape != Shape::Lu && (self.channel.is_in_guest() || shape == Shape::Idle)
         };
         let rows: Vec<_> = (0..self.rows.len()).collect();
         rows.chunk_by(|&a, &b| shares(a, b)).map(<[_]>::to_vec).collect()
     }
 
-    fn measure(&self, library: &Library, rows: &[&Row]) -> Result<Vec<f64>, Failure> {
+    /// Runs one job, and returns what became of its first rows: of all of them, unless it stopped at one.
+    fn measure(&self, library: &Library, rows: &[&Row]) -> Vec<Figure> {
         let shape = rows[0].shape();
         let mut command = library.command(self.channel, shape);
-        if shape != Shape::Idle {
+        if let Some(arguments) = rows[0].lu_arguments() {
+            command.args(arguments);
+        } else if shape != Shape::Idle {
             command.args([self.seconds, self.channel.busy_seconds()].map(|seconds| seconds.to_string()));
             command.args(rows.iter().map(|row| row.kernel()));
         }
         // A peer that hangs only in MPI_Finalize keeps its figures.
-        let may_stop = |said: &str| library.flavour != Flavour::Ironrail && said.lines().any(|line| line == "done");
+        let is_ours = library.flavour == Flavour::Ironrail;
+        let may_stop = |said: &str| !is_ours && said.lines().any(|line| line == "done" || line.starts_with("fetching"));
         let patience = |said: &str| match said.contains("alive") {
+            _ if may_stop(said) => ENDING,
             false => STARTING,
-            true if may_stop(said) => ENDING,
             true => SILENCE + Duration::from_secs_f64(self.seconds),
         };
         let packets = rxe_packets();
-        let output = match timed::watch(&mut command, patience) {
-            Err(Failure::Hung(_, output)) if may_stop(&output.stdout) => output,
-            outcome => outcome?,
+        let ending = match timed::watch(&mut command, patience) {
+            Err(Failure::Hung(_, output)) if may_stop(&output.stdout) => Ok(output),
+            ending => ending,
         };
-        if let Some(complaint) = library.settings.complaint(&output.stderr) {
-            return Err(Failure::Failed(complaint.into()));
-        }
-        if shape != Shape::Idle {
-            if self.channel == Channel::Rxe && rxe_packets() == packets {
+        let proof = || {
+            if self.channel.is_in_guest() && shape != Shape::Idle && rxe_packets() == packets {
                 return Err(Failure::Failed("the device sent no packet".into()));
             }
-            if library.flavour == Flavour::Ironrail {
-                prove_channel(self.channel, &output.stderr)?;
+            let Ok(Output { stderr, .. }) = &ending else { return Ok(()) };
+            match library.settings.complaint(stderr) {
+                Some(complaint) => Err(Failure::Failed(complaint.into())),
+                None if is_ours && shape != Shape::Idle => prove_channel(self.channel, stderr),
+                None => Ok(()),
             }
-        }
-        rows.iter().map(|row| figure(row.kernel(), &output)).collect()
+        };
+        let proof = proof();
+        figures(rows, &ending)
+            .into_iter()
+            .map(|figure| figure.and_then(|figure| proof.clone().map(|()| figure)))
+            .collect()
     }
+}
+
+/// A figure for every row. After a row that stops its job, the rest get a new one. A row may hang `tries` times.
+fn settle(rows: &[&Row], tries: usize, mut job: impl FnMut(&[&Row]) -> Vec<Figure>) -> Vec<Figure> {
+    let (mut settled, mut hangs) = (Vec::new(), vec![0; rows.len()]);
+    while settled.len() < rows.len() {
+        for figure in job(&rows[settled.len()..]) {
+            if let Err(Failure::Hung(..)) = figure {
+                let row = settled.len();
+                hangs[row] += 1;
+                if hangs[row] < tries {
+                    eprintln!("race: a peer hung on {}, and gets one more try", rows[row]);
+                    break;
+                }
+            }
+            settled.push(figure);
+        }
+    }
+    settled
+}
+
+/// What a job's output says of its rows, up to the one that it stopped at.
+fn figures(rows: &[&Row], ending: &Result<Output, Failure>) -> Vec<Figure> {
+    let (output, failure) = match ending {
+        Ok(output) => {
+            let missing = |row| Err(Failure::Failed(format!("it printed no figure for {row}")));
+            return rows.iter().map(|row| figure(row, output).unwrap_or_else(|| missing(row))).collect();
+        }
+        Err(failure @ (Failure::Hung(_, output) | Failure::Ended(_, output))) => (output, failure),
+        Err(failure) => return vec![Err(failure.clone()); rows.len()],
+    };
+    if !output.stdout.contains("alive") {
+        let is_wrong = matches!(figure(rows[0], output), Some(Err(Failure::Wrong)));
+        return vec![Err(if is_wrong { Failure::Wrong } else { failure.clone() }); rows.len()];
+    }
+    // If it stopped after its last row, that one takes the blame.
+    let finished = rows[..rows.len() - 1].iter().map_while(|row| figure(row, output));
+    finished.chain([Err(failure.clone())]).collect()
 }
 
 fn rxe_packets() -> Option<String> {
@@ -123,12 +166,17 @@ fn numbers<'a>(text: &'a str, start: &'a str, name: &'a str) -> impl Iterator<It
     })
 }
 
-fn figure(kernel: &str, output: &Output) -> Result<f64, Failure> {
-    if kernel == STARTUP {
-        return Ok(output.elapsed.as_secs_f64() * 1e3);
+fn figure(row: &Row, output: &Output) -> Option<Figure> {
+    let (kernel, mut lines) = (row.kernel(), output.stdout.lines());
+    if lines.clone().any(|line| line.strip_prefix("wrong ") == Some(kernel) || line.ends_with("WRONG RESULT")) {
+        return Some(Err(Failure::Wrong));
     }
-    let largest = numbers(&output.stdout, "row ", kernel).reduce(f64::max);
-    largest.ok_or_else(|| Failure::Failed(format!("it printed no figure for {kernel}")))
+    let figure = match row.shape() {
+        Shape::Idle if kernel == STARTUP => Some(output.elapsed.as_secs_f64() * 1e3),
+        Shape::Lu => lines.find_map(|line| line.strip_prefix("time")?.strip_suffix("ms")?.trim().parse().ok()),
+        _ => numbers(&output.stdout, "row ", kernel).reduce(f64::max),
+    };
+    figure.map(Ok)
 }
 
 fn prove_channel(channel: Channel, stderr: &str) -> Result<(), Failure> {
@@ -136,6 +184,7 @@ fn prove_channel(channel: Channel, stderr: &str) -> Result<(), Failure> {
     match channel {
         Channel::Shm if shm > 0.0 && rc == 0.0 => Ok(()),
         Channel::Rxe if rc > 0.0 && shm == 0.0 => Ok(()),
+        Channel::Hosts if rc > 0.0 => Ok(()),
         _ => Err(Failure::Failed(format!("its counters show {} messages on shm and {} on rc", shm as u64, rc as u64))),
     }
 }
@@ -153,12 +202,43 @@ mod tests {
         }
     }
 
+    fn output(stdout: &str) -> Output {
+        Output { stdout: stdout.into(), stderr: String::new(), elapsed: Duration::from_millis(250) }
+    }
+
+    /// Settles the rows with jobs that end as `endings` say, and shows the figures.
+    fn shown(rows: &str, tries: usize, endings: Vec<Result<Output, Failure>>) -> Vec<String> {
+        let rows = Channel::Shm.select(&rows.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
+        let mut endings = endings.into_iter();
+        let settled = settle(&rows.iter().collect::<Vec<_>>(), tries, |rows| figures(rows, &endings.next().unwrap()));
+        assert_eq!(endings.len(), 0);
+        settled.iter().map(|figure| figure.as_ref().map_or_else(Failure::to_string, f64::to_string)).collect()
+    }
+
     #[test]
     fn a_figure_is_the_largest_of_its_own_row() {
-        let stdout = "warning: memory 99\nrow memory 3.5\nrow latency-8 7\nrow memory 4.25\n".into();
-        let output = Output { stdout, stderr: String::new(), elapsed: Duration::from_millis(250) };
-        assert_eq!(figure("memory", &output).unwrap(), 4.25);
-        assert_eq!(figure(STARTUP, &output).unwrap(), 250.0);
-        assert!(figure("latency-80", &output).is_err());
+        let said = output("warning: memory 99\nrow memory 3.5\nrow latency-8 7\nrow memory 4.25\ntime   1.5 ms\n");
+        assert_eq!(
+            shown("memory startup lu-8 latency-80", 1, vec![Ok(said)]),
+            ["4.25", "250", "1.5", "it printed no figure for latency-80"]
+        );
+    }
+
+    #[test]
+    fn a_bad_row_spares_the_others_of_its_job() {
+        let hung = |stdout| Err(Failure::Hung(SILENCE, output(stdout)));
+        let endings = vec![hung("alive\nwrong puts\nrow barrier 2\n"), hung("alive\n"), Ok(output("row bcast-8 3\n"))];
+        assert_eq!(
+            shown("puts barrier lock-put bcast-8", 2, endings),
+            ["its results were wrong", "2", "stopped after 20 s of silence", "3"]
+        );
+    }
+
+    #[test]
+    fn a_job_that_ends_badly_is_no_success() {
+        let ended = |stdout| vec![Err(Failure::Ended("crashed".into(), output(stdout)))];
+        assert_eq!(shown("puts barrier", 2, ended("")), ["crashed", "crashed"]);
+        assert_eq!(shown("puts barrier", 2, ended("alive\nrow puts 1\nrow barrier 2\ndone\n")), ["1", "crashed"]);
+        assert_eq!(shown("lu-8", 2, ended("8 x 8 on 2 ranks: WRONG RESULT\ntime 1 ms\n")), ["its results were wrong"]);
     }
 }

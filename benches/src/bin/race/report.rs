@@ -55,7 +55,7 @@ fn against_packing(plan: &Plan, results: &Results) -> impl Iterator<Item = Strin
 /// The ratio, its range over the rounds, the target and the verdict.
 fn judgement(ours: &Cell, peers: &[Cell], target: Option<Target>) -> [String; 4] {
     let goal = match target {
-        Some(Target::Ratio(ratio)) => format!("{ratio:.2}"),
+        Some(Target::Ratio(ratio)) => format!("{ratio:.*}", if ratio < 0.01 { 3 } else { 2 }),
         Some(Target::Under(limit)) => format!("under {limit}"),
         Some(Target::Reference) | None => String::new(),
     };
@@ -64,7 +64,9 @@ fn judgement(ours: &Cell, peers: &[Cell], target: Option<Target>) -> [String; 4]
     let verdict = verdict(median(ours), ratios.as_deref().map(median), target).into();
     let Some(mut ratios) = ratios else { return [String::new(), String::new(), goal, verdict] };
     ratios.sort_by(f64::total_cmp);
-    [format!("{:.3}", median(&ratios)), format!("{:.2}-{:.2}", ratios[0], ratios[ratios.len() - 1]), goal, verdict]
+    let (least, middle, most) = (ratios[0], median(&ratios), ratios[ratios.len() - 1]);
+    let (fine, coarse) = if middle < 0.01 { (4, 4) } else { (3, 2) };
+    [format!("{middle:.fine$}"), format!("{least:.coarse$}-{most:.coarse$}"), goal, verdict]
 }
 
 pub struct Report {
@@ -85,7 +87,8 @@ impl Report {
                 line.push(match cell {
                     Ok(rounds) if (1..=plan.variants).contains(&column) => beside(rounds, &cells[0]),
                     Ok(rounds) => rounded(median(rounds)),
-                    Err(Failure::Failed(_)) => "failed".into(),
+                    Err(Failure::Failed(_) | Failure::Ended(..)) => "failed".into(),
+                    Err(Failure::Wrong) => "wrong".into(),
                     Err(Failure::Hung(..)) => "hung".into(),
                 });
                 notes.extend(cell.as_ref().err().map(|failure| format!("{name} on {row}: {failure}")));
@@ -100,6 +103,7 @@ impl Report {
         let place = match plan.channel {
             Channel::Shm => "Shared memory",
             Channel::Rxe => "Soft-RoCE on an emulated CPU, where only the ratios mean anything",
+            Channel::Hosts => "Soft-RoCE between two guests at 10 Mbit/s, where only the ratios mean anything",
         };
         Report { title: format!("{place}. Medians; interleaved rounds: {}.", plan.rounds), lines, notes }
     }

@@ -12,6 +12,8 @@ pub enum Channel {
     Shm,
     /// Soft-RoCE, in a guest with an emulated CPU
     Rxe,
+    /// Soft-RoCE between two such guests, at 10 Mbit/s. Only Ironrail runs here, to compare its settings
+    Hosts,
 }
 
 /// What a row should reach.
@@ -21,7 +23,7 @@ pub enum Target {
     Ratio(f64),
     /// Our figure alone.
     Under(f64),
-    /// Nothing: it is run so that another row can be compared with it.
+    /// Nothing: it is run so that another row, or a variant, can be compared with it.
     Reference,
 }
 use Target::{Ratio, Reference, Under};
@@ -43,6 +45,14 @@ const SHM: &[(&str, Target)] = &[
     ("vector-4096", Ratio(0.75)),
     ("packed-4096", Reference),
     ("busy-receiver", Ratio(0.05)),
+    ("lock-put", Ratio(0.7)),
+    ("lock-put-created", Ratio(0.6)),
+    ("puts", Ratio(0.5)),
+    ("puts-created", Ratio(0.15)),
+    ("busy-target", Ratio(0.5)),
+    ("busy-target-created", Ratio(0.005)),
+    ("lu-1024", Reference),
+    ("lu-created-1024", Reference),
     ("barrier", Ratio(0.65)),
     ("allreduce-8", Ratio(0.65)),
     ("allreduce-65536", Ratio(0.6)),
@@ -64,12 +74,28 @@ const RXE: &[(&str, Target)] = &[
     ("vector-4096", Ratio(0.85)),
     ("packed-4096", Reference),
     ("busy-receiver", Ratio(0.12)),
+    ("lock-put-created", Ratio(0.6)),
+    ("puts-created", Ratio(0.2)),
+    ("busy-target-created", Ratio(0.005)),
     ("allreduce-8", Ratio(0.9)),
+];
+
+const HOSTS: &[(&str, Target)] = &[
+    ("put-get-8192", Reference),
+    ("puts", Reference),
+    ("adjacent-puts", Reference),
+    ("mixed-lock-put", Reference),
+    ("turns-1", Reference),
+    ("turns-32", Reference),
 ];
 
 pub const STARTUP: &str = "startup";
 pub const MEMORY: &str = "memory";
 const CROWDED: &str = "crowded-";
+const MIXED: &str = "mixed-";
+/// Marks a row whose window is made by `MPI_Win_create`, not `MPI_Win_allocate`.
+const CREATED: &str = "-created";
+const LARGEST_ORDER: u64 = 4096;
 const LARGEST: u32 = 1 << 26;
 /// The data in a message with gaps.
 const VECTOR_BYTES: u64 = 1 << 20;
@@ -81,8 +107,12 @@ pub enum Shape {
     Pair,
     /// Eight ranks on two cores.
     Crowded,
+    /// Three ranks. Where there are two hosts, the last rank is alone on the second.
+    Mixed,
     /// Two ranks that only start and end.
     Idle,
+    /// Two ranks that run the `lu` example.
+    Lu,
 }
 
 /// A valid row's name.
@@ -93,28 +123,52 @@ impl Row {
     fn new(name: &str) -> Result<Row, String> {
         let row = Row(name.into());
         let kernel = row.kernel();
-        let sized = kernel.rsplit_once('-').and_then(|(kind, size)| Some((kind, size.parse::<u64>().ok()?)));
-        let (kind, size) = sized.map_or((kernel, None), |(kind, size)| (kind, Some(size)));
-        match (kind, size) {
+        let (kind, size) = row.parts();
+        let (is_plain, is_crowded) = (kernel == name, name.starts_with(CROWDED));
+        let unknown = || Err(format!("there is no row named '{name}'; --help lists them"));
+        match (kind.strip_suffix(CREATED).unwrap_or(kind), size) {
             (_, Some(size)) if size > LARGEST.into() => Err(format!("{name}: the largest size is {LARGEST} bytes")),
+            ("lock-put" | "puts" | "adjacent-puts" | "busy-target", None) | ("put-get" | "turns", Some(1..))
+                if !is_crowded =>
+            {
+                Ok(row)
+            }
+            ("lu", Some(order)) if is_plain => match order {
+                1..=LARGEST_ORDER => Ok(row),
+                _ => Err(format!("{name}: the order is from 1 to {LARGEST_ORDER}")),
+            },
+            _ if kind.ends_with(CREATED) || name.starts_with(MIXED) => unknown(),
             ("allreduce", Some(size)) if size % 8 != 0 => Err(format!("{name}: doubles need a multiple of 8 bytes")),
-            ("vector" | "packed" | "vector-stream" | "vector-alltoall", Some(size)) if kernel == name => match size {
+            ("vector" | "packed" | "vector-stream" | "vector-alltoall", Some(size)) if is_plain => match size {
                 1..=VECTOR_BYTES => Ok(row),
                 _ => Err(format!("{name}: a block has from 1 to {VECTOR_BYTES} bytes")),
             },
             ("barrier", None) | ("allreduce" | "alltoall" | "allgather" | "bcast", Some(_)) => Ok(row),
-            ("latency" | "stream", Some(_)) | ("deep-queue" | "busy-receiver" | STARTUP | MEMORY, None)
-                if kernel == name =>
-            {
+            ("latency" | "stream", Some(_)) | ("deep-queue" | "busy-receiver" | STARTUP | MEMORY, None) if is_plain => {
                 Ok(row)
             }
-            _ => Err(format!("there is no row named '{name}'; --help lists them")),
+            _ => unknown(),
         }
     }
 
     /// The name that the C program knows it by.
     pub fn kernel(&self) -> &str {
-        self.0.strip_prefix(CROWDED).unwrap_or(&self.0)
+        self.0.strip_prefix(CROWDED).or(self.0.strip_prefix(MIXED)).unwrap_or(&self.0)
+    }
+
+    /// Its kernel's kind, and the number after that.
+    fn parts(&self) -> (&str, Option<u64>) {
+        let sized = self.kernel().rsplit_once('-').and_then(|(kind, size)| Some((kind, Some(size.parse().ok()?))));
+        sized.unwrap_or((self.kernel(), None))
+    }
+
+    /// What the `lu` example must be told, if this row is one of its.
+    pub fn lu_arguments(&self) -> Option<[String; 2]> {
+        match self.parts() {
+            ("lu", Some(order)) => Some([order.to_string(), "allocate".into()]),
+            ("lu-created", Some(order)) => Some([order.to_string(), "create".into()]),
+            _ => None,
+        }
     }
 
     /// The row that moves the same data, packed by hand.
@@ -126,6 +180,8 @@ impl Row {
         match self.0.as_str() {
             STARTUP | MEMORY => Shape::Idle,
             name if name.starts_with(CROWDED) => Shape::Crowded,
+            name if name.starts_with(MIXED) || name.starts_with("turns-") => Shape::Mixed,
+            _ if self.lu_arguments().is_some() => Shape::Lu,
             _ => Shape::Pair,
         }
     }
@@ -134,6 +190,7 @@ impl Row {
         match self.0.as_str() {
             STARTUP => "ms",
             MEMORY => "MB",
+            _ if self.shape() == Shape::Lu => "ms",
             _ => "µs",
         }
     }
@@ -150,14 +207,19 @@ impl Channel {
         match self {
             Channel::Shm => SHM,
             Channel::Rxe => RXE,
+            Channel::Hosts => HOSTS,
         }
+    }
+
+    pub fn is_in_guest(self) -> bool {
+        self != Channel::Shm
     }
 
     /// How long a busy rank computes: many times what the transfer needs.
     pub fn busy_seconds(self) -> f64 {
         match self {
             Channel::Shm => 0.018,
-            Channel::Rxe => 0.9,
+            Channel::Rxe | Channel::Hosts => 0.9,
         }
     }
 
@@ -173,7 +235,7 @@ impl Channel {
             let family = format!("{name}-");
             let named = match Row::new(&name) {
                 Ok(row) => vec![row],
-                Err(_) if SHM.iter().any(|(name, _)| name.starts_with(&family)) => {
+                Err(_) if SHM.iter().chain(HOSTS).any(|(name, _)| name.starts_with(&family)) => {
                     usual().filter(|row| row.0.starts_with(&family)).collect()
                 }
                 Err(error) => return Err(error),
@@ -199,7 +261,7 @@ mod tests {
 
     #[test]
     fn every_row_with_a_target_can_be_named() {
-        for (name, _) in SHM.iter().chain(RXE) {
+        for (name, _) in SHM.iter().chain(RXE).chain(HOSTS) {
             assert_eq!(select(Channel::Shm, &[name]).unwrap(), [*name]);
         }
     }
@@ -216,6 +278,9 @@ mod tests {
             assert!(select(Channel::Shm, &[name]).unwrap_err().contains(name));
         }
         for name in ["vector-0", "packed-1048577", "crowded-vector-8", "busy-receiver-8"] {
+            assert!(select(Channel::Shm, &[name]).unwrap_err().contains(name));
+        }
+        for name in ["puts-8", "turns-0", "lu-0", "mixed-lu-8", "crowded-puts", "barrier-created", "mixed-barrier"] {
             assert!(select(Channel::Shm, &[name]).unwrap_err().contains(name));
         }
     }

@@ -28,6 +28,10 @@ pub struct Output {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Failure {
     Failed(String),
+    /// It ended with a bad status, which the text gives, after printing this.
+    Ended(String, Output),
+    /// The benchmark's check of its data failed.
+    Wrong,
     /// It printed nothing for so long, after this.
     Hung(Duration, Output),
 }
@@ -35,7 +39,8 @@ pub enum Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Failure::Failed(why) => out.write_str(why),
+            Failure::Failed(why) | Failure::Ended(why, _) => out.write_str(why),
+            Failure::Wrong => out.write_str("its results were wrong"),
             Failure::Hung(limit, _) => write!(out, "stopped after {} s of silence", limit.as_secs()),
         }
     }
@@ -84,7 +89,7 @@ pub fn watch(command: &mut Command, patience: impl Fn(&str) -> Duration) -> Resu
     if !status.success() {
         let lines = stderr.lines().chain(stdout.lines()).map(str::trim);
         let words: Vec<_> = lines.filter(|line| line.contains(char::is_alphabetic)).take(4).collect();
-        return Err(Failure::Failed(format!("{status}: {}", words.join(" / "))));
+        return Err(Failure::Ended(format!("{status}: {}", words.join(" / ")), Output { stdout, stderr, elapsed }));
     }
     Ok(Output { stdout, stderr, elapsed })
 }
