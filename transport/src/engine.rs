@@ -12,8 +12,9 @@ use crate::error::Result;
 use crate::helper::{Charge, Duty, Need, SystemAlarm};
 use crate::ownership::Serve;
 use crate::protocol::{Message, Outbound, Protocol, Token};
+use crate::remote::{Port, Service};
 use crate::request::{Pool, Request, Status, Ticket};
-use crate::team::Pattern;
+use crate::team::{ContextId, Pattern};
 
 /// After this many polls that found nothing, some tens of microseconds, the engine has time to spare.
 const IDLE_POLLS: u32 = 2048;
@@ -42,6 +43,8 @@ pub(crate) enum Work {
         seen: u64,
     },
     TaskEnded(Ticket, Result<()>),
+    /// See [`Engine::call`].
+    Call(Box<dyn FnOnce(&mut Engine) + Send>),
     /// A thread is leaving MPI. See [`Charge::mind`].
     Mind,
 }
@@ -81,7 +84,7 @@ impl Engine {
     pub fn poll(&mut self) -> bool {
         let mut progressed = self.channels.poll(&mut self.protocol);
         if self.protocol.has_output() {
-            progressed |= self.protocol.release_held() | self.protocol.flush(&mut self.channels);
+            progressed |= self.protocol.after_poll() | self.protocol.flush(&mut self.channels);
             self.duty.note(self.need());
         }
         if progressed {
@@ -121,6 +124,24 @@ impl Engine {
             self.protocol.flush(&mut self.channels);
         }
         self.stir();
+        self.duty.note(self.need());
+    }
+
+    /// Calls an installed service, and sends what it starts.
+    #[inline]
+    pub fn call<S: Service, R>(&mut self, context: ContextId, call: impl FnOnce(&mut S, &mut Port<'_>) -> R) -> R {
+        let (result, active) = self.protocol.remote.call(context, call);
+        if active {
+            self.protocol.ask_for_flush();
+            self.follow_up();
+        } else {
+            self.note_need();
+        }
+        result
+    }
+
+    /// Follows a change that may need more of the helper, and that no sleeper waits for.
+    pub fn note_need(&mut self) {
         self.duty.note(self.need());
     }
 
@@ -183,7 +204,7 @@ impl Serve for Engine {
                 }
             }
             Work::Registered(token, registration) => self.protocol.on_registered(token, registration),
-            Work::Copied(token) => crate::channel::Sink::read_ended(&mut self.protocol, token, true),
+            Work::Copied(token) => crate::channel::Sink::transfer_ended(&mut self.protocol, token, true),
             Work::Spawn(task, ticket) => self.tasks.push((task, ticket)),
             Work::Resume { mut tasks, seen } => {
                 tasks.append(&mut self.tasks);
@@ -194,6 +215,7 @@ impl Serve for Engine {
             }
             Work::TaskEnded(ticket, Ok(())) => ticket.complete(Status::default()),
             Work::TaskEnded(ticket, Err(error)) => ticket.fail(error),
+            Work::Call(call) => call(self),
             Work::Mind => return self.mind(),
         }
         self.follow_up();

@@ -30,6 +30,9 @@ pub enum Error {
         /// What its channel said.
         cause: String,
     },
+    /// Memory could not be exposed or shared, or an access missed what is exposed. The text says which, and why.
+    #[error("{0}")]
+    Remote(String),
     /// A task failed for a reason of its own, which the text gives.
     #[error("{0}")]
     Task(String),
@@ -39,6 +42,11 @@ pub enum Error {
 }
 
 impl Error {
+    #[cold]
+    pub(crate) fn remote(message: String) -> Box<Self> {
+        Box::new(Self::Remote(message))
+    }
+
     #[cold]
     pub(crate) fn setup(message: impl ToString) -> Box<Self> {
         Box::new(Self::Setup(message.to_string()))

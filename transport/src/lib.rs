@@ -1,4 +1,4 @@
-//! Tagged messages between the ranks of a job, over shared memory and RDMA verbs.
+//! Tagged messages, and [remote] access to memory, between the ranks of a job, over shared memory and RDMA verbs.
 //!
 //! An [`Endpoint`] is a rank's connection to its job, and a [`Team`] addresses its peers.
 //!
@@ -36,11 +36,13 @@ mod endpoint;
 mod engine;
 mod error;
 mod fabric;
+mod handover;
 mod helper;
 mod matching;
 mod meeting;
 mod ownership;
 mod protocol;
+pub mod remote;
 mod request;
 mod sync;
 mod team;

@@ -7,21 +7,16 @@
 //!   all: write their CPUs and their choice of channels in the lobby, and wait there for the rest
 //! ```
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use ironrail_bootstrap::Job;
-use rustix::io::retry_on_intr;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
 use rustix::thread::{CpuSet, futex};
 
 use crate::channel::shm::{MAX_NEIGHBOURS, Segment};
+use crate::handover;
 
 const KEY: &str = "host";
 
@@ -53,10 +48,7 @@ impl Meeting {
         if ranks[0] != job.rank() {
             return Ok(Self::Guest);
         }
-        let mut random = [0; 16];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-        let name = format!("ironrail-{:032x}", u128::from_ne_bytes(random));
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        let (name, listener) = handover::listen()?;
         let memory = Segment::create(ranks.len())?;
         job.publish(KEY, name.as_bytes()).map_err(io::Error::other)?;
         Ok(Self::Chair { name, listener, memory })
@@ -70,14 +62,14 @@ impl Meeting {
                 let mut served = 1;
                 while served < ranks {
                     let (guest, _) = listener.accept()?;
-                    served += usize::from(is_same_user(&guest) && hand_over(&guest, &memory).is_ok());
+                    served += usize::from(handover::is_same_user(&guest) && handover::give(&guest, &memory).is_ok());
                 }
                 (name, memory)
             }
             Self::Guest => {
                 let name = job.lookup(job.neighbours()[0], KEY).map_err(io::Error::other)?;
                 let name = String::from_utf8_lossy(&name.unwrap_or_default()).into_owned();
-                let memory = fetch(&name).map_err(|error| {
+                let memory = handover::connect(&name).and_then(|chair| handover::take(&chair)).map_err(|error| {
                     let cure = "ranks on one host must run as one user, in one network namespace";
                     io::Error::other(format!("rank {} did not hand it over ({error}); {cure}", job.neighbours()[0]))
                 })?;
@@ -113,33 +105,4 @@ fn gather(segment: &Segment, ranks: u32, using_shm: bool) -> (usize, usize) {
     }
     let cpus = lobby.cpus.iter().map(|word| word.load(Relaxed).count_ones() as usize).sum();
     (cpus, lobby.using_shm.load(Relaxed) as usize)
-}
-
-fn is_same_user(socket: &UnixStream) -> bool {
-    rustix::net::sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
-}
-
-fn hand_over(guest: &UnixStream, memory: &OwnedFd) -> io::Result<usize> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    let descriptors = [memory.as_fd()];
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    Ok(retry_on_intr(|| rustix::net::sendmsg(guest, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL))?)
-}
-
-fn fetch(name: &str) -> io::Result<OwnedFd> {
-    let chair = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
-    if !is_same_user(&chair) {
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    retry_on_intr(|| {
-        rustix::net::recvmsg(&chair, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    let descriptor = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    descriptor.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }

@@ -16,7 +16,7 @@ use declare::settings;
 pub use rc::{Noncontiguous, RcSettings, Rendezvous};
 pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
 use syntax::{Integer, List, Switch, Text};
-pub use transport::{HelperPolicy, TransportSettings};
+pub use transport::{Emulation, HelperPolicy, TransportSettings};
 
 use crate::Error;
 

@@ -12,6 +12,17 @@ pub enum HelperPolicy {
     RoundRobin,
 }
 
+/// Which one-sided operations the target's engine serves, though the channel could do without it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Emulation {
+    /// None.
+    None,
+    /// Atomics, as on an adapter that has none.
+    Atomics,
+    /// Puts and gets too, on any memory that the origin has not mapped.
+    All,
+}
+
 settings! {
     /// Settings of the protocols, the progress engine and the `shm` channel.
     pub struct TransportSettings {
@@ -30,5 +41,9 @@ settings! {
 
         /// Copy large messages straight between processes on one host, where the system allows it.
         shm_direct: bool = true, "IRONRAIL_SHM_DIRECT", Switch;
+
+        /// Which one-sided operations the target serves from packets, even where the adapter or the kernel could do them.
+        rma_emulate: Emulation = Emulation::None, "IRONRAIL_RMA_EMULATE",
+            Choice(&[("none", Emulation::None), ("atomics", Emulation::Atomics), ("all", Emulation::All)]);
     }
 }

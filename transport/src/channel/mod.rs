@@ -3,6 +3,7 @@
 //! A channel delivers short packets reliably and in order for each pair of peers, and may read a peer's memory. It
 //! connects on first use. It is driven by the engine's one owner, so it needs no locks, and it never blocks.
 
+mod access;
 mod loopback;
 pub(crate) mod rc;
 mod set;
@@ -11,6 +12,7 @@ mod transfer;
 
 use std::os::fd::RawFd;
 
+pub(crate) use self::access::{Abilities, Fetch, MAX_BOUNCE};
 pub(crate) use self::set::{Channels, Copying, Path, Router};
 pub(crate) use self::transfer::{Key, Keyring, Read, Transfer, Verb};
 use crate::counters::Counters;
@@ -69,12 +71,15 @@ pub(crate) trait Sink {
     /// each further message would be copied twice.
     fn is_hungry(&self) -> bool;
 
-    /// A [`Read`] or [`Transfer`] is over and no longer touches either buffer. If it did not succeed, the protocol streams the bytes in
-    /// packets instead.
-    fn read_ended(&mut self, token: u32, succeeded: bool);
+    /// A [`Read`] or [`Transfer`] is over and no longer touches either buffer, or a [`Fetch`] has failed. An adapter's
+    /// reads, writes and fetches fail only with their peer.
+    fn transfer_ended(&mut self, token: u32, succeeded: bool);
 
-    /// The peer cannot be reached any more. Said once, after `read_ended` for each of its reads; from then on nothing
-    /// from it is delivered and nothing is sent to it. `cause` is for users: it names the device, the value and the cure.
+    /// A [`Fetch`] has its result, which is valid for this call only.
+    fn fetched(&mut self, token: u32, bytes: &[u8]);
+
+    /// The peer cannot be reached any more. Said once, after `transfer_ended` for each of its transfers; from then on
+    /// nothing from it is delivered and nothing is sent to it. `cause` is for users: it names the device, the value and the cure.
     fn peer_failed(&mut self, peer: PeerId, cause: String);
 }
 
@@ -96,7 +101,7 @@ pub(crate) trait Channel {
     /// Starts a read from a peer that has sent us a packet. The channel queues and splits it as its limits demand.
     ///
     /// # Safety
-    /// `read.to` must stay valid and untouched, and both datatypes alive, until [`Sink::read_ended`] reports the token.
+    /// `read.to` must stay valid and untouched, and both datatypes alive, until [`Sink::transfer_ended`] reports the token.
     unsafe fn read(&mut self, from: PeerId, read: Read);
 
     /// Does a bounded amount of work, and says whether anything happened, room for a refused packet included. It makes

@@ -9,9 +9,10 @@ use ironrail_datatype::Buffer;
 
 use super::loopback::Loopback;
 use super::rc::Rc;
-use super::shm::{Chunk, Shm};
-use super::{Acceptance, Channel, Header, Limits, Read, Sink, Transfer, Urgency};
+use super::shm::{Chunk, Neighbour, Shm};
+use super::{Abilities, Acceptance, Channel, Fetch, Header, Limits, Read, Sink, Transfer, Urgency};
 use crate::counters::Counters;
+use crate::fabric::Remote;
 use crate::team::PeerId;
 
 /// Which channel reaches a peer.
@@ -36,9 +37,23 @@ pub(crate) struct Router {
     loopback: Limits,
     shm: Option<Limits>,
     rc: Option<Limits>,
+    adapter: Abilities,
 }
 
 impl Router {
+    /// What this rank's adapter can do, if it has one open.
+    #[inline]
+    pub fn adapter(&self) -> Abilities {
+        self.adapter
+    }
+
+    pub fn abilities(&self, path: Path) -> Abilities {
+        match path {
+            Path::Rc => self.adapter,
+            Path::Loopback | Path::Shm => Abilities::default(),
+        }
+    }
+
     pub fn route(&self, peer: PeerId) -> (Path, Limits) {
         let me = self.job.rank();
         match (self.shm, self.rc) {
@@ -103,7 +118,8 @@ impl Channels {
 
     pub fn router(&self, job: Arc<dyn Job>) -> Router {
         let (shm, rc) = (self.shm.as_ref().map(Shm::limits), self.rc.as_deref().map(Rc::limits));
-        Router { job, loopback: self.loopback.limits(), shm, rc }
+        let adapter = self.rc.as_deref().map(Rc::abilities).unwrap_or_default();
+        Router { job, loopback: self.loopback.limits(), shm, rc, adapter }
     }
 
     /// Releases everything. Nothing may be sent afterwards.
@@ -173,13 +189,35 @@ impl Channels {
     ///
     /// # Safety
     /// The range of `transfer.here` belongs to the adapter, its registration lasts, and both datatypes stay alive, until
-    /// [`Sink::read_ended`] reports the token.
+    /// [`Sink::transfer_ended`] reports the token.
     pub unsafe fn transfer(&mut self, path: Path, peer: PeerId, transfer: Transfer) {
         match (path, &mut self.rc) {
             // SAFETY: as the caller promises.
             (Path::Rc, Some(rc)) => unsafe { rc.transfer(peer, transfer) },
             _ => unreachable!("only an adapter makes transfers, and the peers of a closed channel have failed"),
         }
+    }
+
+    /// Whether the adapter can reach a peer, whatever its path. If not, this sees that it will or that the peer fails.
+    pub fn connect(&mut self, peer: PeerId) -> bool {
+        self.rc.as_mut().is_some_and(|rc| rc.connect(peer))
+    }
+
+    /// Has the adapter write `1..=MAX_BOUNCE` bytes, which `fill` gives as for [`Channel::try_send`]. False if it has no
+    /// room, or is not [connected](Self::connect) yet.
+    #[inline]
+    pub fn try_write(&mut self, to: PeerId, at: Remote, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        self.rc.as_mut().is_some_and(|rc| rc.try_write(to, at, len, fill))
+    }
+
+    /// The same for a fetch.
+    pub fn try_fetch(&mut self, from: PeerId, fetch: Fetch, token: u32) -> bool {
+        self.rc.as_mut().is_some_and(|rc| rc.try_fetch(from, fetch, token))
+    }
+
+    /// See [`Shm::neighbour`]. The peer's path is [`Path::Shm`].
+    pub fn neighbour(&self, peer: PeerId) -> Option<Neighbour> {
+        self.shm.as_ref()?.neighbour(peer)
     }
 
     #[inline(always)]

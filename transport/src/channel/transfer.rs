@@ -17,7 +17,7 @@ pub(crate) struct Read {
     /// The keys of the registrations that cover the two, or 0 where none are needed.
     pub remote_key: u32,
     pub local_key: u32,
-    /// Comes back in [`Sink::read_ended`](super::Sink::read_ended).
+    /// Comes back in [`Sink::transfer_ended`](super::Sink::transfer_ended).
     pub token: u32,
 }
 

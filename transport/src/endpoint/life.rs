@@ -77,7 +77,8 @@ impl Endpoint {
         let router = channels.router(job.clone());
         let bedroom = Bedroom::new(channels.descriptors());
         let bedroom = Arc::new(bedroom.map_err(|cause| Error::setup(format!("cannot make an eventfd: {cause}")))?);
-        let protocol = Protocol::new(router.clone(), job.size(), settings.transport.unexpected_limit, policy);
+        let protocol =
+            Protocol::new(router.clone(), PeerId(job.rank()), job.size(), settings.transport.unexpected_limit, policy);
         let alarm = SystemAlarm::new(&channels.descriptors())
             .map_err(|cause| Error::setup(format!("cannot make the helper's timer: {cause}")))?;
         let post = Arc::new(Post::new(alarm, if software { SOFTWARE_PROMPT } else { PROMPT }));
@@ -91,6 +92,7 @@ impl Endpoint {
             job,
             router,
             policy,
+            emulation: settings.transport.rma_emulate,
             helpers_registrar: registrar.as_ref().map(Registrar::for_helper),
             registrar,
             next_context: ContextId::FIRST_SERIAL.into(),
@@ -111,6 +113,7 @@ impl Endpoint {
         let _attendance = self.attend();
         drop(self.helper.lock().take());
         self.engine.own().duty.relieve();
+        self.engine.own().protocol.remote.stop_polling();
         // After the first barrier, all that was sent is there to be polled. That may start transfers for detached
         // requests, and the second barrier keeps their other ends alive.
         for _ in 0..2 {

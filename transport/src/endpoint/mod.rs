@@ -3,6 +3,7 @@
 mod attendance;
 mod life;
 mod progress;
+mod remote;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use ironrail_bootstrap::settings::Emulation;
 use ironrail_bootstrap::{HostId, Job};
 use ironrail_datatype::Buffer;
 use parking_lot::Mutex;
@@ -39,6 +41,7 @@ pub struct Endpoint {
     job: Arc<dyn Job>,
     router: Router,
     policy: Policy,
+    emulation: Emulation,
     registrar: Option<Registrar>,
     helpers_registrar: Option<Registrar>,
     next_context: AtomicU64,

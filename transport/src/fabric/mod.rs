@@ -39,6 +39,8 @@ pub(crate) struct Port {
     pub max_message: usize,
     /// The most entries in a list on a [list queue](Fabric::create_list_queue). Elsewhere it is 1.
     pub max_list: usize,
+    /// Whether it has [atomics](Fabric::post_atomic).
+    pub atomics: bool,
     /// Whether the kernel does the adapter's work, on the CPUs that the ranks use.
     pub software: bool,
 }
@@ -65,6 +67,24 @@ pub(crate) enum Rights {
     RemoteRead,
     /// Includes [`Rights::LocalWrite`].
     RemoteWrite,
+    /// All of the above.
+    RemoteReadWrite,
+    /// All of the above, and atomics.
+    RemoteAtomic,
+}
+
+/// An indivisible update of a 64-bit word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    /// Adds to it, wrapping.
+    FetchAdd(u64),
+    /// Replaces it if it has the expected value.
+    CompareSwap {
+        /// What it must hold.
+        expected: u64,
+        /// What it then gets.
+        new: u64,
+    },
 }
 
 /// The keys of a registration.
@@ -105,15 +125,15 @@ pub(crate) struct QueueId {
     pub details: [u8; ironrail_verbs::RcAddress::LEN],
 }
 
-/// On one connection everything stays behind an earlier send or write, and reads behind reads. Nothing else is ordered,
-/// not even the bytes of one write.
+/// On one connection everything stays behind an earlier send, write or atomic, and reads behind reads. Nothing else is
+/// ordered, not even the bytes of one write.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Operation {
     /// The peer must have a receive posted. Only a solicited send wakes one that [listens](Fabric::listen).
     Send {
         solicited: bool,
     },
-    /// Completes nothing at the peer, and so wakes nobody.
+    /// Completes nothing at the peer, and so wakes nobody. Its own completion does not prove it visible there.
     Write(Remote),
     Read(Remote),
 }
@@ -266,6 +286,20 @@ pub(crate) trait Fabric: Send {
         list: &[Span],
     ) -> Result<(), Fault>;
 
+    /// Posts a signalled atomic on an aligned word, whose previous value goes to the 8 bytes of `old`. It is atomic
+    /// against the others that reach the word through the same adapter, and against nothing else.
+    ///
+    /// # Safety
+    /// As for [`Fabric::post`].
+    unsafe fn post_atomic(
+        &mut self,
+        queue: &mut Self::Queue,
+        id: u64,
+        word: Remote,
+        atomic: Atomic,
+        old: Span,
+    ) -> Result<(), Fault>;
+
     /// Posts a receive on a connected list queue. If the queue pair breaks, the receive completes as flushed.
     ///
     /// # Safety
@@ -302,6 +336,9 @@ pub(crate) trait Fabric: Send {
 
     /// Makes a system call, and does not block.
     fn next_event(&mut self) -> Option<Event>;
+
+    /// Keeps the descriptors from ever being readable again. Those of a device that has been removed always are.
+    fn hush(&mut self);
 
     /// Readable after [`Fabric::arm`] and a completion, or when there is an event.
     fn descriptors(&self) -> Vec<RawFd>;

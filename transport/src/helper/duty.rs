@@ -26,9 +26,10 @@ pub(crate) const GRACE_POLLS: u32 = if cfg!(loom) { 1 } else { 128 };
 
 /// What the unfinished operations need from this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Need {
+pub enum Need {
+    /// No polls.
     Nothing,
-    /// Nothing until a peer sends a [summons](crate::channel::Urgency::Summons).
+    /// None until a peer sends a summons: a packet that needs an answer.
     Answers,
     /// Polls, whenever anything happens.
     Everything,

@@ -17,6 +17,7 @@ mod tests;
 mod thread;
 
 pub(crate) use self::alarm::SystemAlarm;
-pub(crate) use self::duty::{Charge, Duty, GRACE_POLLS, Need};
+pub use self::duty::Need;
+pub(crate) use self::duty::{Charge, Duty, GRACE_POLLS};
 pub(crate) use self::post::Post;
 pub(crate) use self::thread::Helper;

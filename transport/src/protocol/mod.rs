@@ -43,6 +43,7 @@ use crate::counters::Counters;
 use crate::error::Error;
 use crate::helper::Need;
 use crate::matching::{Posted, Unexpected};
+use crate::remote::{self, FlightId, Hub, StreamId};
 use crate::request::{Request, Status, Ticket};
 use crate::team::PeerId;
 
@@ -53,18 +54,27 @@ const CLOSED: &str = "this process has closed its endpoint";
 pub(crate) enum Token {
     Receive(ReceiveId),
     Errand(ErrandId),
+    Flight(FlightId),
+    Stream(StreamId),
 }
 
 impl Token {
-    fn encode(self) -> u32 {
+    pub fn encode(self) -> u32 {
         match self {
-            Self::Receive(ReceiveId(id)) => id << 1,
-            Self::Errand(ErrandId(id)) => id << 1 | 1,
+            Self::Receive(ReceiveId(id)) => id << 2,
+            Self::Errand(ErrandId(id)) => id << 2 | 1,
+            Self::Flight(FlightId(id)) => id << 2 | 2,
+            Self::Stream(StreamId(id)) => id << 2 | 3,
         }
     }
 
     fn decode(token: u32) -> Self {
-        if token & 1 == 0 { Self::Receive(ReceiveId(token >> 1)) } else { Self::Errand(ErrandId(token >> 1)) }
+        match (token & 3, token >> 2) {
+            (0, id) => Self::Receive(ReceiveId(id)),
+            (1, id) => Self::Errand(ErrandId(id)),
+            (2, id) => Self::Flight(FlightId(id)),
+            (_, id) => Self::Stream(StreamId(id)),
+        }
     }
 }
 
@@ -81,6 +91,7 @@ pub(crate) struct Protocol {
     policy: Policy,
     outbox: Outbox,
     ledger: Ledger,
+    pub remote: Hub,
     /// Buffers that must be registered, which is done outside the engine.
     pub unregistered: VecDeque<Unregistered>,
     /// Whether an offer may be waiting that [`Self::absorb`] would take.
@@ -107,9 +118,10 @@ struct Tally {
 }
 
 impl Protocol {
-    pub fn new(router: Router, job_size: u32, unexpected_limit: usize, policy: Policy) -> Self {
+    pub fn new(router: Router, me: PeerId, job_size: u32, unexpected_limit: usize, policy: Policy) -> Self {
         let ledger = Ledger::new(unexpected_limit, job_size);
         Self {
+            remote: Hub::new(me, router.clone(), policy.piece),
             peers: Peers::new(router, ledger.window),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
@@ -148,12 +160,14 @@ impl Protocol {
         match token {
             Token::Receive(id) => self.on_receive_registered(id, registration),
             Token::Errand(id) => self.on_errand_registered(id, registration),
+            Token::Stream(id) => self.remote.on_registered(id, registration),
+            Token::Flight(_) => unreachable!("a flight's buffer is registered before it starts"),
         }
     }
 
     /// Whether no bytes are on the move, as far as this process can tell.
     pub fn is_quiet(&self) -> bool {
-        !self.has_output() && self.moving == 0 && self.errands.is_empty()
+        !self.has_output() && self.moving == 0 && self.errands.is_empty() && self.remote.is_quiet()
     }
 
     /// What the operations in flight need from this process, if the program leaves them now.
@@ -161,8 +175,8 @@ impl Protocol {
     pub fn need(&self) -> Need {
         match (self.is_quiet(), self.posted.is_empty() && self.sends.is_empty()) {
             (false, _) => Need::Everything,
-            (true, false) => Need::Answers,
-            (true, true) => Need::Nothing,
+            (true, false) => self.remote.need().max(Need::Answers),
+            (true, true) => self.remote.need(),
         }
     }
 
@@ -172,6 +186,8 @@ impl Protocol {
             self.peer_failed(id, CLOSED.into());
         }
         self.bereaved = true;
+        self.remote.close(Error::setup(CLOSED));
+        self.ask_for_flush();
         for ticket in self.posted.withdraw_all(|_| true) {
             ticket.fail(Error::setup(CLOSED));
         }
@@ -191,11 +207,12 @@ impl Protocol {
         counters.add("unexpected.messages", self.tally.unexpected_messages);
         counters.add("unexpected.peak_bytes", self.ledger.peak as u64);
         counters.add("unexpected.throttles", self.tally.throttles);
+        self.remote.report(counters);
     }
 
     #[inline(never)]
     fn dispatch(&mut self, from: PeerId, header: Header, payload: &[u8]) {
-        self.outbox.ask_for_flush();
+        self.ask_for_flush();
         if self.peers.get(from).failure.is_none() && self.handle(from, header, payload).is_none() {
             let cause = format!(
                 "it sent a packet (kind {}) that fits no transfer; run the same version of Ironrail on every host",
@@ -207,6 +224,9 @@ impl Protocol {
 
     /// `None` if the packet makes no sense.
     fn handle(&mut self, from: PeerId, header: Header, payload: &[u8]) -> Option<()> {
+        if header.kind >= remote::FIRST_KIND {
+            return self.remote.deliver(from, header, payload);
+        }
         match Packet::decode(header)? {
             Packet::Eager(envelope) => self.on_eager(from, envelope, payload),
             Packet::Announce(envelope) => self.on_announce(from, envelope, Announcement::decode(payload)?)?,
@@ -241,11 +261,22 @@ impl Sink for Protocol {
         !self.posted.is_empty() || !self.receives.is_empty()
     }
 
-    fn read_ended(&mut self, token: u32, succeeded: bool) {
+    fn transfer_ended(&mut self, token: u32, succeeded: bool) {
         match Token::decode(token) {
             Token::Receive(id) => self.on_receive_moved(id, succeeded),
             Token::Errand(id) => self.on_errand_ended(id, succeeded),
+            Token::Flight(id) => {
+                self.ask_for_flush();
+                self.remote.on_landed(id, succeeded.then_some(&[]));
+            }
+            Token::Stream(_) => unreachable!("a stream's transfers are flights"),
         }
+    }
+
+    fn fetched(&mut self, token: u32, bytes: &[u8]) {
+        let Token::Flight(id) = Token::decode(token) else { unreachable!("only flights fetch") };
+        self.ask_for_flush();
+        self.remote.on_landed(id, Some(bytes));
     }
 
     #[cold]
@@ -260,5 +291,7 @@ impl Sink for Protocol {
         }
         self.fail_sends(id, &error);
         self.fail_receives(id);
+        self.ask_for_flush();
+        self.remote.on_peer_failed(id, &error);
     }
 }

@@ -49,11 +49,6 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    /// Puts the end of this poll on the slow path, which also sees whether the [need](Protocol::need) has grown.
-    pub fn ask_for_flush(&mut self) {
-        self.occupied = true;
-    }
-
     pub fn start(&mut self, peer: PeerId, direct: Direct) {
         self.occupied = true;
         self.direct.push((peer, direct));
@@ -66,14 +61,21 @@ impl Protocol {
         self.outbox.occupied
     }
 
+    /// Puts the end of this poll on the slow path, which also sees whether the [need](Protocol::need) has grown.
+    #[inline]
+    pub fn ask_for_flush(&mut self) {
+        self.outbox.occupied = true;
+    }
+
     /// Completes a send after the next poll.
     pub fn hold(&mut self, to: PeerId, ticket: Ticket) {
         self.outbox.occupied = true;
         self.outbox.held.push((to, ticket));
     }
 
-    /// Completes the held sends, and says whether there were any. The channels have just been polled.
-    pub fn release_held(&mut self) -> bool {
+    /// Completes the held sends and polls the services, and says whether anything happened. The channels have just been
+    /// polled.
+    pub fn after_poll(&mut self) -> bool {
         let any = !self.outbox.held.is_empty();
         for (to, ticket) in self.outbox.held.drain(..) {
             match self.bereaved.then(|| self.peers.get(to).failure.clone()).flatten() {
@@ -81,7 +83,7 @@ impl Protocol {
                 None => ticket.complete(Status::default()),
             }
         }
-        any
+        any | (self.remote.wants_poll() && self.remote.poll())
     }
 
     pub(super) fn tell(&mut self, to: PeerId, packet: Packet) {
@@ -112,8 +114,8 @@ impl Protocol {
                 (Direct::Read(read), None) => unsafe { channels.read(peer.path, id, read) },
                 // SAFETY: as above.
                 (Direct::Transfer(transfer), None) => unsafe { channels.transfer(peer.path, id, *transfer) },
-                (Direct::Read(read), Some(_)) => self.read_ended(read.token, false),
-                (Direct::Transfer(transfer), Some(_)) => self.read_ended(transfer.token, false),
+                (Direct::Read(read), Some(_)) => self.transfer_ended(read.token, false),
+                (Direct::Transfer(transfer), Some(_)) => self.transfer_ended(transfer.token, false),
             }
         }
         self.outbox.direct = all;
@@ -129,7 +131,11 @@ impl Protocol {
                 at += 1;
             }
         }
-        self.outbox.occupied = !(self.outbox.listed.is_empty() && self.outbox.held.is_empty());
+        if self.remote.has_output() {
+            progressed |= self.remote.flush(channels, &mut self.unregistered);
+        }
+        let has_messages = !(self.outbox.listed.is_empty() && self.outbox.held.is_empty());
+        self.outbox.occupied = has_messages || self.remote.has_output() || self.remote.wants_poll();
         progressed
     }
 

@@ -7,15 +7,17 @@
 //! ```
 //! | File | Its job |
 //! |---|---|
-//! | `driver` | The table of peers, and the poll |
+//! | `driver` | The table of peers, the poll, and its chores |
 //! | `rail`, `memory` | What connections share, and how large it is |
 //! | `peer` | A connection's state and failure |
 //! | `notice` | Connecting, and timers |
 //! | `send`, `receive` | Packets |
 //! | `rdma`, `sgrs`, `cut` | Transfers between the programs' own buffers |
+//! | `access` | Short writes, reads and atomics on exposed memory |
 //! | `registrar`, `footprint` | Registering those buffers |
 //! | `frame`, `ring`, `credit`, `work` | The format, and the three things that are counted |
 
+mod access;
 mod credit;
 mod cut;
 mod driver;
@@ -43,11 +45,11 @@ use ironrail_bootstrap::{Job, Settings};
 
 use self::driver::Driver;
 pub(crate) use self::registrar::{Access, Registrar, Registration};
-use super::{Acceptance, Channel, Header, Limits, Read, Sink, Transfer, Urgency};
+use super::{Abilities, Acceptance, Channel, Fetch, Header, Limits, Read, Sink, Transfer, Urgency};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
-use crate::fabric::{Fabric, verbs};
+use crate::fabric::{Fabric, Remote, verbs};
 use crate::team::PeerId;
 
 /// The channel, on whichever fabric it was opened.
@@ -73,7 +75,8 @@ impl Rc {
         let site = verbs::Site::choose(settings)?;
         let open = |depths| verbs::Adapter::open(&site, depths);
         let driver = Driver::open(job, &settings.rc, verbs::locked_limit(), open)?;
-        Ok(Rc::Verbs(Box::new(driver), Registrar::Verbs([(); 2].map(|()| Arc::new(site.cache(&settings.rc))))))
+        let caches = [(); 2].map(|()| Arc::new(site.cache(&settings.rc)));
+        Ok(Rc::Verbs(Box::new(driver), Registrar::Verbs(caches, site.domain)))
     }
 
     #[cfg(feature = "strict")]
@@ -98,6 +101,26 @@ impl Rc {
     pub unsafe fn transfer(&mut self, peer: PeerId, transfer: Transfer) {
         // SAFETY: the caller's promise.
         on_driver!(self, driver => unsafe { driver.transfer(peer, transfer) })
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        Abilities { copies: true, atomics: on_driver!(self, driver => driver.fabric().port().atomics) }
+    }
+
+    /// See [`Channels::connect`](super::Channels::connect).
+    pub fn connect(&mut self, peer: PeerId) -> bool {
+        on_driver!(self, driver => driver.reach(peer).is_some_and(|(peer, rail)| peer.connect(rail)))
+    }
+
+    /// See [`Channels::try_write`](super::Channels::try_write).
+    #[inline]
+    pub fn try_write(&mut self, to: PeerId, at: Remote, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
+        on_driver!(self, driver => driver.reach(to).is_some_and(|(peer, rail)| peer.try_write(rail, at, len, fill)))
+    }
+
+    /// See [`Channels::try_fetch`](super::Channels::try_fetch).
+    pub fn try_fetch(&mut self, from: PeerId, fetch: Fetch, token: u32) -> bool {
+        on_driver!(self, driver => driver.reach(from).is_some_and(|(peer, rail)| peer.try_fetch(rail, fetch, token)))
     }
 
     pub fn registrar(&self) -> Registrar {

@@ -45,7 +45,7 @@ pub(super) struct Card {
 
 impl Card {
     /// Changes with the format of cards, notices or frames.
-    pub const KEY: &str = "rc.2";
+    pub const KEY: &str = "rc.3";
 
     pub fn new(port: &Port) -> Card {
         Card { address: port.address, datagram_queue: port.datagram_queue, secret: fastrand::u64(..) }

@@ -190,7 +190,7 @@ impl<F: Fabric> Peer<F> {
         let unposted = self.accesses.drain(..).map(|(_, cutter)| cutter.token);
         let listed = self.lists.iter_mut().flat_map(|lists| lists.abandon());
         for token in self.work.abandon_accesses().chain(unposted).chain(listed) {
-            sink.read_ended(token, false);
+            sink.transfer_ended(token, false);
         }
         rail.ledger.close(&mut self.account);
         if self.ring_in.take().is_some() {

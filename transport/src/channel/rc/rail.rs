@@ -61,7 +61,7 @@ pub(super) struct Rail<F: Fabric> {
     pub datagrams_out: Pool,
     /// One byte holding 0 and one holding 1, to write flags from.
     pub flag_values: Buffers,
-    /// A byte for each rank, which that rank sets while it needs waking.
+    /// A byte for each rank, which that rank sets while it needs waking, and reads to flush its writes.
     pub flags: Remote,
     /// Receive buffers that wait to be reposted together.
     spent: Vec<Receive>,
@@ -86,7 +86,7 @@ impl<F: Fabric> RailMemory<F> {
     pub fn new(fabric: &F, plan: Plan, ranks: u32) -> Result<RailMemory<F>, Fault> {
         Ok(RailMemory {
             buffers: Pinned::new(fabric, plan.buffer_bytes(), Rights::LocalWrite)?,
-            flags: Pinned::new(fabric, ranks as usize, Rights::RemoteWrite)?,
+            flags: Pinned::new(fabric, ranks as usize, Rights::RemoteReadWrite)?,
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ironrail_datatype::Buffer;
-use ironrail_verbs::RegistrationCache;
+use ironrail_verbs::{MemoryRegion, ProtectionDomain, RegistrationCache};
 use smallvec::SmallVec;
 
 use super::footprint;
@@ -15,7 +15,7 @@ use crate::channel::{Key, Keyring};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
-use crate::fabric::{Keys, Rights, verbs};
+use crate::fabric::{Fault, Keys, Rights, verbs};
 
 /// Which end of a transfer a buffer is.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ pub(crate) enum Access {
 #[derive(Clone)]
 pub(crate) enum Registrar {
     /// The cache to use, and the other one. The helper has its own, so that it shares no lock with the program.
-    Verbs([Arc<RegistrationCache>; 2]),
+    Verbs([Arc<RegistrationCache>; 2], ProtectionDomain),
     /// With a count of registrations. It has no cache, which would hide the use of a key after its release.
     #[cfg(feature = "strict")]
     Strict(strict::Domain, Arc<AtomicU64>),
@@ -49,6 +49,7 @@ struct Region {
 #[expect(dead_code, reason = "held for its drop")]
 enum Pin {
     Verbs(ironrail_verbs::Registration),
+    Uncached(Box<MemoryRegion>),
     #[cfg(feature = "strict")]
     Strict(strict::Region),
 }
@@ -57,7 +58,9 @@ impl Registrar {
     /// The one that the helper uses.
     pub fn for_helper(&self) -> Self {
         match self {
-            Registrar::Verbs([ours, helpers]) => Registrar::Verbs([helpers.clone(), ours.clone()]),
+            Registrar::Verbs([ours, helpers], domain) => {
+                Registrar::Verbs([helpers.clone(), ours.clone()], domain.clone())
+            }
             #[cfg(feature = "strict")]
             Registrar::Strict(..) => self.clone(),
         }
@@ -80,6 +83,37 @@ impl Registrar {
         choices.find_map(|regions| regions.into_iter().map(|at| self.region(at, access)).collect()).map(Registration)
     }
 
+    /// Registers exactly these bytes for peers to read and write, and with `atomics` to update. A region from the cache
+    /// would reach further.
+    ///
+    /// # Safety
+    /// As for [`Fabric::register`](crate::fabric::Fabric::register).
+    pub unsafe fn expose(&self, address: *mut u8, len: usize, atomics: bool) -> Result<Registration, Fault> {
+        let rights = if atomics { Rights::RemoteAtomic } else { Rights::RemoteReadWrite };
+        let (keys, _pin) = match self {
+            Registrar::Verbs(caches, domain) => {
+                // SAFETY: the caller's promise.
+                let register = || unsafe { domain.register(address, len, verbs::access(rights)) };
+                // What the caches keep for later messages may be all that stands in the way.
+                let region = register().or_else(|error| {
+                    if !error.is_exhaustion() {
+                        return Err(error);
+                    }
+                    caches.iter().for_each(|cache| _ = cache.release_idle(usize::MAX));
+                    register()
+                })?;
+                (verbs::keys(&region), Pin::Uncached(Box::new(region)))
+            }
+            #[cfg(feature = "strict")]
+            Registrar::Strict(domain, _) => {
+                // SAFETY: the caller's promise.
+                let (region, keys) = unsafe { domain.register(address, len, rights) }?;
+                (keys, Pin::Strict(region))
+            }
+        };
+        Ok(Registration([Region { start: address.addr() as u64, keys, _pin }].into()))
+    }
+
     fn region(&self, addresses: Range<usize>, access: Access) -> Option<Region> {
         let (address, len) = (std::ptr::with_exposed_provenance_mut(addresses.start), addresses.len());
         let start = addresses.start as u64;
@@ -89,7 +123,7 @@ impl Registrar {
             Access::Target => Rights::RemoteWrite,
         };
         match self {
-            Registrar::Verbs([cache, _]) => {
+            Registrar::Verbs([cache, _], _) => {
                 // SAFETY: the kernel checks the range, and only the job's own ranks learn the key.
                 let region = unsafe { cache.get(address, len, verbs::access(rights)) }.ok()?;
                 Some(Region { start, keys: verbs::keys(&region), _pin: Pin::Verbs(region) })
@@ -108,7 +142,7 @@ impl Registrar {
     /// never wake again, and which stays away while the caller waits.
     pub fn sweep(&self) {
         match self {
-            Registrar::Verbs(caches) => caches.iter().for_each(|cache| cache.sweep()),
+            Registrar::Verbs(caches, _) => caches.iter().for_each(|cache| cache.sweep()),
             #[cfg(feature = "strict")]
             Registrar::Strict(..) => {}
         }
@@ -116,7 +150,7 @@ impl Registrar {
 
     pub(super) fn report(&self, counters: &mut Counters) {
         let (registrations, hits) = match self {
-            Registrar::Verbs(caches) => {
+            Registrar::Verbs(caches, _) => {
                 let [ours, other] = caches.each_ref().map(|cache| cache.counters());
                 (ours.misses + other.misses, ours.hits + other.hits)
             }

@@ -132,7 +132,12 @@ impl<F: Fabric> Peer<F> {
         }
         self.frames_sent += 1;
         self.burst = (rail.polls, if self.burst.0 == rail.polls { self.burst.1 + 1 } else { 1 });
+        self.post_buffer(rail, operation, buffer, len);
+    }
 
+    /// Posts the start of a buffer that has been filled, and gives the buffer back when it can. There is a slot.
+    #[inline(always)]
+    pub fn post_buffer(&mut self, rail: &mut Rail<F>, operation: Operation, buffer: u32, len: usize) {
         let inline = len <= rail.fabric.port().max_inline;
         let hold = (!inline).then_some(Hold::Buffer(buffer));
         // SAFETY: the buffer is copied at once, or else held until the work is retired.
@@ -167,17 +172,24 @@ impl<F: Fabric> Peer<F> {
         insist: bool,
     ) {
         let inline = hold.is_none() && local.len as usize <= rail.fabric.port().max_inline;
-        let (count, signalled) = self.work.push(hold, insist || rail.is_tight(hold.is_some()));
-        rail.outstanding += 1;
-        rail.tally.work_requests += 1;
-        rail.tally.work_bytes += u64::from(local.len);
+        let (id, signalled) = self.book(rail, local, hold, insist);
         rail.tally.inline += u64::from(inline);
-        rail.tally.signalled += u64::from(signalled);
-        let work = Work { id: Ticket::Work(self.id, count).id(), operation, local, signalled, inline };
+        let work = Work { id, operation, local, signalled, inline };
         // SAFETY: the caller's promise.
         if let Err(fault) = unsafe { rail.fabric.post(&mut self.queue, work) } {
             self.fail(rail, fault.message);
         }
+    }
+
+    /// Takes a slot for work that is about to be posted. Gives its id, and whether to signal it.
+    #[inline(always)]
+    pub fn book(&mut self, rail: &mut Rail<F>, local: Span, hold: Option<Hold>, insist: bool) -> (u64, bool) {
+        let (count, signalled) = self.work.push(hold, insist || rail.is_tight(hold.is_some()));
+        rail.outstanding += 1;
+        rail.tally.work_requests += 1;
+        rail.tally.work_bytes += u64::from(local.len);
+        rail.tally.signalled += u64::from(signalled);
+        (Ticket::Work(self.id, count).id(), signalled)
     }
 
     /// Handles the completion of the work with this count, which ends all earlier work too.
@@ -197,7 +209,17 @@ impl<F: Fabric> Peer<F> {
                 Hold::Buffer(buffer) => rail.frames_out.free.push(buffer),
                 Hold::Access(token) => {
                     self.accesses_posted -= 1;
-                    token.into_iter().for_each(|token| sink.read_ended(token, succeeded));
+                    token.into_iter().for_each(|token| sink.transfer_ended(token, succeeded));
+                }
+                Hold::Fetch { buffer, len, token } => {
+                    if succeeded {
+                        let start = rail.frames_out.buffers.start(buffer);
+                        // SAFETY: the adapter has finished with the buffer, which is not free yet.
+                        sink.fetched(token, unsafe { std::slice::from_raw_parts(start, len.into()) });
+                    } else {
+                        sink.transfer_ended(token, false);
+                    }
+                    rail.frames_out.free.push(buffer);
                 }
             }
         }

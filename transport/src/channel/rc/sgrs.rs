@@ -229,7 +229,7 @@ impl<F: Fabric> Peer<F> {
     pub fn gathered(&mut self, rail: &mut Rail<F>, outcome: Result<u32, Failure>, sink: &mut impl Sink) {
         match outcome {
             Ok(_) => self.lists(rail).sending.pop_front().flatten().into_iter().for_each(|token| {
-                sink.read_ended(token, true);
+                sink.transfer_ended(token, true);
             }),
             Err(failure) => self.work_failed(rail, failure),
         }
@@ -243,7 +243,7 @@ impl<F: Fabric> Peer<F> {
         };
         let receiving = &mut self.lists(rail).receiving;
         match receiving.pop_front_if(|(_, expected)| *expected == len) {
-            Some((token, _)) => token.into_iter().for_each(|token| sink.read_ended(token, true)),
+            Some((token, _)) => token.into_iter().for_each(|token| sink.transfer_ended(token, true)),
             None => {
                 // No later completion may pass for this one.
                 receiving.iter_mut().for_each(|(_, expected)| *expected = usize::MAX);

@@ -59,6 +59,12 @@ pub(super) enum Hold {
     Buffer(u32),
     /// Part of a read or write. The last part has its token.
     Access(Option<u32>),
+    /// A buffer whose first `len` bytes are being fetched.
+    Fetch {
+        buffer: u32,
+        len: u16,
+        token: u32,
+    },
 }
 
 /// One connection's send queue. Work is counted from 1.
@@ -114,9 +120,16 @@ impl WorkQueue {
         self.holds.pop_front_if(|(count, _)| *count <= self.retired).map(|(_, hold)| hold)
     }
 
-    /// Takes the tokens of the reads and writes that have not been released.
+    /// Takes the tokens of the reads, writes and fetches that have not been released.
     pub fn abandon_accesses(&mut self) -> impl Iterator<Item = u32> {
-        self.holds.iter_mut().filter_map(|(_, hold)| if let Hold::Access(token) = hold { token.take() } else { None })
+        self.holds.iter_mut().filter_map(|(_, hold)| match *hold {
+            Hold::Buffer(_) => None,
+            Hold::Access(ref mut token) => token.take(),
+            Hold::Fetch { buffer, token, .. } => {
+                *hold = Hold::Buffer(buffer);
+                Some(token)
+            }
+        })
     }
 
     /// Whether any cargo is not known to have arrived.

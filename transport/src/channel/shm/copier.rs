@@ -46,7 +46,7 @@ impl Chunk {
         let Share { peer, direction, plan, ref here, ref there, .. } = self.share;
         let reader = if direction == Direction::FromPeer { self.neighbourhood.me } else { peer };
         // SAFETY: the reader lent its buffer and datatypes until the board has an outcome, which waits for this chunk.
-        let succeeded = unsafe { self.neighbourhood.copy(peer, direction, here, there, self.bytes) };
+        let succeeded = unsafe { self.neighbourhood.copy(peer, direction, here, there, self.bytes) }.is_ok();
         let mailbox = self.neighbourhood.segment.mailbox(reader);
         if mailbox.boards[plan.board as usize].finish(succeeded) == plan.chunks() {
             self.neighbourhood.rouse(mailbox, reader);
@@ -121,11 +121,11 @@ impl Copier {
         self.running.retain(|(Share { plan, .. }, token)| {
             let Some(succeeded) = boards[plan.board as usize].outcome(plan.chunks()) else { return true };
             self.free_boards.push(plan.board);
-            sink.read_ended(*token, succeeded);
+            sink.transfer_ended(*token, succeeded);
             false
         });
         while let Some((_, read)) = self.waiting.pop_front_if(|(peer, _)| !self.neighbourhood.can_copy(*peer)) {
-            sink.read_ended(read.token, false);
+            sink.transfer_ended(read.token, false);
         }
         self.running.len() + self.waiting.len() != before
     }

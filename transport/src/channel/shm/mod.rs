@@ -12,6 +12,7 @@ mod board;
 mod copier;
 mod invitation;
 mod knock;
+mod neighbour;
 mod neighbourhood;
 pub mod ring;
 mod segment;
@@ -29,6 +30,7 @@ use ironrail_datatype::Buffer;
 pub(crate) use self::copier::Chunk;
 use self::copier::Copier;
 use self::invitation::INVITATION;
+pub use self::neighbour::Neighbour;
 use self::neighbourhood::Neighbourhood;
 use self::ring::{Postmark, Reader, Writer};
 pub(crate) use self::segment::{MAX_NEIGHBOURS, Segment};
@@ -115,6 +117,12 @@ impl Shm {
             non_temporal_bytes: 0,
             neighbourhood,
         })
+    }
+
+    /// The way into a peer's private memory, if the kernel allows it. The peer has opened its channel.
+    pub(crate) fn neighbour(&self, peer: PeerId) -> Option<Neighbour> {
+        let number = self.number(peer);
+        self.neighbourhood.can_copy(number).then(|| Neighbour { neighbourhood: self.neighbourhood.clone(), number })
     }
 
     /// Whether [`Self::take_chunk`] may have something.
@@ -373,5 +381,8 @@ impl Channel for Shm {
         counters.add("shm.non_temporal_bytes", self.non_temporal_bytes);
         counters.add("shm.direct_read_bytes", self.copier.read_bytes);
         counters.add("shm.direct_written_bytes", self.copier.written_bytes);
+        let [read, written] = &self.neighbourhood.window_bytes;
+        counters.add("shm.window_read_bytes", read.load(Relaxed));
+        counters.add("shm.window_written_bytes", written.load(Relaxed));
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use ironrail_datatype::Buffer;
 use rustix::process::{PTracer, set_ptracer};
@@ -19,7 +19,7 @@ const ALLOWED: u8 = 1;
 const DENIED: u8 = 2;
 
 /// The most blocks of either side in one system call. Linux takes 1024.
-const LIST: usize = 256;
+pub(super) const LIST: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Direction {
@@ -36,6 +36,8 @@ pub(super) struct Neighbourhood {
     doorbell: UnixDatagram,
     /// For each neighbour, whether the kernel lets us into its memory.
     access: Box<[AtomicU8]>,
+    /// What [neighbours](super::Neighbour) have copied, in each [`Direction`].
+    pub window_bytes: [AtomicU64; 2],
     _proof: Box<u64>,
 }
 
@@ -56,7 +58,7 @@ impl Neighbourhood {
             proof.value.store(*secret, Relaxed);
         }
         let access = (0..ranks).map(|_| AtomicU8::new(if direct { UNTRIED } else { DENIED })).collect();
-        Ok(Self { segment, me, doorbells, doorbell, access, _proof: secret })
+        Ok(Self { segment, me, doorbells, doorbell, access, window_bytes: Default::default(), _proof: secret })
     }
 
     pub fn doorbell(&self) -> RawFd {
@@ -100,13 +102,13 @@ impl Neighbourhood {
             let [here, there] =
                 [&raw mut found as u64, proof.address.load(Relaxed)].map(|at| Buffer::bytes(at as _, 8));
             // SAFETY: `found` has room for the bytes.
-            let read = unsafe { self.copy(peer, Direction::FromPeer, &here, &there, 0..8) };
+            let read = unsafe { self.copy(peer, Direction::FromPeer, &here, &there, 0..8) }.is_ok();
             access.store(if read && found == proof.value.load(Relaxed) { ALLOWED } else { DENIED }, Relaxed);
         }
         access.load(Relaxed) == ALLOWED
     }
 
-    /// Copies a range of packed bytes between a buffer of this process and one of a peer, and says whether all of it went.
+    /// Copies a range of packed bytes between a buffer of this process and one of a peer.
     ///
     /// # Safety
     /// The range lies inside both, their datatypes are alive, and the destination, in whichever process, is lent for writing.
@@ -116,8 +118,29 @@ impl Neighbourhood {
         direction: Direction,
         here: &Buffer,
         there: &Buffer,
+        range: Range<usize>,
+    ) -> io::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.copy_listed(peer, direction, range, |left, ours, theirs| {
+                // The kernel stops at the end of the shorter list, but pins the peer's pages before it finds that out.
+                let len = list(ours, here, left.start, left.len());
+                list(theirs, there, left.start, len);
+            })
+        }
+    }
+
+    /// The same for any bytes. `list` fills our list and the peer's with the first of those that are left.
+    ///
+    /// # Safety
+    /// The destination, in whichever process, is lent for writing.
+    pub unsafe fn copy_listed(
+        &self,
+        peer: u16,
+        direction: Direction,
         mut left: Range<usize>,
-    ) -> bool {
+        mut list: impl FnMut(Range<usize>, &mut List, &mut List),
+    ) -> io::Result<()> {
         let pid = self.segment.mailbox(peer).proof.pid.load(Relaxed) as libc::pid_t;
         let call = match direction {
             Direction::FromPeer => libc::process_vm_readv,
@@ -125,26 +148,25 @@ impl Neighbourhood {
         };
         let (mut ours, mut theirs) = (List::new(), List::new());
         while !left.is_empty() {
+            list(left.clone(), &mut ours, &mut theirs);
             // SAFETY: the kernel checks both lists, and the caller vouches for the one that is written.
-            let copied = unsafe {
-                // The kernel stops at the end of the shorter list, but pins the peer's pages before it finds that out.
-                let len = list(&mut ours, here, left.start, left.len());
-                list(&mut theirs, there, left.start, len);
-                call(pid, ours.as_ptr(), ours.len() as _, theirs.as_ptr(), theirs.len() as _, 0)
-            };
-            if copied < 0 && io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT) {
-                self.access[usize::from(peer)].store(DENIED, Relaxed);
+            match unsafe { call(pid, ours.as_ptr(), ours.len() as _, theirs.as_ptr(), theirs.len() as _, 0) } {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                copied @ 1.. => left.start += copied as usize,
+                _ => {
+                    let error = io::Error::last_os_error();
+                    if error.raw_os_error() != Some(libc::EFAULT) {
+                        self.access[usize::from(peer)].store(DENIED, Relaxed);
+                    }
+                    return Err(error);
+                }
             }
-            if copied <= 0 {
-                return false;
-            }
-            left.start += copied as usize;
         }
-        true
+        Ok(())
     }
 }
 
-type List = SmallVec<[libc::iovec; LIST]>;
+pub(super) type List = SmallVec<[libc::iovec; LIST]>;
 
 /// Lists as many as it can of the `most` packed bytes at `offset`, and says how many that is.
 ///

@@ -8,8 +8,6 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
-use rustix::process::{Resource, getrlimit};
 
 use super::board::Board;
 use super::ring::Ring;
@@ -69,16 +67,7 @@ pub(crate) struct Segment {
 impl Segment {
     /// Makes the memory for `ranks` ranks.
     pub fn create(ranks: usize) -> io::Result<OwnedFd> {
-        let len = Self::len(ranks) as u64;
-        // Going over the limit would raise SIGXFSZ.
-        if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < len) {
-            return Err(io::Error::other(format!(
-                "it needs {len} bytes, and `ulimit -f` allows {limit}; raise that limit"
-            )));
-        }
-        let memory = memfd_create("ironrail", MemfdFlags::CLOEXEC)?;
-        ftruncate(&memory, len)?;
-        Ok(memory)
+        crate::handover::memory(Self::len(ranks))
     }
 
     /// Maps what [`Self::create`] made for the same number of ranks.

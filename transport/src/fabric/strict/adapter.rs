@@ -10,8 +10,8 @@ use super::state::{Frees, require};
 use super::wire::{Order, Pair};
 use super::{Domain, Network, Region};
 use crate::fabric::{
-    Address, Completion, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST, Operation, POLL_BATCH, Port,
-    QueueId, Receive, Rights, Span, Work,
+    Address, Atomic, Completion, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST, Operation,
+    POLL_BATCH, Port, QueueId, Receive, Remote, Rights, Span, Work,
 };
 
 /// The virtual time that a poll takes.
@@ -48,6 +48,7 @@ impl Adapter {
             max_inline: state.max_inline,
             max_message: state.max_message,
             max_list,
+            atomics: true,
             software: false,
         };
         Adapter { network: network.clone(), node, port, idle: false }
@@ -121,7 +122,11 @@ impl Fabric for Adapter {
         let Work { id, operation, local, signalled, inline } = work;
         // SAFETY: the caller lends the bytes.
         unsafe {
-            self.network.lock().post(queue.number, Order { id, operation, list: [local].into(), signalled }, inline)
+            self.network.lock().post(
+                queue.number,
+                Order { id, operation, list: [local].into(), signalled, atomic: None },
+                inline,
+            )
         };
         Ok(())
     }
@@ -135,8 +140,27 @@ impl Fabric for Adapter {
     ) -> Result<(), Fault> {
         // SAFETY: it is not inline.
         unsafe {
-            self.network.lock().post(queue.number, Order { id, operation, list: list.into(), signalled: true }, false)
+            self.network.lock().post(
+                queue.number,
+                Order { id, operation, list: list.into(), signalled: true, atomic: None },
+                false,
+            )
         };
+        Ok(())
+    }
+
+    unsafe fn post_atomic(
+        &mut self,
+        queue: &mut Queue,
+        id: u64,
+        word: Remote,
+        atomic: Atomic,
+        old: Span,
+    ) -> Result<(), Fault> {
+        let order =
+            Order { id, operation: Operation::Read(word), list: [old].into(), signalled: true, atomic: Some(atomic) };
+        // SAFETY: it is not inline.
+        unsafe { self.network.lock().post(queue.number, order, false) };
         Ok(())
     }
 
@@ -214,15 +238,19 @@ impl Fabric for Adapter {
 
     fn acknowledge(&mut self) {
         let node = &mut self.network.lock().nodes[self.node];
-        if std::mem::take(&mut node.rung)
-            && let Some(bell) = &node.bell
-        {
-            rustix::io::read(bell, &mut [0; 8]).expect("the bell has rung");
+        if node.event.is_none() {
+            node.silence();
         }
     }
 
     fn next_event(&mut self) -> Option<Event> {
-        self.network.lock().nodes[self.node].events.pop_front()
+        self.network.lock().nodes[self.node].event.clone()
+    }
+
+    fn hush(&mut self) {
+        let node = &mut self.network.lock().nodes[self.node];
+        node.hushed = true;
+        node.silence();
     }
 
     fn descriptors(&self) -> Vec<RawFd> {
@@ -245,6 +273,8 @@ impl Drop for Adapter {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.network.lock_quietly().pairs.remove(&self.number);
+        let mut state = self.network.lock_quietly();
+        state.drop_unfinished(self.number);
+        state.pairs.remove(&self.number);
     }
 }

@@ -41,7 +41,10 @@ impl Domain {
         let grant = Grant { node: self.node, range: start..start + len as u64, rights };
         let locked = state.nodes[self.node].locked + grant.charge();
         if state.locked_limit.is_some_and(|limit| locked > limit) {
-            return Err(Fault { message: format!("cannot lock {len} more bytes"), out_of_memory: true });
+            return Err(Fault {
+                message: format!("cannot lock {len} more bytes under RLIMIT_MEMLOCK"),
+                out_of_memory: true,
+            });
         }
         state.nodes[self.node].locked = locked;
         let key = state.new_number();
@@ -78,7 +81,16 @@ impl State {
 
     /// Checks that a peer has this right to these bytes.
     pub(super) fn exposed(&self, node: usize, at: Remote, len: u32, needed: Rights) -> *mut u8 {
-        self.check(node, Span { address: at.address, len, key: at.key ^ REMOTE }, "remote", |rights| rights == needed)
+        self.check(node, Span { address: at.address, len, key: at.key ^ REMOTE }, "remote", |rights| {
+            rights == needed
+                || rights == Rights::RemoteAtomic
+                || rights == Rights::RemoteReadWrite && needed != Rights::RemoteAtomic
+        })
+    }
+
+    /// Whether a key is that of an exposure with atomics.
+    pub(super) fn takes_atomics(&self, at: Remote) -> bool {
+        self.grants.get(&(at.key ^ REMOTE)).is_some_and(|grant| grant.rights == Rights::RemoteAtomic)
     }
 
     /// A summary of a source's bytes, to catch changes to them while the adapter owns them.

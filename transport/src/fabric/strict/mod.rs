@@ -1,13 +1,15 @@
 //! An in-process fabric for tests, as strict and as hostile as the rules of verbs allow.
 //!
 //! It places the bytes of a transfer out of order and over several steps, reads sources late, lets writes pass earlier
-//! reads, delays completions, and drops, doubles and reorders datagrams. It checks keys, bounds, rights and every limit.
+//! reads, delays completions, and drops, doubles and reorders datagrams. Writes to exposed memory become visible late,
+//! and atomics are atomic only against those through the same adapter. It checks keys, bounds, rights and every limit.
 //! Breaking a rule panics, in the thread that finds out and then in each one that touches the network.
 //!
 //! There is no thread behind it. Work moves when either of its ends polls, and at once when either is armed.
 
 mod adapter;
 mod datagrams;
+mod exposed;
 mod memory;
 mod state;
 #[cfg(test)]

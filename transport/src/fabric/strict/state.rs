@@ -9,9 +9,10 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::datagrams::Mailbox;
+use super::exposed::LateBytes;
 use super::memory::Grant;
 use super::wire::Pair;
-use crate::fabric::{Completion, Depths, Event, Receive};
+use crate::fabric::{Completion, Depths, Event, Receive, Remote};
 
 /// Fails the test unless a rule of verbs holds.
 macro_rules! require {
@@ -54,7 +55,13 @@ pub(super) struct Node {
     pub mailbox: Mailbox,
     /// The queue pairs, here or elsewhere, that may have work to or from this node.
     pub busy: BTreeSet<u32>,
-    pub events: VecDeque<Event>,
+    /// Bytes that peers have written and this node's CPU cannot see yet, oldest first.
+    pub late: Vec<LateBytes>,
+    /// The queue pair whose atomic has loaded a word, that word, and what it will store there.
+    pub unstored: Option<(u32, Remote, u64)>,
+    /// Like that of a device that has been removed, it is told again and again, and keeps the bell ringing.
+    pub event: Option<Event>,
+    pub hushed: bool,
     pub armed: bool,
     /// Armed for failures and solicited arrivals only.
     pub listening: bool,
@@ -113,7 +120,10 @@ impl State {
             receives: VecDeque::new(),
             mailbox,
             busy: BTreeSet::new(),
-            events: VecDeque::new(),
+            late: Vec::new(),
+            unstored: None,
+            event: None,
+            hushed: false,
             armed: false,
             listening: false,
             bell: None,
@@ -139,7 +149,7 @@ impl State {
     pub fn fail_adapter(&mut self, rank: u32) {
         for node in self.nodes.iter_mut().filter(|node| node.rank == rank) {
             node.alive = false;
-            node.events.push_back(Event::AdapterFailed("the test broke it".into()));
+            node.event = Some(Event::AdapterFailed("the test broke it".into()));
             node.ring();
         }
     }
@@ -154,7 +164,18 @@ impl Node {
         }
     }
 
+    pub fn silence(&mut self) {
+        if std::mem::take(&mut self.rung)
+            && let Some(bell) = &self.bell
+        {
+            rustix::io::read(bell, &mut [0; 8]).expect("the bell has rung");
+        }
+    }
+
     pub fn ring(&mut self) {
+        if self.hushed {
+            return;
+        }
         self.rung = true;
         if let Some(bell) = &self.bell {
             rustix::io::write(bell, &1u64.to_ne_bytes()).expect("an eventfd takes a write");

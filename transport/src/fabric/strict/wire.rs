@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::exposed::LateBytes;
 use super::state::{Frees, State, require};
-use crate::fabric::{Completion, Failure, Operation, QueueId, Rights, Span};
+use crate::fabric::{Atomic, Completion, Failure, Operation, QueueId, Rights, Span};
 
 type List = SmallVec<[Span; 1]>;
 
@@ -19,6 +20,8 @@ pub(super) struct Order {
     pub operation: Operation,
     pub list: List,
     pub signalled: bool,
+    /// Makes a read of one word an atomic.
+    pub atomic: Option<Atomic>,
 }
 
 pub(super) struct Pair {
@@ -119,7 +122,8 @@ impl State {
             }
             (_, false) => Source::Local(self.digest_list(node, &work.list)),
         };
-        let pieces = self.shatter(len);
+        // An atomic's two pieces are its store and its load.
+        let pieces = if work.atomic.is_some() { [0..0, 0..len].into_iter().collect() } else { self.shatter(len) };
         let pair = self.pair(number);
         pair.posted += 1;
         pair.pending.push_back(Request { work, count: posted + 1, source, pieces });
@@ -174,6 +178,11 @@ impl State {
             (0..steps).all(|_| self.step(number))
         });
         self.nodes[node].busy = busy;
+        let mut goes_on = true;
+        self.reveal(node, |state, _| {
+            goes_on = goes_on && (all || state.random.u8(..8) == 0);
+            goes_on
+        });
     }
 
     /// Places one piece or acknowledges one request. False if there is nothing to do.
@@ -191,7 +200,8 @@ impl State {
         let unplaced = |request: &Request| !request.pieces.is_empty();
         match pair.pending.iter().position(unplaced) {
             Some(first) if first == 0 || self.random.u8(..4) != 0 => {
-                let is_read = |request: &Request| matches!(request.source, Source::Remote);
+                let is_read =
+                    |request: &Request| matches!(request.source, Source::Remote) && request.work.atomic.is_none();
                 let passing = pair.pending.iter().position(|request| unplaced(request) && !is_read(request));
                 let index = passing.filter(|_| self.random.bool()).unwrap_or(first);
                 self.place(number, index, other, peer.number);
@@ -207,7 +217,21 @@ impl State {
         let piece = request.pieces.pop().expect("the request is unplaced");
         let (operation, list, finished) =
             (request.work.operation, request.work.list.clone(), request.pieces.is_empty());
-        let len = total(&list);
+        let (len, atomic) = (total(&list), request.work.atomic);
+        let late = match operation {
+            Operation::Write(at) if self.takes_atomics(at) => Some(at.offset(piece.start)),
+            _ => None,
+        };
+        if late.is_none() {
+            self.reveal(other, |_, part| part.pair == number);
+        }
+        if let (Operation::Read(word), Some(atomic)) = (operation, atomic) {
+            return if finished {
+                self.store_word(other)
+            } else {
+                self.load_word(number, list[0], other, word, atomic)
+            };
+        }
         let destinations = |state: &State, node, list: &List| -> Places {
             list.iter().map(|&span| (state.destination(node, span), span.len as usize)).collect()
         };
@@ -225,6 +249,12 @@ impl State {
             (_, Source::Inline(bytes)) => [(bytes.as_ptr().cast_mut(), len)].into(),
             _ => list.iter().map(|&span| (self.source(node, span), span.len as usize)).collect(),
         };
+        if let Some(at) = late {
+            // SAFETY: the source has just been checked against a live registration, and the runs lie within it.
+            let parts = runs(&from, piece).map(|(start, len)| unsafe { std::slice::from_raw_parts(start, len) });
+            let bytes = parts.collect::<Vec<_>>().concat();
+            return self.nodes[other].late.push(LateBytes { pair: number, at, bytes });
+        }
         let mut offset = piece.start;
         for (mut source, run) in runs(&from, piece) {
             for (target, len) in runs(&to, offset..offset + run) {
@@ -264,8 +294,17 @@ impl State {
         }
     }
 
+    /// Forgets what a queue pair has left half done at its other end, whose memory may now be withdrawn.
+    pub(super) fn drop_unfinished(&mut self, number: u32) {
+        let Some(Pair { peer: Some((other, _)), .. }) = self.pairs.get(&number) else { return };
+        let other = &mut self.nodes[*other];
+        other.late.retain(|part| part.pair != number);
+        other.unstored.take_if(|(pair, ..)| *pair == number);
+    }
+
     /// Completes all the work of a queue pair with errors, signalled or not, placed or not.
     pub(super) fn break_pair(&mut self, number: u32, mut failure: Failure) {
+        self.drop_unfinished(number);
         let pair = self.pair(number);
         pair.broken = true;
         let (node, receives) = (pair.node, pair.filling.take().into_iter().chain(std::mem::take(&mut pair.receives)));

@@ -2,21 +2,22 @@
 
 mod site;
 
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use ironrail_verbs::{
-    self as verbs, Access, AddressHandle, CompletionChannel, CompletionQueue, CompletionStatus, DatagramRequest,
-    EventSubject, LocalKey, LocalPort, MemoryRegion, PostError, PreparedQueuePair, ProtectionDomain, QueueKey,
-    QueuePairNumber, QueuePairOptions, RcAddress, RcQueuePair, ReceiveRequest, RemoteKey, RetryOptions, SendRequest,
-    Sge, SharedReceiveQueue, UdQueuePair,
+    self as verbs, Access, AddressHandle, Atomicity, CompletionChannel, CompletionQueue, CompletionStatus,
+    DatagramRequest, EventSubject, LocalKey, LocalPort, MemoryRegion, PostError, PreparedQueuePair, ProtectionDomain,
+    QueueKey, QueuePairNumber, QueuePairOptions, RcAddress, RcQueuePair, ReceiveRequest, RemoteKey, RetryOptions,
+    SendRequest, Sge, SharedReceiveQueue, UdQueuePair,
 };
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use smallvec::SmallVec;
 
 pub(crate) use self::site::{Site, locked_limit};
 use super::{
-    Address, Completion, DATAGRAM_PREFIX, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST, Operation,
-    POLL_BATCH, Port, QueueId, Receive, Remote, Rights, Span, Work,
+    Address, Atomic, Completion, DATAGRAM_PREFIX, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST,
+    Operation, POLL_BATCH, Port, QueueId, Receive, Remote, Rights, Span, Work,
 };
 
 /// Keeps other software's datagrams out. Jobs tell theirs apart by content.
@@ -36,6 +37,8 @@ pub(crate) struct Adapter {
     local_port: LocalPort,
     domain: ProtectionDomain,
     channel: CompletionChannel,
+    /// An epoll of the channel and the device's events, from which they can be taken while others wait on it.
+    bell: OwnedFd,
     completions: CompletionQueue,
     receives: SharedReceiveQueue,
     datagrams: UdQueuePair,
@@ -63,6 +66,12 @@ impl Adapter {
     pub fn open(site: &Site, depths: Depths) -> Result<Adapter, Fault> {
         let (domain, context) = (&site.domain, site.domain.context());
         let channel = context.completion_channel()?;
+        let bell = epoll::create(CreateFlags::CLOEXEC).and_then(|bell| {
+            let watch = |source| epoll::add(&bell, source, EventData::new_u64(0), EventFlags::IN);
+            watch(channel.as_fd()).and(watch(context.as_fd())).map(|()| bell)
+        });
+        let bell =
+            bell.map_err(|cause| Fault { message: format!("cannot make an epoll: {cause}"), out_of_memory: false })?;
         let completions = context.completion_queue(depths.completions, Some(&channel))?;
         let receives = domain.shared_receive_queue(depths.receives, 1)?;
         let mut options = QueuePairOptions::new(&completions, &completions);
@@ -78,11 +87,13 @@ impl Adapter {
                 max_inline: INLINE_WANTED,
                 max_message: site.port.port().max_message_len as usize,
                 max_list: MAX_LIST.min(context.limits().max_sges as usize),
+                atomics: context.limits().atomicity != Atomicity::None,
                 software: context.limits().is_software(),
             },
             local_port: site.port.clone(),
             domain: domain.clone(),
             channel,
+            bell,
             completions,
             receives,
             datagrams,
@@ -148,6 +159,8 @@ pub(crate) fn access(rights: Rights) -> Access {
         Rights::LocalWrite => Access::LOCAL_WRITE,
         Rights::RemoteRead => Access::REMOTE_READ,
         Rights::RemoteWrite => Access::REMOTE_WRITE,
+        Rights::RemoteReadWrite => Access::REMOTE_READ | Access::REMOTE_WRITE,
+        Rights::RemoteAtomic => Access::REMOTE_READ | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC,
     }
 }
 
@@ -241,6 +254,24 @@ impl Fabric for Adapter {
             .map_err(|error| self.refused(error.cause))
     }
 
+    unsafe fn post_atomic(
+        &mut self,
+        queue: &mut Queue,
+        id: u64,
+        word: Remote,
+        atomic: Atomic,
+        old: Span,
+    ) -> Result<(), Fault> {
+        let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
+        let [old] = list_of(old);
+        let request = match atomic {
+            Atomic::FetchAdd(addend) => SendRequest::fetch_add(&old, remote(word), addend),
+            Atomic::CompareSwap { expected, new } => SendRequest::compare_swap(&old, remote(word), expected, new),
+        };
+        // SAFETY: the caller lends the bytes.
+        unsafe { queue.post(&mut [request.id(id).signalled()]) }.map_err(|error| self.refused(error.cause))
+    }
+
     unsafe fn post_scatter(&mut self, queue: &mut Queue, id: u64, list: &[Span]) -> Result<(), Fault> {
         let Queue::Connected(queue) = queue else { unreachable!("lists are posted only after connecting") };
         // SAFETY: the caller lends the bytes.
@@ -309,7 +340,14 @@ impl Fabric for Adapter {
         }
     }
 
+    fn hush(&mut self) {
+        // It fails only if they have been taken out already.
+        for source in [self.channel.as_fd(), self.domain.context().as_fd()] {
+            _ = epoll::delete(&self.bell, source);
+        }
+    }
+
     fn descriptors(&self) -> Vec<RawFd> {
-        vec![self.channel.as_fd().as_raw_fd(), self.domain.context().as_fd().as_raw_fd()]
+        vec![self.bell.as_raw_fd()]
     }
 }

@@ -12,7 +12,7 @@ use crate::fabric::LockedLimit;
 /// An active port, and a protection domain on its device.
 pub(crate) struct Site {
     pub(super) port: LocalPort,
-    pub(super) domain: ProtectionDomain,
+    pub domain: ProtectionDomain,
 }
 
 impl Site {

@@ -106,8 +106,12 @@ impl Sink for Inbox {
         self.hungry
     }
 
-    fn read_ended(&mut self, token: u32, succeeded: bool) {
+    fn transfer_ended(&mut self, token: u32, succeeded: bool) {
         self.reads.push((token, succeeded));
+    }
+
+    fn fetched(&mut self, _: u32, _: &[u8]) {
+        unreachable!("fetches are tested through the endpoint")
     }
 
     fn peer_failed(&mut self, peer: PeerId, cause: String) {

@@ -1,0 +1,196 @@
+//! The channel over any fabric.
+
+mod chores;
+mod peers;
+mod poll;
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use ironrail_bootstrap::{Job, RcSettings};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::peers::Peers;
+use super::frame::MAX_PAYLOAD;
+use super::memory::Plan;
+use super::notice::Card;
+use super::peer::Link;
+use super::rail::{Rail, RailMemory};
+use super::ring::RING_BYTES;
+use crate::channel::{Acceptance, Channel, Header, Limits, Read, Sink, Transfer, Urgency};
+use crate::counters::Counters;
+use crate::fabric::{Completion, Depths, Fabric, Fault, LockedLimit, POLL_BATCH};
+use crate::team::PeerId;
+
+const EAGER_LIMIT: usize = 16 << 10;
+/// A software adapter's round trips cost far more beside a copy. On rxe, from here on a stream loses more by copying
+/// than a lone message gains.
+const SOFTWARE_EAGER_LIMIT: usize = 64 << 10;
+
+/// One poll in this many looks at the completion queue even if a ring has satisfied the sink.
+const COMPLETION_TURN: u64 = 8;
+
+/// The fields are dropped in order: first the queues, and then the memory that they reach.
+pub(crate) struct Driver<F: Fabric> {
+    rail: Rail<F>,
+    peers: Peers<F>,
+    _memory: RailMemory<F>,
+    job: Arc<dyn Job>,
+    eager_limit: usize,
+    pub lockable: Option<usize>,
+    /// The peers that have a queue pair, by its number.
+    by_queue: FxHashMap<u32, PeerId>,
+    /// Those for which none could be made.
+    unreachable: FxHashSet<PeerId>,
+    /// Why the port is of no more use.
+    outage: Option<String>,
+    /// Completions that have been polled and not handled.
+    completions: VecDeque<Completion>,
+    /// The place in the list of rings where the next poll starts.
+    next_ring: usize,
+    flush_wanted: Cell<bool>,
+}
+
+impl<F: Fabric> Driver<F> {
+    /// Opens the fabric with the largest pools that can be locked, and publishes this rank's card.
+    pub fn open(
+        job: &Arc<dyn Job>,
+        settings: &RcSettings,
+        limit: LockedLimit,
+        mut open: impl FnMut(Depths) -> Result<F, Fault>,
+    ) -> Result<Driver<F>, String> {
+        let ranks = job.size();
+        // The other half is left for queue pairs and for the program's own buffers.
+        let budget = limit.enforced().map_or(usize::MAX, |bytes| bytes / 2);
+        let mut plans = Plan::candidates(ranks, budget);
+        let (plan, memory, fabric) = loop {
+            let plan = plans.next().expect("the smallest plan ends the loop");
+            match open(plan.depths()).and_then(|fabric| Ok((plan, RailMemory::new(&fabric, plan, ranks)?, fabric))) {
+                Ok(opened) => break opened,
+                Err(fault) if !fault.out_of_memory => return Err(fault.message),
+                Err(fault) if plan == Plan::smallest(ranks) => return Err(limit.explain(plan.locked_bytes(), &fault)),
+                Err(_) => {}
+            }
+        };
+        let rings = settings.rings.min(budget.saturating_sub(plan.locked_bytes()) / RING_BYTES);
+        // SAFETY: the memory was made for them, and the driver drops it last.
+        let rail =
+            unsafe { Rail::new(fabric, &memory, plan, (job.rank(), ranks), rings) }.map_err(|fault| fault.message)?;
+        job.publish(Card::KEY, bytemuck::bytes_of(&rail.card)).map_err(|error| error.to_string())?;
+        let usual_limit = if rail.fabric.port().software { SOFTWARE_EAGER_LIMIT } else { EAGER_LIMIT };
+        Ok(Driver {
+            rail,
+            peers: Peers((0..ranks).map(|_| None).collect()),
+            _memory: memory,
+            job: Arc::clone(job),
+            eager_limit: settings.eager_limit.unwrap_or(usual_limit),
+            lockable: limit.enforced(),
+            by_queue: FxHashMap::default(),
+            unreachable: FxHashSet::default(),
+            outage: None,
+            completions: VecDeque::with_capacity(POLL_BATCH),
+            next_ring: 0,
+            flush_wanted: Cell::new(false),
+        })
+    }
+
+    pub fn fabric(&self) -> &F {
+        &self.rail.fabric
+    }
+
+    /// # Safety
+    /// As for [`Channels::transfer`](crate::channel::Channels::transfer).
+    pub unsafe fn transfer(&mut self, peer: PeerId, transfer: Transfer) {
+        match self.peers.get(peer).filter(|peer| !matches!(peer.link, Link::Failed)) {
+            // SAFETY: the caller's promise.
+            Some(peer) => unsafe { peer.transfer(&mut self.rail, transfer) },
+            None => self.rail.agenda.stillborn.push(transfer.token),
+        }
+    }
+}
+
+impl<F: Fabric> Channel for Driver<F> {
+    fn limits(&self) -> Limits {
+        Limits {
+            packet: MAX_PAYLOAD,
+            eager: self.eager_limit,
+            min_block: None,
+            lists: self.rail.fabric.port().max_list,
+        }
+    }
+
+    #[inline]
+    fn try_send(
+        &mut self,
+        to: PeerId,
+        header: Header,
+        len: usize,
+        urgency: Urgency,
+        fill: impl FnOnce(*mut u8),
+    ) -> Acceptance {
+        let Some(peer) = self.peers.get(to) else {
+            self.call(to);
+            return Acceptance::Refused;
+        };
+        peer.try_send(&mut self.rail, header, len, urgency, fill)
+    }
+
+    unsafe fn read(&mut self, from: PeerId, read: Read) {
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(from, read.into()) }
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        if !(self.rail.agenda.holding.is_empty() && self.rail.agenda.owed.is_empty()) {
+            self.post_deferred();
+        }
+        self.rail.polls += 1;
+        let mut happened = self.poll_rings(sink);
+        if !happened || sink.is_hungry() || self.rail.polls.is_multiple_of(COMPLETION_TURN) {
+            happened |= self.poll_completions(sink);
+        }
+        if self.has_chores() {
+            happened |= self.do_chores(sink);
+        }
+        happened
+    }
+
+    /// Most work is unsignalled, so asking makes the next poll post the signalled work that will tell.
+    fn is_flushed(&self) -> bool {
+        let mut peers = self.by_queue.values().filter_map(|peer| self.peers.0[peer.0 as usize].as_deref());
+        let flushed = !peers.any(|peer| peer.has_cargo() && !matches!(peer.link, Link::Failed));
+        self.flush_wanted.set(!flushed);
+        flushed
+    }
+
+    fn arm(&mut self) {
+        for index in 0..self.rail.agenda.rings.len() {
+            self.peers.known(self.rail.agenda.rings[index]).doze(&mut self.rail);
+        }
+        let armed = self.rail.fabric.arm();
+        self.rail.check(armed);
+    }
+
+    fn disarm(&mut self) {}
+
+    fn listen(&mut self) {
+        let listening = self.rail.fabric.listen();
+        self.rail.check(listening);
+    }
+
+    fn acknowledge(&mut self) {
+        self.rail.fabric.acknowledge();
+        self.check_events();
+    }
+
+    fn descriptors(&self) -> Vec<RawFd> {
+        self.rail.fabric.descriptors()
+    }
+
+    fn report(&self, counters: &mut Counters) {
+        self.rail.tally.report(&self.rail.fabric.port().name, counters);
+    }
+}
