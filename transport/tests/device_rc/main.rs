@@ -1,6 +1,7 @@
 //! The `rc` channel on a real device, with counters that prove which path ran.
 
 mod ranks;
+mod remote;
 mod schemes;
 
 use std::time::Duration;

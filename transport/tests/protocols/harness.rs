@@ -1,7 +1,7 @@
 //! Runs a test's ranks as threads, once on each way of connecting them.
 
 use std::collections::BTreeMap;
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier};
 
 use ironrail_bootstrap::{Settings, in_process};
 use ironrail_datatype::Buffer;
@@ -19,10 +19,10 @@ pub enum Wiring {
 }
 
 pub struct Member<'a> {
-    pub endpoint: &'a Endpoint,
+    pub endpoint: &'a Arc<Endpoint>,
     pub team: Team,
     pub wiring: Wiring,
-    barrier: &'a Barrier,
+    pub barrier: &'a Barrier,
 }
 
 pub fn everywhere(ranks: u32, test: impl Fn(&Member) + Sync) {

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::adapter::Queue;
 use super::{Adapter, Network, Region};
 use crate::fabric::{
-    Completion, DATAGRAM_PREFIX, Datagram, Depths, Fabric, Failure, Operation, Receive, Remote, Rights, Span, Work,
+    Atomic, Completion, DATAGRAM_PREFIX, Datagram, Depths, Fabric, Failure, Operation, Receive, Remote, Rights, Span,
+    Work,
 };
 
 const LEN: usize = 1024;
@@ -70,6 +71,13 @@ impl Link {
     fn post(&mut self, work: Work) {
         // SAFETY: the fabric checks each access against the blocks' registrations.
         unsafe { self.near.post(&mut self.queue, work) }.unwrap();
+    }
+
+    /// Adds 1 to the first word of `target`.
+    fn add(&mut self) {
+        let (word, old) = (self.target.remote, self.source.first(8));
+        // SAFETY: as in `post`.
+        unsafe { self.near.post_atomic(&mut self.queue, 0, word, Atomic::FetchAdd(1), old) }.unwrap();
     }
 
     fn post_receives(&mut self, buffers: &[Span]) {
@@ -285,6 +293,33 @@ fn a_write_can_pass_a_read_but_never_a_write() {
         passed |= copy.bytes != [0; LEN];
     }
     assert!(passed);
+}
+
+#[test]
+fn a_completed_write_to_exposed_memory_is_visible_only_behind_later_work() {
+    for seed in 0..30 {
+        let mut link = Link::new(seed);
+        link.target = Block::new(&link.far, 0, Rights::RemoteAtomic);
+        link.post(link.write());
+        assert_eq!((drain(&mut link.near).len(), &link.target.bytes[..]), (1, &[0; LEN][..]));
+        link.post(Work { operation: Operation::Read(link.target.remote), local: link.source.first(1), ..link.write() });
+        assert_eq!((drain(&mut link.near).len(), &link.target.bytes[..]), (1, &[1; LEN][..]));
+    }
+}
+
+#[test]
+fn an_atomic_needs_its_right_and_can_undo_what_the_cpu_does() {
+    assert_caught("only the right RemoteWrite", Link::add);
+    let totals = (0..30).map(|seed| {
+        let mut link = Link::new(seed);
+        link.target = Block::new(&link.far, 0, Rights::RemoteAtomic);
+        link.add();
+        poll(&mut link.near);
+        link.target.bytes[..8].iter_mut().for_each(|byte| *byte += 1);
+        drain(&mut link.near);
+        link.target.bytes.iter().sum::<u8>()
+    });
+    assert_eq!(totals.collect::<HashSet<_>>(), [1, 9].into());
 }
 
 #[test]
