@@ -10,9 +10,13 @@ use std::collections::BTreeMap;
 
 use ironrail_bootstrap::Settings;
 use ironrail_bootstrap::settings::Emulation;
+use ironrail_datatype::{Buffer, Primitive};
+use ironrail_transport::PeerId;
+use ironrail_transport::remote::{Atomic, Order, Pinning, Target};
 use ironrail_transport::strict::Network;
+use parking_lot::Mutex;
 
-use self::desk::Desk;
+use self::desk::{Desk, buffer, span};
 use crate::harness::{Member, Wiring, run};
 
 /// On both sides of what goes inline, in one buffer, in one packet, and with no copy. The last has several pieces.
@@ -84,6 +88,56 @@ fn the_adapter_needs_nothing_of_the_targets_cpu() {
     for seed in 0..20 {
         at_desks(Wiring::Rc, 2, &settings, &Network::new(seed), |desk| {
             scenarios::unattended(desk, &[8, 5000, 16384, 100_000]);
+        });
+    }
+}
+
+#[test]
+fn a_flush_stays_behind_more_writes_than_the_adapter_has_room_for() {
+    const BLOCKS: usize = 100;
+    let blocks = Primitive::U8.datatype().vector(BLOCKS, 4096, 4100).unwrap();
+    for seed in 0..10 {
+        let counters = at_desks(Wiring::Rc, 2, &Settings::default(), &Network::new(seed), |desk| {
+            let (mut memory, mut source) = (vec![0; BLOCKS * 4100], scenarios::bytes(0, BLOCKS * 4096));
+            let exposures = desk.expose(buffer(&mut memory));
+            let target = exposures.targets[1];
+            if desk.rank == 0 {
+                let there = Buffer::new(span(target, 0, 0).base(), 1, &blocks).unwrap();
+                // SAFETY: the flush waits.
+                desk.start(|port, _| unsafe { port.put(target, there, buffer(&mut source), None) });
+                desk.flush(target).unwrap();
+            }
+            desk.meet();
+            assert!(desk.rank == 0 || memory.chunks(4100).map(|block| &block[..4096]).eq(source.chunks(4096)));
+        });
+        assert_eq!(counters[0]["remote.zero_copy_bytes"], BLOCKS as u64 * 4096);
+    }
+}
+
+/// The handles travel outside the endpoints. With little memory to lock, most ranks must borrow the credit that tells
+/// them that the other end is connected.
+#[test]
+fn ranks_that_have_never_spoken_can_all_call_each_other_at_once() {
+    const RANKS: u32 = 5;
+    for seed in 0..20 {
+        let (network, targets) = (Network::new(seed), Mutex::new(Vec::new()));
+        if seed % 2 == 1 {
+            network.limit_locked_memory(128 << 10);
+        }
+        at_desks(Wiring::Rc, RANKS, &Settings::default(), &network, |desk| {
+            let mut word = 0u64;
+            // SAFETY: the word outlives the exposure.
+            let exposure = unsafe { desk.endpoint.expose((&raw mut word).cast(), 8, Pinning::Required) }.unwrap();
+            targets.lock().push(Target { peer: PeerId(desk.rank), handle: exposure.handle() });
+            desk.meet();
+            let add = |target: Target| {
+                let address = target.handle.base();
+                desk.start(|port, token| port.atomic(target, address, Atomic::FetchAdd(1), Order::Relaxed, Some(token)))
+            };
+            let all = targets.lock().clone();
+            all.into_iter().map(add).collect::<Vec<_>>().into_iter().for_each(|token| _ = desk.finish(token).unwrap());
+            desk.meet();
+            assert_eq!(word, RANKS.into());
         });
     }
 }
