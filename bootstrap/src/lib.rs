@@ -25,4 +25,6 @@ pub use exit::exit_status;
 pub use in_process::in_process;
 pub use job::{HostId, Job, MAX_KEY_LEN, MAX_RANKS};
 pub use launcher::{is_launched, join};
-pub use settings::{ChannelKind, ChannelSet, Noncontiguous, RcSettings, Rendezvous, Settings, TransportSettings};
+pub use settings::{
+    ChannelKind, ChannelSet, Noncontiguous, RcSettings, Rendezvous, RmaSettings, Settings, TransportSettings,
+};

@@ -84,6 +84,12 @@ impl Buffer {
         Buffer { len: self.len.min(len), ..*self }
     }
 
+    /// The same layout, `bytes` further on. The address wraps.
+    #[inline]
+    pub fn shifted(&self, bytes: usize) -> Buffer {
+        Buffer { base: ptr::with_exposed_provenance_mut(self.base.expose_provenance().wrapping_add(bytes)), ..*self }
+    }
+
     /// The address of the first element, or of the first byte if the bytes are one run.
     #[inline]
     pub const fn base(&self) -> *mut u8 {

@@ -3,6 +3,7 @@
 mod channels;
 mod declare;
 mod rc;
+mod rma;
 mod spelling;
 mod syntax;
 mod transport;
@@ -14,6 +15,7 @@ pub use channels::{ChannelKind, ChannelSet};
 pub use declare::Description;
 use declare::settings;
 pub use rc::{Noncontiguous, RcSettings, Rendezvous};
+pub use rma::RmaSettings;
 pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
 use syntax::{Integer, List, Switch, Text};
 pub use transport::{Emulation, HelperPolicy, TransportSettings};
@@ -52,6 +54,8 @@ settings! {
         transport: TransportSettings;
         /// Settings of the `rc` channel.
         rc: RcSettings;
+        /// Settings of one-sided communication.
+        rma: RmaSettings;
     }
 }
 

@@ -1,0 +1,395 @@
+//! Short puts, copied into one buffer and merged where they touch.
+//!
+//! A parcel of a few runs is written by the origin. One of many goes in a packet, since the target's CPU scatters them
+//! far faster than an adapter or the kernel. But the target may be stopped, so the origin can take parcels back:
+//!
+//! ```text
+//!   origin                                            target, for each parcel
+//!     │── Parcel { serial, round } ────────────────▶  Begun = serial; fence
+//!     │◀────────────────────────────── Unpacked ───  if Revoked ≠ round: copy
+//!     │◀────────────────────────────── Returned ───  otherwise: nothing
+//!   no answer for a while:
+//!     Revoked = round; flush; read Begun              (two bytes of the target's control block)
+//!     write every parcel after Begun, and all new ones until the old have been answered
+//! ```
+//!
+//! Each side writes its byte before it reads the other's, so a parcel that the origin writes is never unpacked.
+
+use std::collections::VecDeque;
+use std::ptr;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use ironrail_datatype::Buffer;
+use ironrail_transport::Rank;
+use ironrail_transport::remote::{Delivery, Flush, Handle, MAX_PACKET, Port, Target};
+
+use super::desk::{Desk, Note, Step};
+use super::lane::Books;
+use super::ledger::Period;
+use super::operation::copy_failed;
+use super::schedule::Block;
+use crate::control::Column;
+use crate::site::{Site, bytes_at};
+
+/// A packet has its region's base and then records. Each has a word, with its offset in the region above its length,
+/// and then its bytes.
+const WORD: usize = size_of::<u64>();
+const LEN_BITS: u32 = 16;
+const ROOM: usize = MAX_PACKET - WORD;
+const _: () = assert!(Block::LONGEST + WORD <= ROOM && ROOM < 1 << LEN_BITS);
+
+const MOST_IN_FLIGHT: usize = 8;
+const MOST_WAITING: usize = 32;
+
+/// Which parcel this is, and which of the origin's spells of trust it belongs to. Both wrap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Label {
+    pub serial: u8,
+    pub round: u8,
+}
+
+/// How else a parcel's runs can be written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Bypass {
+    Kernel,
+    Adapter,
+    /// Only by a packet each, so the target is waited for anyway.
+    None,
+}
+
+impl Bypass {
+    fn of(site: &Site, rank: Rank, handle: &Handle) -> Bypass {
+        match site.seat(rank) {
+            seat if seat.neighbour.is_some() => Bypass::Kernel,
+            seat if seat.near_control.is_null() && handle.is_registered() => Bypass::Adapter,
+            _ => Bypass::None,
+        }
+    }
+
+    /// The fewest runs for which a packet and its answer are quicker.
+    fn least_runs(self, site: &Site) -> u32 {
+        match self {
+            Bypass::Kernel if site.oversubscribed => u32::MAX,
+            Bypass::Kernel => 4,
+            Bypass::Adapter => 8,
+            Bypass::None => 2,
+        }
+    }
+
+    /// A neighbour answers at once if it is in MPI, and otherwise waking its helper would take longer than the writes.
+    fn patience(self) -> Option<Duration> {
+        match self {
+            Bypass::Kernel => Some(Duration::from_micros(20)),
+            Bypass::Adapter => Some(Duration::from_millis(50)),
+            Bypass::None => None,
+        }
+    }
+}
+
+struct Parcel {
+    records: Vec<u8>,
+    runs: u32,
+    handle: Handle,
+    period: Period,
+}
+
+/// The parcel that is being filled.
+struct Filling {
+    parcel: Parcel,
+    blocks: u32,
+    /// Where the last record begins, and the offset at which a block would continue it.
+    last: usize,
+    end: u64,
+}
+
+#[derive(Default)]
+enum Trust {
+    #[default]
+    Full,
+    /// This period is kept open until the target's byte has been read.
+    Revoking(Period),
+    /// Until every parcel of this round has been answered.
+    Withdrawn,
+}
+
+#[derive(Default)]
+pub(super) struct Parcels {
+    filling: Option<Filling>,
+    waiting: VecDeque<Parcel>,
+    /// Those that have no answer. `None` stands for one that the origin has written since.
+    sent: VecDeque<Option<Parcel>>,
+    /// The serial of the last one sent.
+    serial: u8,
+    /// The last round that was taken back.
+    revoked: u8,
+    trust: Trust,
+    deadline: Option<Instant>,
+    /// Where the target's `Begun` is read to.
+    begun: Box<AtomicU8>,
+}
+
+impl Parcels {
+    /// Copies a block into the parcel that is being filled.
+    ///
+    /// # Safety
+    /// Its buffer is readable, and `handle` covers it.
+    #[inline(always)]
+    pub unsafe fn add(
+        &mut self,
+        books: &mut Books,
+        desk: &mut Desk,
+        port: &mut Port<'_>,
+        handle: &Handle,
+        block: Block,
+    ) {
+        let offset = block.address - handle.base();
+        let fits = |Filling { parcel, .. }: &Filling| {
+            parcel.records.len() + WORD + block.len <= ROOM && parcel.handle == *handle
+        };
+        let filling = match &mut self.filling {
+            _ if offset >> (u64::BITS - LEN_BITS) != 0 => {
+                // SAFETY: the caller's promise.
+                return unsafe { write_alone(books, desk, port, handle, block) };
+            }
+            Some(filling) if fits(filling) => filling,
+            _ => self.begin(books, desk, port, handle),
+        };
+        let records = &mut filling.parcel.records;
+        // SAFETY: the vector has `ROOM`, which `fits` has checked, and `last` is a record's word.
+        unsafe {
+            let (start, mut at) = (records.as_mut_ptr(), records.len());
+            if offset == filling.end {
+                let word = start.add(filling.last).cast::<u64>();
+                word.write_unaligned(word.read_unaligned() + block.len as u64);
+            } else {
+                start.add(at).cast::<u64>().write_unaligned(offset << LEN_BITS | block.len as u64);
+                (filling.last, at) = (at, at + WORD);
+                filling.parcel.runs += 1;
+            }
+            match block.here.contiguous() {
+                Some(from) => copy(from.add(block.offset), start.add(at), block.len),
+                None => block.here.pack(block.offset, start.add(at), block.len),
+            }
+            records.set_len(at + block.len);
+        }
+        filling.end = offset + block.len as u64;
+        filling.blocks += 1;
+    }
+
+    #[inline(never)]
+    fn begin(&mut self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>, handle: &Handle) -> &mut Filling {
+        self.dispatch(books, desk, port);
+        let mut records = desk.spares.pop().unwrap_or_default();
+        records.reserve(ROOM);
+        let parcel = Parcel { records, runs: 0, handle: *handle, period: books.copied.enter(books.copied.now()) };
+        self.filling.insert(Filling { parcel, blocks: 0, last: 0, end: u64::MAX })
+    }
+
+    /// Sends or writes the parcel that is being filled, and says whether there was one.
+    pub fn dispatch(&mut self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>) -> bool {
+        let Some(Filling { parcel, blocks, .. }) = self.filling.take() else { return false };
+        if blocks > parcel.runs {
+            port.count("rma.merged_blocks", (blocks - parcel.runs).into());
+        }
+        let is_worthwhile = parcel.runs >= Bypass::of(&desk.site, books.rank, &parcel.handle).least_runs(&desk.site);
+        if is_worthwhile && books.lost.is_none() && !matches!(self.trust, Trust::Withdrawn) {
+            self.waiting.push_back(parcel);
+            self.send_waiting(books, desk, port);
+        } else {
+            parcel.write(books, desk, port);
+        }
+        true
+    }
+
+    pub fn on_answer(&mut self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>, is_unpacked: bool) {
+        match self.sent.pop_front().flatten() {
+            Some(parcel) if is_unpacked => parcel.end(books, desk),
+            Some(parcel) => parcel.write(books, desk, port),
+            None => {}
+        }
+        self.deadline = None;
+        self.send_waiting(books, desk, port);
+    }
+
+    /// Takes back parcels that have waited too long, and says whether it did.
+    pub fn check_patience(&mut self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>) -> bool {
+        let (Trust::Full, Some(Some(oldest))) = (&self.trust, self.sent.front()) else { return false };
+        let Some(patience) = Bypass::of(&desk.site, books.rank, &oldest.handle).patience() else { return false };
+        let now = Instant::now();
+        if now < *self.deadline.get_or_insert(now + patience) {
+            return false;
+        }
+        self.trust = Trust::Revoking(books.copied.enter(oldest.period));
+        self.revoked = self.revoked.wrapping_add(1);
+        let (site, rank) = (&*desk.site, books.rank);
+        if let [Some(revoked), Some(begun)] =
+            [Column::Revoked, Column::Begun].map(|c| site.near_byte(rank, c, site.me()))
+        {
+            revoked.store(self.revoked, SeqCst);
+            self.begun.store(begun.load(SeqCst), Relaxed);
+            self.on_inspected(books, desk, port, true);
+        } else {
+            port.put_bytes(site.seat(rank).control_target(), site.far_byte(rank, Column::Revoked), &[self.revoked]);
+            port.flush(books.peer, Flush::Remote, desk.step(rank, Step::Revoked));
+        }
+        true
+    }
+
+    /// The target would now see that the round is revoked.
+    pub fn inspect(&mut self, books: &Books, desk: &mut Desk, port: &mut Port<'_>) {
+        let target = desk.site.seat(books.rank).control_target();
+        let there = bytes_at(desk.site.far_byte(books.rank, Column::Begun), 1);
+        let token = desk.step(books.rank, Step::Inspected);
+        // SAFETY: the byte is boxed, and the period that is kept open holds up the end of the window until it has come.
+        unsafe { port.get(target, there, Buffer::bytes(self.begun.as_ptr(), 1), Some(token)) };
+    }
+
+    pub fn on_inspected(&mut self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>, succeeded: bool) {
+        let Trust::Revoking(period) = std::mem::replace(&mut self.trust, Trust::Withdrawn) else { return };
+        let unbegun = if succeeded { self.serial.wrapping_sub(self.begun.load(Relaxed)).into() } else { 0 };
+        let first = self.sent.len().saturating_sub(unbegun);
+        port.count("rma.parcels_revoked", (self.sent.len() - first) as u64);
+        let parcels = self.sent.range_mut(first..).filter_map(Option::take).chain(self.waiting.drain(..));
+        parcels.for_each(|parcel| parcel.write(books, desk, port));
+        books.copied.leave(period);
+        self.send_waiting(books, desk, port);
+    }
+
+    pub fn on_lost(&mut self, books: &mut Books) {
+        self.sent
+            .drain(..)
+            .flatten()
+            .chain(self.waiting.drain(..))
+            .for_each(|parcel| books.copied.leave(parcel.period));
+    }
+
+    #[inline]
+    pub fn is_filling(&self) -> bool {
+        self.filling.as_ref().is_some_and(|filling| filling.blocks > 1)
+    }
+
+    /// An answer wakes nobody, so it is polled for.
+    #[inline]
+    pub fn needs_poll(&self) -> bool {
+        self.filling.is_some() || matches!(self.sent.front(), Some(Some(_)))
+    }
+
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.waiting.len() >= MOST_WAITING
+    }
+
+    fn send_waiting(&mut self, books: &Books, desk: &Desk, port: &mut Port<'_>) {
+        if matches!(self.trust, Trust::Withdrawn) && self.sent.is_empty() {
+            (self.trust, self.deadline) = (Trust::Full, None);
+        }
+        while matches!(self.trust, Trust::Full)
+            && self.sent.len() < MOST_IN_FLIGHT
+            && let Some(parcel) = self.waiting.pop_front()
+        {
+            self.serial = self.serial.wrapping_add(1);
+            let label = Label { serial: self.serial, round: self.revoked.wrapping_add(1) };
+            let summons = Bypass::of(&desk.site, books.rank, &parcel.handle) != Bypass::Kernel;
+            let parts = [&parcel.handle.base().to_ne_bytes(), &parcel.records[..]];
+            desk.send(port, books.rank, Note::Parcel(label), &parts, Delivery { summons, ..Delivery::default() });
+            port.count("rma.parcels", 1);
+            self.sent.push_back(Some(parcel));
+        }
+    }
+}
+
+impl Parcel {
+    /// Writes the runs with no help from the target, if there is a way.
+    fn write(self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>) {
+        let runs = runs(&self.records).map(|(offset, bytes)| (self.handle.base() + offset, bytes));
+        write_runs(books, desk, port, &self.handle, runs);
+        self.end(books, desk);
+    }
+
+    fn end(self, books: &mut Books, desk: &mut Desk) {
+        books.copied.leave(self.period);
+        desk.recycle(self.records);
+    }
+}
+
+fn write_runs<'a>(
+    books: &mut Books,
+    desk: &mut Desk,
+    port: &mut Port<'_>,
+    handle: &Handle,
+    runs: impl Iterator<Item = (u64, &'a [u8])>,
+) {
+    let target = Target { peer: books.peer, handle: *handle };
+    let Some(neighbour) = &desk.site.seat(books.rank).neighbour else {
+        return runs.for_each(|(address, bytes)| port.put_bytes(target, address, bytes));
+    };
+    let [there, here] = &mut desk.lists;
+    there.clear();
+    here.clear();
+    for (address, bytes) in runs {
+        there.push(libc::iovec { iov_base: ptr::without_provenance_mut(address as usize), iov_len: bytes.len() });
+        here.push(libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() });
+    }
+    // SAFETY: the runs were checked against the target's window, which is open to this rank.
+    books.note(unsafe { neighbour.write_list(there, here) }.map_err(|cause| copy_failed(target.peer, &cause)));
+}
+
+/// For a block whose offset a record cannot hold.
+#[cold]
+unsafe fn write_alone(books: &mut Books, desk: &mut Desk, port: &mut Port<'_>, handle: &Handle, block: Block) {
+    let mut bytes = vec![0; block.len];
+    // SAFETY: the promise of `add`'s caller.
+    unsafe { block.here.pack(block.offset, bytes.as_mut_ptr(), block.len) };
+    write_runs(books, desk, port, handle, [(block.address, &bytes[..])].into_iter());
+}
+
+/// Unpacks a parcel into this rank's window, unless its origin has taken it back, and answers.
+pub(super) fn receive(desk: &Desk, port: &mut Port<'_>, from: Rank, label: Label, payload: &[u8]) {
+    desk.site.own_byte(Column::Begun, from).store(label.serial, SeqCst);
+    let is_revoked = desk.site.own_byte(Column::Revoked, from).load(SeqCst) == label.round;
+    let answer = if !is_revoked && unpack(desk, payload).is_some() { Note::Unpacked } else { Note::Returned };
+    desk.send(port, from, answer, &[], Delivery::default());
+}
+
+/// `None` if a run lies outside the window. The origin's own write then reports that.
+fn unpack(desk: &Desk, payload: &[u8]) -> Option<()> {
+    let (base, records) = payload.split_first_chunk()?;
+    let region = desk.region_at(u64::from_ne_bytes(*base))?;
+    runs(records).try_for_each(|(offset, bytes)| {
+        let to = bytes_at(region.start + offset, bytes.len()).base();
+        // SAFETY: the run lies in memory that the program has lent to the window.
+        (offset + bytes.len() as u64 <= region.end - region.start)
+            .then(|| unsafe { copy(bytes.as_ptr(), to, bytes.len()) })
+    })
+}
+
+/// The offset and bytes of each record.
+fn runs(mut records: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    std::iter::from_fn(move || {
+        let (word, rest) = records.split_first_chunk()?;
+        let word = u64::from_ne_bytes(*word);
+        let bytes;
+        (bytes, records) = rest.split_at_checked(word as usize & ((1 << LEN_BITS) - 1))?;
+        Some((word >> LEN_BITS, bytes))
+    })
+}
+
+/// As [`ptr::copy_nonoverlapping`], without a call for the usual lengths.
+#[inline(always)]
+pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+            _ => ptr::copy_nonoverlapping(from, to, len),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Runs this rank's claims inside the engine, and finds the word for each of their operations.
+//!
+//! ```text
+//! mapped here? ─ yes ─► the CPUs' word ─ moved ─► the adapter's word ─ moved ─► the keeper ─ moved ─► begin again
+//!      └─ no ─► has the target's adapter atomics? ─ yes ──┘
+//!                     └─ no ─► the CPUs' word, by the target's engine
+//! ```
+
+use std::sync::atomic::{Ordering, fence};
+
+use ironrail_transport::remote::{Atomic, Order};
+use ironrail_transport::{Error, Rank, Result};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::claim::{Claim, Next, Signal};
+use super::hybrid::{self, Keeper};
+use super::note::Note;
+use super::word::Word;
+use super::words::Words;
+use super::{Mode, Rest, words_of};
+use crate::agent::{Context, Part};
+
+/// The engine's side of a window's locks. It takes one request for each rank at a time.
+pub(crate) struct LockAgent {
+    claims: FxHashMap<Rank, Claim>,
+    keeper: Keeper,
+    /// A member has died, perhaps holding any lock, so no wait is sure to end.
+    failure: Option<Error>,
+}
+
+impl LockAgent {
+    pub(super) fn new() -> LockAgent {
+        LockAgent { claims: FxHashMap::default(), keeper: Keeper::new(), failure: None }
+    }
+
+    /// Ends in one call of [`Context::granted`].
+    pub fn acquire(&mut self, cx: &mut Context, rank: Rank, mode: Mode) {
+        match words_of(cx.site, rank) {
+            Some(words) if words.is_with_cpus() => words.note_use(),
+            Some(words) if cx.site.settings.lock_migration && words.note_detour() => Note::Invite.send(cx, rank, rank),
+            _ => {}
+        }
+        self.begin(cx, rank, Claim::acquire(cx.site.me(), mode));
+    }
+
+    /// Ends in one call of [`Context::released`]. Unless `rank` is mapped here, it follows and flushes all that the
+    /// port has been given for that rank.
+    pub fn release(&mut self, cx: &mut Context, rank: Rank, mode: Mode) {
+        self.begin(cx, rank, Claim::release(cx.site.me(), mode));
+    }
+
+    /// Does what [`super::try_unlock`] left, and ends as [`release`](Self::release) does.
+    pub fn finish_release(&mut self, cx: &mut Context, rank: Rank, Rest { found, mode }: Rest) {
+        if found.is_moved() {
+            return self.release(cx, rank, mode);
+        }
+        let left = found.minus(mode.weight());
+        if let Some(head) = found.calls(left) {
+            tell(cx, head, rank, Signal::Call(left));
+        }
+        cx.released(rank, Ok(()));
+    }
+
+    pub fn on_packet(&mut self, cx: &mut Context, from: Rank, word: u64, payload: &[u8]) {
+        let rank = Rank(word as u32);
+        match Note::parse(payload) {
+            Note::Invite => self.keeper.on_invite(cx),
+            Note::Apply(atomic) => self.keeper.on_apply(cx, from, atomic),
+            Note::Signal(signal) => self.resume(cx, rank, |_, claim| claim.on_signal(from, signal)),
+            Note::Applied(old) => self.resume(cx, rank, |cx, claim| match claim.flying() {
+                Some(atomic) if old.is_moved() => Next::Try(atomic),
+                _ => advance(cx, rank, claim, old),
+            }),
+            Note::Lost => {
+                let text = format!("the adapter of rank {} failed while the lock of its window was moving", rank.0);
+                self.fail(cx, rank, Box::new(Error::Remote(text)));
+            }
+        }
+    }
+
+    pub fn on_complete(&mut self, cx: &mut Context, token: u64, outcome: Result<u64>) {
+        if token == hybrid::TOKEN {
+            return self.keeper.on_complete(cx, outcome.ok().map(Word));
+        }
+        let rank = Rank(token as u32);
+        let old = match outcome {
+            Ok(old) => Word(old),
+            Err(error) => return self.fail(cx, rank, error),
+        };
+        self.resume(cx, rank, |cx, claim| match claim.flying() {
+            Some(atomic) if old.is_moved() => match apply_here(cx, rank, atomic) {
+                Some(old) => advance(cx, rank, claim, old),
+                None => {
+                    cx.port.count("lock.recalls", 1);
+                    Note::Apply(atomic).send(cx, rank, rank);
+                    Next::Wait
+                }
+            },
+            _ => advance(cx, rank, claim, old),
+        });
+    }
+
+    pub fn on_peer_failed(&mut self, cx: &mut Context, failed: Rank, error: &Error) {
+        self.failure = Some(error.clone());
+        let stranded = self.claims.iter().filter(|&(&rank, claim)| rank == failed || claim.flying().is_none());
+        for rank in stranded.map(|(&rank, _)| rank).collect::<SmallVec<[_; 4]>>() {
+            self.fail(cx, rank, Box::new(error.clone()));
+        }
+    }
+
+    /// Begins no more moves of this rank's lock.
+    pub fn close(&mut self) {
+        self.keeper.close();
+    }
+
+    /// Whether the control block may be withdrawn.
+    pub fn is_idle(&self) -> bool {
+        !self.keeper.is_moving()
+    }
+
+    fn begin(&mut self, cx: &mut Context, rank: Rank, (claim, next): (Claim, Next)) {
+        let earlier = self.claims.insert(rank, claim);
+        debug_assert!(earlier.is_none(), "two requests for one lock");
+        self.resume(cx, rank, |_, _| next);
+    }
+
+    /// Runs the claim on `rank`'s lock from `event` until it must wait. A call may come after the claim has ended.
+    fn resume(&mut self, cx: &mut Context, rank: Rank, event: impl FnOnce(&mut Context, &mut Claim) -> Next) {
+        let Some(claim) = self.claims.get_mut(&rank) else { return };
+        let mut next = event(cx, claim);
+        loop {
+            match next {
+                Next::Try(atomic) => match apply_here(cx, rank, atomic) {
+                    Some(old) => next = advance(cx, rank, claim, old),
+                    None => return post(cx, rank, atomic, claim.is_release()),
+                },
+                Next::Wait => {
+                    if let (Some(error), None) = (&self.failure, claim.flying()) {
+                        self.fail(cx, rank, Box::new(error.clone()));
+                    }
+                    return;
+                }
+                Next::Granted(grant) => break cx.granted(rank, Ok(grant)),
+                Next::Released => break cx.released(rank, Ok(())),
+            }
+        }
+        self.claims.remove(&rank);
+    }
+
+    #[cold]
+    fn fail(&mut self, cx: &mut Context, rank: Rank, error: Box<Error>) {
+        match self.claims.remove(&rank) {
+            Some(claim) if claim.is_release() => cx.released(rank, Err(error)),
+            Some(_) => cx.granted(rank, Err(error)),
+            None => {}
+        }
+    }
+}
+
+fn advance(cx: &mut Context, rank: Rank, claim: &mut Claim, old: Word) -> Next {
+    let was_queued = claim.is_queued();
+    let next = claim.on_result(old, |to, signal| tell(cx, to, rank, signal));
+    if claim.is_queued() && !was_queued {
+        cx.port.count("lock.waits", 1);
+    }
+    next
+}
+
+fn tell(cx: &mut Context, to: Rank, lock: Rank, signal: Signal) {
+    cx.port.count("lock.signals", 1);
+    Note::Signal(signal).send(cx, to, lock);
+}
+
+/// What the word held, if the lock is with this host's CPUs.
+fn apply_here(cx: &mut Context, rank: Rank, atomic: Atomic) -> Option<Word> {
+    let old = Some(words_of(cx.site, rank)?.apply(atomic)).filter(|old| !old.is_moved())?;
+    cx.port.count("lock.cpu_atomics", 1);
+    Some(old)
+}
+
+fn post(cx: &mut Context, rank: Rank, atomic: Atomic, is_release: bool) {
+    let target = cx.site.seat(rank).control_target();
+    let (offset, counter) = match target.handle.has_adapter_atomics() {
+        true => (Words::ADAPTER, "lock.adapter_atomics"),
+        false => (Words::CPU, "lock.served_atomics"),
+    };
+    cx.port.count(counter, 1);
+    // A neighbour's stores to the window must not be passed by the adapter.
+    fence(Ordering::SeqCst);
+    let order = if is_release { Order::Release } else { Order::Relaxed };
+    cx.port.atomic(target, target.handle.base() + offset, atomic, order, Some(Part::Lock.token(rank.0.into())));
+}

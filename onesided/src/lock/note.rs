@@ -1,0 +1,52 @@
+//! The packets of the lock protocols. A packet's word names the lock's rank, and its payload is three `u64`.
+
+use ironrail_transport::Rank;
+use ironrail_transport::remote::{Atomic, Delivery};
+
+use super::claim::Signal;
+use super::word::Word;
+use crate::agent::{Context, Part};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Note {
+    /// Between claimants.
+    Signal(Signal),
+    /// To the keeper, from its own host: bring the lock to the CPUs.
+    Invite,
+    /// To the keeper: this operation found the word moved.
+    Apply(Atomic),
+    /// The keeper's answer: what the CPUs' word held.
+    Applied(Word),
+    /// The keeper's answer if its adapter failed in the middle of a move.
+    Lost,
+}
+
+impl Note {
+    /// Wakes the receiver's helper, since someone waits for the outcome of each note.
+    pub fn send(self, cx: &mut Context, to: Rank, lock: Rank) {
+        let fields: [u64; 3] = match self {
+            Note::Signal(Signal::Link) => [0, 0, 0],
+            Note::Signal(Signal::Call(word)) => [1, word.0, 0],
+            Note::Invite => [2, 0, 0],
+            Note::Apply(Atomic::FetchAdd(addend)) => [3, addend, 0],
+            Note::Apply(Atomic::CompareSwap { expected, new }) => [4, expected, new],
+            Note::Applied(word) => [5, word.0, 0],
+            Note::Lost => [6, 0, 0],
+        };
+        let delivery = Delivery { summons: true, ..Delivery::default() };
+        cx.port.send(cx.site.seat(to).peer, Part::Lock.word(lock.0.into()), &[bytemuck::bytes_of(&fields)], delivery);
+    }
+
+    pub fn parse(payload: &[u8]) -> Note {
+        match bytemuck::pod_read_unaligned::<[u64; 3]>(payload) {
+            [0, ..] => Note::Signal(Signal::Link),
+            [1, word, _] => Note::Signal(Signal::Call(Word(word))),
+            [2, ..] => Note::Invite,
+            [3, addend, _] => Note::Apply(Atomic::FetchAdd(addend)),
+            [4, expected, new] => Note::Apply(Atomic::CompareSwap { expected, new }),
+            [5, word, _] => Note::Applied(Word(word)),
+            [6, ..] => Note::Lost,
+            [kind, ..] => unreachable!("no lock note is of kind {kind}"),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+#[cfg(loom)]
+mod loom_tests;
+#[cfg(not(loom))]
+mod simulation;

@@ -1,0 +1,232 @@
+//! Put, get and accumulate: the checks, and the copies that the calling thread can make itself.
+
+use std::ptr;
+use std::sync::atomic::Ordering::Acquire;
+
+use ironrail_datatype::Buffer;
+use ironrail_transport::{Rank, Request};
+
+use super::Window;
+use crate::agent::{Access, Direction, Goal, Issued, Operation};
+use crate::site::{Seat, Spot};
+use crate::{Class, Error, Result, Update, accumulate};
+
+/// Bytes in a target's window.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    /// The target.
+    pub rank: Rank,
+    /// Where `layout` begins, in the target's units. In a dynamic window, that is an address.
+    pub displacement: isize,
+    /// The elements, at the address 0.
+    pub layout: Buffer,
+}
+
+/// A source may be shorter than its destination. A call that fails has touched no memory.
+///
+/// # Safety
+/// The datatypes are alive during the call, and the origin's memory is lent until the operation is complete.
+#[expect(clippy::missing_safety_doc, reason = "the contract is stated once, on the block")]
+impl Window {
+    /// Writes the target's window.
+    #[inline(always)]
+    pub unsafe fn put(&self, origin: Buffer, to: Place) -> Result<()> {
+        // SAFETY: the caller's promise, and the target's bytes are mapped.
+        unsafe {
+            let Some(there) = self.mapped(origin, to) else {
+                return self.transfer(Direction::Put, origin, to).map(drop);
+            };
+            copy_run(origin.base(), there, origin.len());
+        }
+        Ok(())
+    }
+
+    /// Reads the target's window.
+    #[inline(always)]
+    pub unsafe fn get(&self, origin: Buffer, from: Place) -> Result<()> {
+        // SAFETY: as in `put`.
+        unsafe {
+            let Some(there) = self.mapped(origin, from) else {
+                return self.transfer(Direction::Get, origin, from).map(drop);
+            };
+            copy_run(there, origin.base(), origin.len());
+        }
+        Ok(())
+    }
+
+    /// Updates the target's window, each element atomically.
+    #[inline]
+    pub unsafe fn update(&self, update: &Update, at: Place) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.accumulate(update, at) }.map(drop)
+    }
+
+    /// [`Self::put`] in a passive epoch, with a request that is complete when the origin's memory is free.
+    pub unsafe fn start_put(&self, origin: Buffer, to: Place) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        self.with_request(to.rank, || unsafe { self.transfer(Direction::Put, origin, to) })
+    }
+
+    /// [`Self::get`] in a passive epoch, with a request that is complete when the bytes have come.
+    pub unsafe fn start_get(&self, origin: Buffer, from: Place) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        self.with_request(from.rank, || unsafe { self.transfer(Direction::Get, origin, from) })
+    }
+
+    /// [`Self::update`] in a passive epoch, with a request that is complete when the operation is, at this end.
+    pub unsafe fn start_update(&self, update: &Update, at: Place) -> Result<Request> {
+        // SAFETY: the caller's promise.
+        self.with_request(at.rank, || unsafe { self.accumulate(update, at) })
+    }
+}
+
+impl Window {
+    /// The target's address here, if one run is to be copied to another and nothing stands in the way.
+    #[inline(always)]
+    fn mapped(&self, origin: Buffer, place: Place) -> Option<*mut u8> {
+        let seat = self.site.seats.get(place.rank.0 as usize)?;
+        origin.contiguous()?;
+        let start = place.displacement.checked_mul(seat.unit as isize)?;
+        let start = start.checked_add(place.layout.contiguous()?.addr() as isize)? as usize;
+        let fits = origin.len() == place.layout.len() && start.checked_add(origin.len())? <= seat.memory.len();
+        let is_ready = !seat.near_memory.is_null() && self.is_open(seat) && !seat.busy.load(Acquire);
+        (fits && is_ready).then(|| seat.near_memory.wrapping_add(start))
+    }
+
+    fn with_request(&self, rank: Rank, issue: impl FnOnce() -> Result<Issued>) -> Result<Request> {
+        self.check_passive(rank, self.seat(rank)?)?;
+        match issue()? {
+            Issued::Done => Ok(Request::COMPLETE),
+            Issued::Lent => self.begin(|agent, port, call| agent.await_one(port, rank, Goal::Local, call)),
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn transfer(&self, direction: Direction, origin: Buffer, place: Place) -> Result<Issued> {
+        let (source, room) = direction.ends(origin.len(), place.layout.len());
+        // SAFETY: the caller lends the datatypes and the origin's memory.
+        unsafe {
+            let Some(spot) = self.locate(place, source, room)? else { return Ok(Issued::Done) };
+            let here = origin.prefix(source);
+            if self.attachments.is_some() && spot.handle.is_empty() {
+                return self.transfer_by_regions(direction, here, &spot);
+            }
+            self.carry(direction, here, &spot)
+        }
+    }
+
+    /// Copies now if this thread can, and otherwise leaves the transfer to the agent.
+    #[inline]
+    pub(crate) unsafe fn carry(&self, direction: Direction, here: Buffer, spot: &Spot) -> Result<Issued> {
+        let seat = self.site.seat(spot.rank);
+        // SAFETY: the caller lends the datatypes and the origin's memory, and the spot is open once the lane is.
+        unsafe {
+            let is_mine = spot.near.is_some() || seat.neighbour.is_some() && !self.site.gathers(&spot.there);
+            if is_mine && (!seat.busy.load(Acquire) || self.agent.with(|agent, _| agent.is_open(spot.rank))) {
+                return direction.copy(seat, here, spot).map(|()| Issued::Done).map_err(Error::transport);
+            }
+            Ok(self.hand_over(&Operation { spot: *spot, access: Access::Transfer(direction, here) }))
+        }
+    }
+
+    unsafe fn accumulate(&self, update: &Update, at: Place) -> Result<Issued> {
+        let room = at.layout.len();
+        let len = if update.only_reads() { update.len().min(room) } else { update.len() };
+        // SAFETY: the caller lends the datatypes and the origin's memory.
+        unsafe {
+            let Some(spot) = self.locate(at, len, room)? else { return Ok(Issued::Done) };
+            accumulate::check(&self.site, &spot, update)?;
+            if !self.site.seat(at.rank).busy.load(Acquire) && accumulate::try_apply(&self.site, &spot, update)? {
+                return Ok(Issued::Done);
+            }
+            Ok(self.hand_over(&Operation { spot, access: Access::Update(*update) }))
+        }
+    }
+
+    /// Gives the agent an operation, and waits if it has too many: each takes memory.
+    #[inline]
+    unsafe fn hand_over(&self, operation: &Operation) -> Issued {
+        let rank = operation.spot.rank;
+        // SAFETY: the caller lends the datatypes and the origin's memory.
+        let (issued, is_full) = self.agent.with(|agent, port| unsafe { agent.issue(port, operation) });
+        if is_full {
+            self.endpoint.wait_until(|| !self.agent.with(|agent, port| agent.is_full(port, rank)));
+        }
+        issued
+    }
+
+    /// Checks an operation that moves `len` bytes to where there is `room`. `None` if it has nothing to do.
+    #[inline]
+    unsafe fn locate(&self, place: Place, len: usize, room: usize) -> Result<Option<Spot>> {
+        let Place { rank, displacement, layout } = place;
+        let seat = self.seat(rank)?;
+        self.admit(rank, seat)?;
+        if len > room {
+            return Err(truncated(len, room));
+        }
+        if layout.is_empty() {
+            return Ok(None);
+        }
+        // SAFETY: the caller lends the datatype.
+        let span = unsafe { layout.span() };
+        let offset = displacement as i128 * seat.unit as i128;
+        let [start, end] = [span.start, span.end].map(|edge| offset + edge as isize as i128);
+        let layout = layout.shifted(offset as usize);
+        let (there, near, handle) = if self.attachments.is_some() {
+            // SAFETY: as above.
+            let handle = unsafe { self.find_regions(rank, &layout, start..end) }?;
+            (layout, (rank == self.site.me()).then_some(layout), handle)
+        } else if start < 0 || end > seat.memory.len() as i128 {
+            return Err(outside(rank, seat, start, end));
+        } else {
+            // A window may begin at the address 0, so that its displacements are addresses.
+            let is_mapped = !seat.near_memory.is_null() || rank == self.site.me();
+            let near = is_mapped.then(|| layout.shifted(seat.near_memory.expose_provenance()));
+            (layout.shifted(seat.memory.base() as usize), near, seat.memory)
+        };
+        Ok((len != 0).then(|| Spot { rank, there: there.prefix(len), near: near.map(|near| near.prefix(len)), handle }))
+    }
+}
+
+/// A word is copied by one load and one store, so a rank that polls it sees it whole, and once.
+///
+/// # Safety
+/// As for [`ptr::copy`].
+#[inline(always)]
+unsafe fn copy_run(from: *mut u8, to: *mut u8, len: usize) {
+    #[inline(never)]
+    unsafe fn copy_any(from: *mut u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match from.addr().abs_diff(to.addr()) < len {
+                true => ptr::copy(from, to, len),
+                false => Buffer::bytes(to, len).unpack(0, from, len),
+            }
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+            0 => {}
+            _ => copy_any(from, to, len),
+        }
+    }
+}
+
+#[cold]
+fn truncated(len: usize, room: usize) -> Box<Error> {
+    let text = format!("{len} bytes do not fit a destination of {room}; give both ends the same number of elements");
+    Error::new(Class::Truncated, text)
+}
+
+#[cold]
+fn outside(rank: Rank, seat: &Seat, start: i128, end: i128) -> Box<Error> {
+    let (span, rank, len, unit) = (end - start, rank.0, seat.memory.len(), seat.unit);
+    let text = format!(
+        "an access of {span} bytes at offset {start} lies outside the window of rank {rank}, which has {len} bytes; \
+         a displacement there counts units of {unit}"
+    );
+    Error::new(Class::Range, text)
+}
