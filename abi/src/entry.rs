@@ -4,22 +4,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ironrail::{Error, ErrorClass, Result, raw};
 
+use crate::calls::Win;
 use crate::{Abi, Argument, Handle, code};
 
 /// Defines a function's `MPI_` and `PMPI_` symbols. After the parameters comes what it does:
 ///
 /// | | |
 /// |---|---|
-/// | `call METHOD [on COMM] [if running]` | converts the arguments, calls [`Calls`](crate::Calls), and raises its error |
+/// | `call METHOD [on OBJECT] [if running]` | converts the arguments, calls [`Calls`](crate::Calls), and raises its error |
 /// | `value METHOD -> TYPE` | calls a method that cannot fail |
-/// | `missing [on COMM]` | raises `MPI_ERR_UNSUPPORTED_OPERATION` |
+/// | `missing [on OBJECT]` | raises `MPI_ERR_UNSUPPORTED_OPERATION` |
 /// | `declined` | returns that error, and calls no handler |
 #[macro_export]
 macro_rules! export {
     ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*),
-        call $method:ident $(on $comm:ident)? $(if $check:ident)?) => {
+        call $method:ident $(on $object:ident)? $(if $check:ident)?) => {
         $crate::export!(@both $name, $profiled, ($($parameter: $type),*) -> i32 {
-            $crate::entry::call::<$abi>(stringify!($name), None$(.or(Some($comm)))?, || {
+            $crate::entry::call::<$abi>(stringify!($name), None$(.or(Some($object)))?, || {
                 $($crate::entry::$check()?;)?
                 $crate::Calls::<$abi>::$method($(
                     // SAFETY: the program keeps the standard's rules for this parameter.
@@ -33,10 +34,10 @@ macro_rules! export {
             $crate::entry::guard(stringify!($name), || $crate::Calls::<$abi>::$method($($parameter),*))
         });
     };
-    ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*), missing $(on $comm:ident)?) => {
+    ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*), missing $(on $object:ident)?) => {
         $crate::export!(@both $name, $profiled, ($($parameter: $type),*) -> i32 {
             let _ = ($($parameter,)*);
-            $crate::entry::missing::<$abi>(stringify!($name), None$(.or(Some($comm)))?)
+            $crate::entry::missing::<$abi>(stringify!($name), None$(.or(Some($object)))?)
         });
     };
     ($abi:ty, $name:ident, $profiled:ident, $parameters:tt, declined) => {
@@ -60,12 +61,12 @@ macro_rules! export {
     };
 }
 
-/// Runs the body of `function`, and gives its error to the handler of `comm`.
+/// Runs the body of `function`, and gives its error to the handler of `object`, a communicator or a window.
 #[inline(always)]
-pub fn call<A: Abi>(function: &'static str, comm: Option<Handle<A>>, body: impl FnOnce() -> Result<()>) -> i32 {
+pub fn call<A: Abi>(function: &'static str, object: Option<Handle<A>>, body: impl FnOnce() -> Result<()>) -> i32 {
     match guard(function, body) {
         Ok(()) => A::SUCCESS,
-        Err(error) => raise(function, comm, error),
+        Err(error) => raise(function, object, error),
     }
 }
 
@@ -88,8 +89,8 @@ pub fn running() -> Result<()> {
 /// Raises the error of a function that is not implemented.
 #[cold]
 #[inline(never)]
-pub fn missing<A: Abi>(function: &'static str, comm: Option<Handle<A>>) -> i32 {
-    raise(function, comm, unsupported())
+pub fn missing<A: Abi>(function: &'static str, object: Option<Handle<A>>) -> i32 {
+    raise(function, object, unsupported())
 }
 
 /// The error code of a function that is not implemented.
@@ -108,14 +109,17 @@ fn unsupported() -> Error {
 
 #[cold]
 #[inline(never)]
-fn raise<A: Abi>(function: &'static str, comm: Option<Handle<A>>, error: Error) -> i32 {
+fn raise<A: Abi>(function: &'static str, object: Option<Handle<A>>, error: Error) -> i32 {
     guard(function, || {
         let code = code::record::<A>(Some(function), &error);
-        // SAFETY: the call that failed was using this communicator, so no other thread is freeing it.
-        let comm = comm.and_then(|comm| unsafe { <&raw::Comm>::convert(comm, "comm") }.ok());
-        code::while_raising(code, || match comm {
-            Some(comm) => comm.raise(function, &error),
-            None => raw::raise(function, &error),
+        // SAFETY: the call that failed was using this object, so no other thread is freeing it.
+        let (comm, win) = object.map_or((None, None), |object| unsafe {
+            (<&raw::Comm>::convert(object, "comm").ok(), <&Win>::convert(object, "win").ok())
+        });
+        code::while_raising(code, || match (comm, win) {
+            (Some(comm), _) => comm.raise(function, &error),
+            (_, Some(win)) => win.raise(function, &error),
+            (None, None) => raw::raise(function, &error),
         });
         code
     })

@@ -42,9 +42,7 @@ impl Part {
     pub fn handle<A: Abi>(&self) -> Result<Handle<A>> {
         match self {
             Part::Predefined(handle) => Ok(Handle::new(*handle)),
-            Part::Derived(definition) => {
-                Handle::insert(UnnamedType { definition: Arc::clone(definition), is_committed: true.into() })
-            }
+            Part::Derived(definition) => Handle::insert(UnnamedType::new(Arc::clone(definition), true)),
         }
     }
 }
@@ -115,7 +113,7 @@ impl Recipe {
     /// A handle for the type that this made.
     pub fn into_handle<A: Abi>(self, layout: Datatype, is_committed: bool) -> Result<Handle<A>> {
         let definition = Arc::new(Definition { layout, recipe: self, name: Mutex::default() });
-        Handle::insert(UnnamedType { definition, is_committed: is_committed.into() })
+        Handle::insert(UnnamedType::new(definition, is_committed))
     }
 }
 

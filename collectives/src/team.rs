@@ -86,11 +86,14 @@ impl Collectives {
     /// request completes.
     pub unsafe fn start_broadcast(&self, endpoint: &Endpoint, buffer: Buffer, root: Rank) -> Result<Request> {
         self.is_root(root)?;
-        let mut state = self.state.lock();
-        state.sequence = state.sequence % LAST_TAG + 1;
-        let schedule = Arc::clone(state.cache.get(Algorithm::Broadcast { root }, self.seat()));
         // SAFETY: the caller's promise.
-        Ok(unsafe { task::spawn(endpoint, &self.team, Tag(state.sequence), schedule, buffer) })
+        Ok(unsafe { self.start_pass(endpoint, Algorithm::Broadcast { root }, buffer) })
+    }
+
+    /// Starts a barrier, which may overlap other collectives and outlive `self`.
+    pub fn start_barrier(&self, endpoint: &Endpoint) -> Request {
+        // SAFETY: no memory is involved.
+        unsafe { self.start_pass(endpoint, self.shape(endpoint).barrier(), Buffer::EMPTY) }
     }
 
     /// Puts rank r's `send` in block r of the root's `receive`. The other ranks' `receive` is ignored.
@@ -260,6 +263,15 @@ impl Collectives {
         let State { cache, run, .. } = &mut *self.state.lock();
         // SAFETY: the caller's promise.
         unsafe { run.finish(&self.call(endpoint, cache.get(algorithm, self.seat()), &buffer)) }
+    }
+
+    /// Starts [`pass`](Self::pass) as a task.
+    unsafe fn start_pass(&self, endpoint: &Endpoint, algorithm: Algorithm, buffer: Buffer) -> Request {
+        let mut state = self.state.lock();
+        state.sequence = state.sequence % LAST_TAG + 1;
+        let schedule = Arc::clone(state.cache.get(algorithm, self.seat()));
+        // SAFETY: the caller's promise.
+        unsafe { task::spawn(endpoint, &self.team, Tag(state.sequence), schedule, buffer) }
     }
 
     /// Runs an algorithm that moves blocks.

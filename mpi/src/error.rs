@@ -196,6 +196,31 @@ impl Error {
 
     #[cold]
     #[inline(never)]
+    pub(crate) fn onesided(error: Box<ironrail_onesided::Error>) -> Error {
+        use ironrail_onesided::{Class, Error as Cause};
+        if let Cause::Transport(error) = *error {
+            return Error::transport(error);
+        }
+        let class = match error.class() {
+            Class::Range => ErrorClass::RmaRange,
+            Class::Sync => ErrorClass::RmaSync,
+            Class::Rank => ErrorClass::Rank,
+            Class::Assertion => ErrorClass::Assert,
+            Class::Attach => ErrorClass::RmaAttach,
+            Class::Flavour => ErrorClass::RmaFlavor,
+            Class::Shared => ErrorClass::RmaShared,
+            Class::NoMemory => ErrorClass::NoMem,
+            Class::Truncated => ErrorClass::Truncate,
+            Class::Op => ErrorClass::Op,
+            Class::Type => ErrorClass::Type,
+            Class::Argument => ErrorClass::Arg,
+            Class::Transport => ErrorClass::Other,
+        };
+        Error::new(class, error)
+    }
+
+    #[cold]
+    #[inline(never)]
     pub(crate) fn datatype(error: ironrail_datatype::Error) -> Error {
         use ironrail_datatype::Class;
         let class = match error.class() {

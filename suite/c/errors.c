@@ -1,24 +1,11 @@
 /* Bad input gives the standard's class and a message with the value, and the job goes on. */
 #include "check.h"
-
-#define FAILS(call, class, words) fails(call, class, words, __LINE__)
+#include "fails.h"
 
 enum { GUARD = 64 };
 
-static int value, values[4], failures, handled;
+static int value, values[4], handled;
 static MPI_Comm handled_comm;
-
-static void fails(int code, int class, const char *words, int line) {
-    char message[MPI_MAX_ERROR_STRING];
-    int length;
-
-    MPI_Error_string(code, message, &length);
-    if (class_of(code) == class && strstr(message, words) && length == (int)strlen(message))
-        return;
-    fprintf(stderr, "%s:%d: rank %d: wanted class %d with \"%s\", got class %d: %s\n", __FILE__, line, rank, class,
-            words, class_of(code), message);
-    failures++;
-}
 
 static void point_to_point(void) {
     MPI_Request request;

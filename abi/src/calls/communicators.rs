@@ -2,7 +2,6 @@
 
 use std::ffi::c_char;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering};
 
 use ironrail::Result;
 use ironrail::raw::{self, Comm, Group, SplitType};
@@ -33,6 +32,16 @@ impl<A: Abi> Out<Handle<A>> {
             comm.set_handle(self.get().bits() as usize);
         }
         Ok(())
+    }
+
+    /// [`set_comm`](Self::set_comm), with the attributes that `original` passes on.
+    fn set_duplicate(&self, original: &Comm, duplicate: Arc<Comm>) -> Result<()> {
+        self.set_comm(Some(duplicate.clone()))?;
+        original.attributes().copy_to(original.handle(), duplicate.attributes(), duplicate.handle()).inspect_err(|_| {
+            // SAFETY: it was just made, and is not given to the program.
+            let _gone = unsafe { Handle::<A>::new(duplicate.handle() as u32).remove::<Arc<Comm>>(self.name) };
+            self.set(Handle::new(A::COMM_NULL));
+        })
     }
 }
 
@@ -78,7 +87,7 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Comm_dup_with_info`.
     pub fn comm_dup_with_info(comm: &Comm, info: Hints, newcomm: Out<Handle<A>>) -> Result<()> {
-        newcomm.set_comm(Some(comm.duplicate(info.0.as_ref())?))
+        newcomm.set_duplicate(comm, comm.duplicate(info.0.as_ref())?)
     }
 
     /// `MPI_Comm_idup`.
@@ -95,8 +104,11 @@ impl<A: Abi> Calls<A> {
     ) -> Result<()> {
         // SAFETY: the standard forbids using the new communicator before the request completes.
         let (duplicate, pending) = unsafe { comm.start_duplicate(info.0.as_ref()) }?;
-        request.set_request(pending)?;
-        newcomm.set_comm(Some(duplicate))
+        if let Err(error) = newcomm.set_duplicate(comm, duplicate) {
+            comm.runtime().free(pending);
+            return Err(error);
+        }
+        request.set_request(pending)
     }
 
     /// `MPI_Comm_split`.
@@ -137,8 +149,12 @@ impl<A: Abi> Calls<A> {
         if comm.get().is(A::COMM_WORLD) || comm.get().is(A::COMM_SELF) {
             return Err(comm.get().permanent::<Arc<Comm>>());
         }
+        let handle = comm.get();
         // SAFETY: the standard lets no call use a communicator while it is freed.
-        unsafe { comm.get().remove::<Arc<Comm>>(comm.name) }?;
+        unsafe {
+            handle.get::<Arc<Comm>>(comm.name)?.prepare_to_free()?;
+            handle.remove::<Arc<Comm>>(comm.name)?;
+        }
         comm.set_comm(None)
     }
 
@@ -168,30 +184,6 @@ impl<A: Abi> Calls<A> {
     /// `MPI_Comm_set_name`.
     pub fn comm_set_name(comm: &Comm, comm_name: &[u8]) -> Result<()> {
         comm.set_name(comm_name);
-        Ok(())
-    }
-
-    /// `MPI_Comm_get_attr`.
-    pub fn comm_get_attr(comm: &Comm, keyval: i32, attribute_val: Out<*mut u8>, flag: Out<i32>) -> Result<()> {
-        /// The program is given pointers to these.
-        static VALUES: [AtomicI32; 7] = [const { AtomicI32::new(0) }; _];
-        let attributes = [
-            (A::TAG_UB, Some(raw::MAX_TAG as i32)),
-            (A::IO, Some(A::ANY_SOURCE)),
-            (A::HOST, Some(A::PROC_NULL)),
-            (A::WTIME_IS_GLOBAL, Some(0)),
-            (A::APPNUM, Some(comm.runtime().app_number() as i32)),
-            (A::LASTUSEDCODE, Some(A::ERR_LASTCODE)),
-            (A::UNIVERSE_SIZE, None),
-        ];
-        let Some((&(_, value), place)) = attributes.iter().zip(&VALUES).find(|((key, _), _)| *key == keyval) else {
-            return Err(error!(Keyval, "{keyval} is not an attribute key of communicators"));
-        };
-        flag.set(value.is_some().into());
-        if let Some(value) = value {
-            place.store(value, Ordering::Relaxed);
-            attribute_val.set(place.as_ptr().cast());
-        }
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use ironrail::Result;
 use ironrail::raw::{Datatype, Distribution, Order, Slice, Spread, constructed};
 
 use crate::argument::{Array, Given, Integer, Out};
-use crate::handle::{AnyType, DeferredType};
+use crate::handle::{AnyType, DeferredType, UnnamedType};
 use crate::recipe::Recipe;
 use crate::{Abi, Calls, Handle};
 
@@ -80,7 +80,12 @@ impl<A: Abi> Calls<A> {
         let mut recipe = Recipe::new(A::COMBINER_DUP);
         let layout = recipe.part::<A>(oldtype).clone();
         newtype.set(recipe.into_handle(layout, oldtype.is_committed())?);
-        Ok(())
+        let duplicate = newtype.current()?;
+        oldtype.attributes().copy_to(oldtype.handle(), duplicate.attributes(), duplicate.handle()).inspect_err(|_| {
+            // SAFETY: it was just made, and is not given to the program.
+            let _gone = unsafe { Handle::<A>::new(duplicate.handle).remove::<UnnamedType>(newtype.name) };
+            newtype.set(Handle::new(A::DATATYPE_NULL));
+        })
     }
 
     /// `MPI_Type_contiguous`.

@@ -24,12 +24,14 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Type_free`. Requests, and the types built on this one, keep what they need of it.
     pub fn type_free(datatype: Out<Handle<A>>) -> Result<()> {
-        let Some(unnamed) = datatype.current()?.unnamed else { return Err(datatype.get().permanent::<UnnamedType>()) };
+        let current = datatype.current()?;
+        let Some(unnamed) = current.unnamed else { return Err(datatype.get().permanent::<UnnamedType>()) };
         if unnamed.definition.recipe.is_predefined::<A>() {
             return Err(error!(Type, "a datatype from MPI_Type_create_f90_* is predefined, and cannot be freed"));
         }
-        // SAFETY: it was just found, and the standard lets no call use a handle while it is freed.
-        unsafe { datatype.get().remove_found::<UnnamedType>() };
+        unnamed.attributes.clear(current.handle())?;
+        // SAFETY: the standard lets no call use a handle while it is freed.
+        unsafe { Handle::<A>::new(current.handle).remove::<UnnamedType>(datatype.name) }?;
         datatype.set(Handle::new(A::DATATYPE_NULL));
         Ok(())
     }
@@ -151,7 +153,7 @@ impl<A: Abi> Calls<A> {
 
 impl<A: Abi> Out<Handle<A>> {
     /// The datatype in this variable.
-    fn current(&self) -> Result<AnyType<'static>> {
+    pub(super) fn current(&self) -> Result<AnyType<'static>> {
         DeferredType { handle: self.get(), name: self.name }.get_any()
     }
 }

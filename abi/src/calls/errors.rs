@@ -5,10 +5,11 @@ use std::collections::btree_map::Entry;
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use ironrail::raw::{Comm, ErrorCallback, ErrorHandler};
+use ironrail::raw::{Comm, ErrorCallback, ErrorHandler, ObjectKind};
 use ironrail::{Error, ErrorClass, Result};
 use parking_lot::Mutex;
 
+use super::Win;
 use crate::argument::{Array, Callback, Out};
 use crate::{Abi, Argument, Calls, Handle, code};
 
@@ -55,14 +56,29 @@ fn lend<A: Abi>(handler: ErrorHandler) -> Result<Handle<A>> {
     }))
 }
 
+fn create<A: Abi>(kind: ObjectKind, function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
+    // SAFETY: the promise of `Callback`.
+    let call = move |object: usize, _: &Error| unsafe {
+        function.0(&mut Handle::new(object as u32), &mut code::being_raised())
+    };
+    lend(ErrorHandler::user(kind, call)).map(|handle| errhandler.set(handle))
+}
+
+/// The error that a program's own code stands for.
+fn raised<A: Abi>(errorcode: i32) -> Error {
+    let class = code::explain::<A>(errorcode).ok().flatten().map_or(ErrorClass::Unknown, |(class, _)| class);
+    Error::new(class, format_args!("the program raised error code {errorcode}"))
+}
+
 impl<A: Abi> Calls<A> {
     /// `MPI_Comm_create_errhandler`.
     pub fn comm_create_errhandler(function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
-        // SAFETY: the promise of `Callback`.
-        let call = move |comm: usize, _: &Error| unsafe {
-            function.0(&mut Handle::new(comm as u32), &mut code::being_raised())
-        };
-        lend(ErrorHandler::User(Arc::new(call))).map(|handle| errhandler.set(handle))
+        create(ObjectKind::Comm, function, errhandler)
+    }
+
+    /// `MPI_Win_create_errhandler`.
+    pub fn win_create_errhandler(function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
+        create(ObjectKind::Window, function, errhandler)
     }
 
     /// `MPI_Comm_get_errhandler`.
@@ -72,8 +88,17 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Comm_set_errhandler`.
     pub fn comm_set_errhandler(comm: &Comm, errhandler: ErrorHandler) -> Result<()> {
-        comm.set_error_handler(errhandler);
-        Ok(())
+        comm.set_error_handler(errhandler)
+    }
+
+    /// `MPI_Win_get_errhandler`.
+    pub fn win_get_errhandler(win: &Win, errhandler: Out<Handle<A>>) -> Result<()> {
+        lend(win.error_handler()).map(|handle| errhandler.set(handle))
+    }
+
+    /// `MPI_Win_set_errhandler`.
+    pub fn win_set_errhandler(win: &Win, errhandler: ErrorHandler) -> Result<()> {
+        win.set_error_handler(errhandler)
     }
 
     /// `MPI_Errhandler_free`.
@@ -94,9 +119,13 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Comm_call_errhandler`.
     pub fn comm_call_errhandler(comm: &Comm, errorcode: i32) -> Result<()> {
-        let class = code::explain::<A>(errorcode).ok().flatten().map_or(ErrorClass::Unknown, |(class, _)| class);
-        let error = Error::new(class, format_args!("the program raised error code {errorcode}"));
-        code::while_raising(errorcode, || comm.raise("MPI_Comm_call_errhandler", &error));
+        code::while_raising(errorcode, || comm.raise("MPI_Comm_call_errhandler", &raised::<A>(errorcode)));
+        Ok(())
+    }
+
+    /// `MPI_Win_call_errhandler`.
+    pub fn win_call_errhandler(win: &Win, errorcode: i32) -> Result<()> {
+        code::while_raising(errorcode, || win.raise("MPI_Win_call_errhandler", &raised::<A>(errorcode)));
         Ok(())
     }
 

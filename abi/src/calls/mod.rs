@@ -1,10 +1,13 @@
 //! One method for each function that is implemented, named as in the table but in lower case.
 
+mod accesses;
+mod attributes;
 mod collectives;
 mod communicators;
 mod constructors;
 mod datatypes;
 mod environment;
+mod epochs;
 mod errors;
 mod groups;
 mod info;
@@ -15,10 +18,12 @@ mod predefined_types;
 mod reductions;
 mod requests;
 mod statuses;
+mod windows;
 
 use std::marker::PhantomData;
 
 pub(crate) use self::reductions::UserOperation;
+pub(crate) use self::windows::Win;
 
 /// MPI's functions, for the ABI `A`. The type of each parameter chooses its [conversion](crate::Argument).
 pub struct Calls<A>(PhantomData<A>);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ironrail::raw::{Datatype, Primitive};
+use ironrail::raw::{Attributes, Datatype, Primitive};
 use ironrail::{Error, Result};
 
 use super::Handle;
@@ -22,12 +22,21 @@ static LAYOUTS: [&Datatype; NamedDatatype::ALL.len()] = {
     layouts
 };
 
+static ATTRIBUTES: [Attributes; NamedDatatype::ALL.len()] = [const { Attributes::new() }; _];
+
 /// What the handle of a datatype stands for, unless it is a constant of the ABI.
 pub(crate) struct UnnamedType {
     /// Shared with the types that were built on this one, which is why it may be freed before them.
     pub definition: Arc<Definition>,
     /// A layout is ready as soon as it is made. This only catches programs that other libraries would refuse.
     pub is_committed: AtomicBool,
+    pub attributes: Attributes,
+}
+
+impl UnnamedType {
+    pub fn new(definition: Arc<Definition>, is_committed: bool) -> UnnamedType {
+        UnnamedType { definition, is_committed: is_committed.into(), attributes: Attributes::new() }
+    }
 }
 
 /// A datatype that can describe a message, with the handle that a callback of the program's is given for it.
@@ -50,6 +59,7 @@ pub struct AnyType<'a> {
     pub(crate) layout: &'a Datatype,
     pub(crate) handle: u32,
     pub(crate) unnamed: Option<&'a UnnamedType>,
+    attributes: &'a Attributes,
 }
 
 impl<A: Abi> Argument<A, Handle<A>> for AnyType<'_> {
@@ -60,6 +70,14 @@ impl<A: Abi> Argument<A, Handle<A>> for AnyType<'_> {
 }
 
 impl AnyType<'_> {
+    pub(crate) fn handle(&self) -> usize {
+        self.handle as usize
+    }
+
+    pub(crate) fn attributes(&self) -> &Attributes {
+        self.attributes
+    }
+
     pub(crate) fn is_committed(&self) -> bool {
         self.unnamed.is_none_or(|unnamed| unnamed.is_committed.load(Relaxed))
     }
@@ -91,19 +109,29 @@ impl<A: Abi> DeferredType<A> {
     #[inline]
     pub(crate) fn get_any(&self) -> Result<AnyType<'static>> {
         let handle = self.handle.bits() as u32;
-        if let Some(layout) = self.handle.named_layout() {
-            return Ok(AnyType { layout, handle, unnamed: None });
+        if let Some(index) = self.handle.named_index() {
+            return Ok(AnyType { layout: LAYOUTS[index], handle, unnamed: None, attributes: &ATTRIBUTES[index] });
         }
         // SAFETY: the promise of `convert`.
         let unnamed: &UnnamedType = unsafe { self.handle.get(self.name) }?;
-        Ok(AnyType { layout: &unnamed.definition.layout, handle, unnamed: Some(unnamed) })
+        Ok(AnyType {
+            layout: &unnamed.definition.layout,
+            handle,
+            unnamed: Some(unnamed),
+            attributes: &unnamed.attributes,
+        })
     }
 }
 
 impl<A: Abi> Handle<A> {
     #[inline(always)]
+    fn named_index(self) -> Option<usize> {
+        u32::try_from(self.bits()).ok().and_then(A::named_datatype).map(|named| named as usize)
+    }
+
+    #[inline(always)]
     fn named_layout(self) -> Option<&'static Datatype> {
-        u32::try_from(self.bits()).ok().and_then(A::named_datatype).map(|named| LAYOUTS[named as usize])
+        self.named_index().map(|index| LAYOUTS[index])
     }
 
     /// It calls nothing, so that the predefined types' path need save no register for it.

@@ -14,7 +14,7 @@ pub(crate) use self::datatype::UnnamedType;
 pub use self::datatype::{AnyType, DeferredType, Type};
 use self::table::{CAPACITY, Table, Tagged};
 use crate::Abi;
-use crate::calls::UserOperation;
+use crate::calls::{UserOperation, Win};
 
 /// A handle of any kind, as C passes it.
 #[repr(transparent)]
@@ -96,6 +96,7 @@ objects! {
     23 UserOperation, Op, "an operation";
     24 Request, Request, "a request";
     25 UnnamedType, Type, "a datatype";
+    26 Win, Win, "a window";
 }
 
 /// The one handle of all the sends that completed as they started.

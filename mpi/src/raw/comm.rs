@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 use super::handler::Recipient;
 use super::info::MEMORY_KINDS;
-use super::{Comparison, ErrorHandler, Group, Info, Runtime};
+use super::{Attributes, Comparison, ErrorHandler, Group, Info, ObjectKind, Runtime};
+use crate::error::{Result, error};
 
 /// The longest name of an object, in bytes: `MPI_MAX_OBJECT_NAME` less C's terminator.
 pub const MAX_NAME_LEN: usize = 127;
@@ -45,6 +46,7 @@ pub struct Comm {
     pub(super) collectives: Collectives,
     group: Group,
     properties: Mutex<Properties>,
+    attributes: Attributes,
 }
 
 struct Properties {
@@ -65,6 +67,7 @@ impl Comm {
                 name: Vec::new(),
                 assertions: Default::default(),
             }),
+            attributes: Attributes::new(),
         })
     }
 
@@ -149,13 +152,39 @@ impl Comm {
     }
 
     /// Sets the error handler, which communicators made from this one inherit.
-    pub fn set_error_handler(&self, handler: ErrorHandler) {
+    pub fn set_error_handler(&self, handler: ErrorHandler) -> Result<()> {
+        self.choose_handler(ObjectKind::Comm, handler)
+    }
+
+    /// Sets the handler of what this communicator stands for.
+    pub(super) fn choose_handler(&self, kind: ObjectKind, handler: ErrorHandler) -> Result<()> {
+        if let ErrorHandler::User(callback) = &handler
+            && callback.kind != kind
+        {
+            return Err(error!(Errhandler, "the error handler was made for {}, and not for {kind}", callback.kind));
+        }
         let recipient = &mut self.properties.lock().recipient;
         recipient.handler = handler;
         recipient.is_chosen = true;
+        Ok(())
     }
 
-    /// Sets the word by which a binding knows this communicator. A program's error handler is given it.
+    /// What the program has cached on it. A binding copies them, once it has named the duplicate.
+    pub fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+
+    /// The part of `MPI_Comm_free` that can fail: it loses its attributes.
+    pub fn prepare_to_free(&self) -> Result<()> {
+        self.attributes.clear(self.handle()).map_err(|error| error.on(self.id))
+    }
+
+    /// The word by which a binding knows this communicator.
+    pub fn handle(&self) -> usize {
+        self.properties.lock().recipient.handle
+    }
+
+    /// Sets that word. A program's callbacks are given it.
     pub fn set_handle(&self, handle: usize) {
         self.properties.lock().recipient.handle = handle;
     }
@@ -166,8 +195,13 @@ impl Comm {
 
     /// The communicator and its ranks, for an error message.
     pub(super) fn describe(&self) -> String {
+        self.describe_as("the communicator")
+    }
+
+    /// The same, with what to call it if it has no name.
+    pub(super) fn describe_as(&self, noun: &str) -> String {
         let name = self.name();
-        let name = if name.is_empty() { "the communicator".into() } else { String::from_utf8_lossy(&name) };
+        let name = if name.is_empty() { noun.into() } else { String::from_utf8_lossy(&name) };
         match self.size() {
             1 => format!("{name} has only rank 0"),
             size => format!("{name} has ranks 0 to {}", size - 1),

@@ -102,7 +102,7 @@ impl Comm {
     /// `MPI_Comm_create`: all ranks call it, with groups that are the same or disjoint. A rank that is not in its
     /// `group` gets no communicator.
     pub fn create(&self, group: &Group) -> Result<Option<Arc<Comm>>> {
-        let members = self.ranks_of(group);
+        let members = self.ranks_of(group, "the communicator");
         let leader = members.as_ref().ok().filter(|_| group.rank().is_some()).map(|members| members[0].0.into());
         let child = self.split(leader, group.rank().unwrap_or(0).into())?;
         members?;
@@ -117,16 +117,16 @@ impl Comm {
 
     /// `MPI_Comm_create_group`: only the members of `group` need call it. `tag` tells concurrent calls apart.
     pub fn create_group(&self, group: &Group, tag: i64) -> Result<Option<Arc<Comm>>> {
-        let (tag, members) = (checked_tag(tag)?, self.ranks_of(group)?);
+        let (tag, members) = (checked_tag(tag)?, self.ranks_of(group, "the communicator")?);
         let Some(rank) = group.rank() else { return Ok(None) };
         let context = self.share_context_among(&members, rank, tag)?;
         Ok(Some(self.child(group.members().clone(), rank, context)))
     }
 
-    fn ranks_of(&self, group: &Group) -> Result<Vec<Rank>> {
+    /// The ranks here of the members of `group`. An error calls this `noun`.
+    pub(super) fn ranks_of(&self, group: &Group, noun: &str) -> Result<Vec<Rank>> {
         let whole = self.group();
-        let stranger =
-            |rank| error!(Group, "rank {rank} of the group is not in the communicator; use a subset of its ranks");
+        let stranger = |rank| error!(Group, "rank {rank} of the group is not in {noun}; use a subset of its ranks");
         group
             .peers()
             .enumerate()

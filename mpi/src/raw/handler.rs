@@ -5,11 +5,16 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
-use super::{Comm, CommId, Runtime};
+use super::{Comm, CommId, ObjectKind, Runtime};
 use crate::error::Error;
 
-/// A program's error handler. It is given the communicator's [handle](Comm::set_handle) and the error.
-pub type ErrorCallback = dyn Fn(usize, &Error) + Send + Sync;
+/// A program's error handler.
+pub struct ErrorCallback {
+    pub(super) kind: ObjectKind,
+    function: Box<Function>,
+}
+
+type Function = dyn Fn(usize, &Error) + Send + Sync;
 
 /// What is done about an error before the failed call returns.
 #[derive(Clone)]
@@ -22,6 +27,13 @@ pub enum ErrorHandler {
     Return,
     /// The program's function is called.
     User(Arc<ErrorCallback>),
+}
+
+impl ErrorHandler {
+    /// A handler for one kind of object. `function` is given the object's [handle](Comm::set_handle) and the error.
+    pub fn user(kind: ObjectKind, function: impl Fn(usize, &Error) + Send + Sync + 'static) -> ErrorHandler {
+        ErrorHandler::User(Arc::new(ErrorCallback { kind, function: Box::new(function) }))
+    }
 }
 
 /// Where a communicator's errors go.
@@ -40,7 +52,7 @@ impl Recipient {
                 runtime.abort(error.class().code(), &format!("{function}: {error}"));
             }
             ErrorHandler::Return => {}
-            ErrorHandler::User(callback) => callback(self.handle, error),
+            ErrorHandler::User(callback) => (callback.function)(self.handle, error),
         }
     }
 }

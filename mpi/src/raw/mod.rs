@@ -10,6 +10,7 @@
 //! received into. A [`Request`] that is active is not dropped: it is completed, freed or leaked. The [`Datatype`] need
 //! only last for the call: a request keeps what it needs of it.
 
+mod attribute;
 mod buffered;
 mod collective;
 mod comm;
@@ -29,9 +30,11 @@ mod request;
 mod runtime;
 #[cfg(test)]
 mod tests;
+mod window;
 
 pub use ironrail_datatype::{Datatype, Distribution, Operator, Order, Primitive, Slice, Spread};
 
+pub use self::attribute::{Attribute, Attributes, CopyCallback, DeleteCallback, Key, ObjectKind};
 pub use self::buffered::{Attachment, BSEND_OVERHEAD};
 pub use self::collective::Blocks;
 pub(crate) use self::comm::CommId;
@@ -49,3 +52,4 @@ pub use self::packing::{Packed, Representation};
 pub use self::point_to_point::Message;
 pub use self::request::Request;
 pub use self::runtime::{Runtime, ThreadLevel, abort, finalize, init, is_finalized, is_initialized, runtime};
+pub use self::window::{Access, Accumulation, Assertions, Flavour, LockKind, Segment, Target, Window, WindowMemory};

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::buffered::Outbox;
 use super::handler::Registry;
+use super::window::Windows;
 use super::{Comm, ErrorHandler};
 use crate::error::{Error, Result, error};
 
@@ -46,11 +47,12 @@ pub struct Runtime {
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) outbox: Mutex<Outbox>,
     pub(super) registry: Mutex<Registry>,
+    pub(super) windows: Mutex<Windows>,
+    pub(super) settings: Settings,
     /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which point back here and so are set last.
     predefined: OnceLock<[Arc<Comm>; 2]>,
     thread_level: ThreadLevel,
     main_thread: ThreadId,
-    prints_stats: bool,
 }
 
 const FRESH: u8 = 0;
@@ -93,8 +95,11 @@ fn not_running() -> Error {
 /// # Safety
 /// No other thread is in MPI, and the runtime, its communicators and its requests are afterwards only dropped.
 pub unsafe fn finalize() -> Result<()> {
+    let runtime = runtime()?;
+    // Libraries clean up in these callbacks, so MPI still runs.
+    [runtime.alone(), runtime.world()].iter().try_for_each(|comm| comm.attributes().clear(comm.handle()))?;
     // SAFETY: the caller's promise.
-    let outcome = unsafe { runtime()?.leave() };
+    let outcome = unsafe { runtime.leave() };
     CURRENT.store(std::ptr::null_mut(), Ordering::Release);
     outcome
 }
@@ -142,10 +147,11 @@ impl Runtime {
             endpoint: Endpoint::open(job, settings).map_err(Error::transport)?,
             outbox: Mutex::default(),
             registry: Mutex::default(),
+            windows: Mutex::default(),
+            settings: settings.clone(),
             predefined: OnceLock::new(),
             thread_level,
             main_thread: thread::current().id(),
-            prints_stats: settings.stats,
         }));
         runtime.predefined.get_or_init(|| {
             [(runtime.endpoint.world(), "MPI_COMM_WORLD"), (runtime.endpoint.alone(), "MPI_COMM_SELF")].map(
@@ -176,8 +182,9 @@ impl Runtime {
     /// As for [`finalize`].
     pub(crate) unsafe fn close(&self) -> Result<()> {
         let flushed = self.flush_buffer();
+        self.leave_windows();
         let closed = self.endpoint.close().map_err(Error::transport);
-        if self.prints_stats {
+        if self.settings.stats {
             self.print_stats();
         }
         flushed.and(closed).and(self.endpoint.job().finalize().map_err(|cause| error!(Other, "{cause}")))

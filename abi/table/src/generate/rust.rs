@@ -102,15 +102,16 @@ fn export(abi: &str, function: &Function, form: Form) -> String {
     // A large-count form with more parameters than the plain one cannot share its method.
     let has_more = function.parameters(form).count() > function.parameters(Form::Plain).count();
     let method = function.implementation.to_lowercase() + if has_more { "_c" } else { "" };
-    let communicator = function.parameters(form).find(|p| p.kind.name == "comm" && p.direction == Direction::In);
-    let on = communicator.map_or(String::new(), |parameter| format!(" on {}", parameter.name));
+    let has_handler = |p: &&Parameter| matches!(&*p.kind.name, "comm" | "win") && p.direction == Direction::In;
+    let object = function.parameters(form).find(has_handler);
+    let on = object.map_or(String::new(), |parameter| format!(" on {}", parameter.name));
     let body = match &function.returns {
         // The tool interface never calls error handlers.
         _ if function.missing && function.name.starts_with("T_") => "declined".into(),
         _ if function.missing => format!("missing{on}"),
         Some(kind) => format!("value {method} -> {}", scalar(abi, kind.passing, kind.c_type(form))),
-        // Looking a communicator up makes the same check.
-        None if function.anytime || communicator.is_some() => format!("call {method}{on}"),
+        // Looking a communicator or a window up makes the same check.
+        None if function.anytime || object.is_some() => format!("call {method}{on}"),
         None => format!("call {method} if running"),
     };
     format!("ironrail_abi::export!({abi}, {name}, P{name}, ({parameters}), {body});\n")

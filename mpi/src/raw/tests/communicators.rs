@@ -8,7 +8,7 @@ use super::*;
 fn recorder() -> (ErrorHandler, impl Fn() -> Vec<(usize, ErrorClass)>) {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&seen);
-    let handler = ErrorHandler::User(Arc::new(move |handle, error| log.lock().push((handle, error.class()))));
+    let handler = ErrorHandler::user(ObjectKind::Comm, move |handle, error| log.lock().push((handle, error.class())));
     (handler, move || std::mem::take(&mut *seen.lock()))
 }
 
@@ -16,7 +16,7 @@ fn recorder() -> (ErrorHandler, impl Fn() -> Vec<(usize, ErrorClass)>) {
 fn a_requests_error_finds_its_communicator_even_after_it_is_freed() {
     ranks(1, |runtime, world| unsafe {
         let (handler, seen) = recorder();
-        world.set_error_handler(handler);
+        world.set_error_handler(handler)?;
         let child = world.duplicate(None)?;
         child.set_handle(42);
         let mut receives = Vec::new();
@@ -39,7 +39,7 @@ fn an_error_without_an_object_goes_to_self_once_that_has_a_handler() {
         let error = Info::new().nth_key(0).unwrap_err();
         for (comm, handle) in [(world, 1), (runtime.alone(), 2)] {
             comm.set_handle(handle);
-            comm.set_error_handler(handler.clone());
+            comm.set_error_handler(handler.clone())?;
             runtime.raise("MPI_Info_get_nthkey", &error);
             assert_eq!(seen(), [(handle, ErrorClass::Arg)]);
         }
