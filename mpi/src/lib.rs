@@ -31,6 +31,7 @@
 //! | overlap, with owned buffers | [`Communicator::start_send`], [`Request`], [`Persistent`] |
 //! | wait for any, some or all | [`RequestSet`] |
 //! | reduce | [`Communicator::all_reduce`] and its kin, with an operation from [`op`] |
+//! | read and write another rank's memory | [`Window`] |
 //! | work with some of the ranks | [`Communicator::split`], [`Group`] |
 
 #[doc(hidden)]
@@ -54,6 +55,7 @@ mod request_set;
 mod run;
 mod scope;
 mod view;
+mod window;
 
 pub use ironrail_derive::Element;
 pub use num_complex::Complex;
@@ -73,7 +75,8 @@ pub use self::request::Request;
 pub use self::request_set::{Pending, RequestSet};
 pub use self::run::run;
 pub use self::scope::{Scope, ScopedRequest};
-pub use self::view::{OwnedView, Ranges, View, ViewMut};
+pub use self::view::{OwnedView, Place, Ranges, Strided, View, ViewMut};
+pub use self::window::{Active, Epoch, Lock, Memory, Passive, Target, Transfer, Window};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

@@ -1,4 +1,4 @@
-//! The operations of reductions: the standard's, and any closure.
+//! The operations of reductions and accumulates: the standard's and, for reductions, any closure.
 //!
 //! ```
 //! use ironrail::op::{Max, Sum};
@@ -34,6 +34,34 @@ pub trait Operation<T: Element>: sealed::Operation<T> {}
 
 impl<T: Element, O: sealed::Operation<T>> Operation<T> for O {}
 
+/// A way to update a `T` in a [`Window`](crate::Window): one of this module's. The target takes no part, so it cannot be
+/// a closure:
+///
+/// ```compile_fail,E0277
+/// # ironrail::run(|world| {
+/// world.allocate_window::<u8>(1)?.lock_all(|epoch| epoch.target(0).fetch_and_op(1, 0, |a: u8, b: u8| a + b))?;
+/// # Ok(()) });
+/// ```
+pub trait Accumulation<T: Element>: sealed::Accumulation<T> {}
+
+impl<T: Element, O: sealed::Accumulation<T>> Accumulation<T> for O {}
+
+/// The primitive integers.
+pub trait Integer: Element + sealed::Integer {}
+
+impl<T: Element + sealed::Integer> Integer for T {}
+
+/// The new value takes the old one's place. It is for windows, and is no reduction.
+#[derive(Clone, Copy, Debug)]
+pub struct Replace;
+
+impl<T> sealed::Accumulation<T> for Replace {
+    #[inline]
+    fn accumulation(&self) -> raw::Accumulation {
+        raw::Accumulation::Replace
+    }
+}
+
 pub(crate) mod sealed {
     use super::{Engine, raw};
 
@@ -53,6 +81,10 @@ pub(crate) mod sealed {
         /// }
         /// ```
         unsafe fn lend<R>(&self, engine: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R;
+    }
+
+    pub trait Accumulation<T> {
+        fn accumulation(&self) -> raw::Accumulation;
     }
 
     pub trait Integer {}
@@ -89,6 +121,13 @@ macro_rules! predefined {
             #[inline]
             unsafe fn lend<R>(&self, _: Engine<'_>, reduce: impl FnOnce(raw::Operation<'_>) -> R) -> R {
                 reduce(raw::Operation::Predefined(Operator::$name))
+            }
+        }
+
+        impl<T: sealed::$kind> sealed::Accumulation<T> for $name {
+            #[inline]
+            fn accumulation(&self) -> raw::Accumulation {
+                raw::Accumulation::Reduce(Operator::$name)
             }
         }
     )*};

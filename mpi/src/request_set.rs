@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use crate::Result;
 
 /// An operation in progress, which a [`RequestSet`] can hold: a [`Request`](crate::Request), a
-/// [`ScopedRequest`](crate::ScopedRequest), a [`&mut Persistent`](crate::Persistent) or a
-/// [`DuplicateRequest`](crate::DuplicateRequest).
+/// [`ScopedRequest`](crate::ScopedRequest), a [`&mut Persistent`](crate::Persistent), a
+/// [`Transfer`](crate::Transfer) or a [`DuplicateRequest`](crate::DuplicateRequest).
 pub trait Pending: sealed::Pending {
     /// What it gives when it is complete.
     type Output;

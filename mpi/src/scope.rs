@@ -16,8 +16,8 @@ use crate::request_set::sealed::{self, Engine};
 use crate::run::PANIC_EXIT_CODE;
 use crate::{Buffer, BufferMut, Communicator, Destination, Pending, Result, SendMode, Source, Status, TagFilter};
 
-/// How long a scope that has failed waits for its operations.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long a scope or an epoch that has failed waits for its operations.
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
 
 /// A scope allocates only for more operations in progress than this.
 const INLINE_SLOTS: usize = 16;

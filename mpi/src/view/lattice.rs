@@ -16,7 +16,7 @@ use crate::raw::Datatype;
 pub(super) struct Lattice<const D: usize> {
     pub start: usize,
     pub shape: [usize; D],
-    strides: [usize; D],
+    pub strides: [usize; D],
 }
 
 fn product(shape: &[usize]) -> usize {

@@ -3,6 +3,7 @@
 mod exclusive;
 mod lattice;
 mod owned;
+mod place;
 mod ranges;
 mod shared;
 
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 pub use self::exclusive::ViewMut;
 use self::lattice::Lattice;
 pub use self::owned::OwnedView;
+pub use self::place::{Place, Strided};
 pub use self::ranges::Ranges;
 pub use self::shared::View;
 use crate::Element;
@@ -45,7 +47,8 @@ impl<const D: usize> Selection<D> {
 ///
 /// # Safety
 /// `from` is readable, `to` is writable, and they have no byte in common.
-unsafe fn copy(from: Data<'_>, to: Data<'_>) {
+#[inline]
+pub(crate) unsafe fn copy(from: Data<'_>, to: Data<'_>) {
     let [from, to] = [from, to].map(|data| data.buffer().expect("a safe buffer is a valid one"));
     if !from.is_empty() {
         // SAFETY: the caller's promise.
