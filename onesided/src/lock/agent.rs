@@ -8,7 +8,7 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use ironrail_transport::remote::{Atomic, Order};
+use ironrail_transport::remote::{Atomic, Flush, Order};
 use ironrail_transport::{Error, Rank, Result};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -20,6 +20,9 @@ use super::word::Word;
 use super::words::Words;
 use super::{Mode, Rest, words_of};
 use crate::agent::{Context, Part};
+
+/// Marks the token of a flush that a release waits for. A claim's other tokens are its lock's rank alone.
+const FLUSHED: u64 = hybrid::TOKEN << 1;
 
 /// The engine's side of a window's locks. It takes one request for each rank at a time.
 pub(crate) struct LockAgent {
@@ -44,10 +47,16 @@ impl LockAgent {
         self.begin(cx, rank, Claim::acquire(cx.site.me(), mode));
     }
 
-    /// Ends in one call of [`Context::released`]. Unless `rank` is mapped here, it follows and flushes all that the
-    /// port has been given for that rank.
+    /// Follows and flushes all that the port has been given for `rank`, and ends in one call of [`Context::released`].
     pub fn release(&mut self, cx: &mut Context, rank: Rank, mode: Mode) {
-        self.begin(cx, rank, Claim::release(cx.site.me(), mode));
+        let (claim, mut next) = Claim::release(cx.site.me(), mode);
+        let peer = cx.site.seat(rank).peer;
+        // The port orders its own atomics behind its puts, but this CPU's would pass them.
+        if words_of(cx.site, rank).is_some() && !cx.port.is_settled(peer) {
+            cx.port.flush(peer, Flush::Remote, Part::Lock.token(FLUSHED | u64::from(rank.0)));
+            next = Next::Wait;
+        }
+        self.begin(cx, rank, (claim, next));
     }
 
     /// Does what [`super::try_unlock`] left, and ends as [`release`](Self::release) does.
@@ -89,6 +98,7 @@ impl LockAgent {
             Err(error) => return self.fail(cx, rank, error),
         };
         self.resume(cx, rank, |cx, claim| match claim.flying() {
+            Some(atomic) if token & FLUSHED != 0 => Next::Try(atomic),
             Some(atomic) if old.is_moved() => match apply_here(cx, rank, atomic) {
                 Some(old) => advance(cx, rank, claim, old),
                 None => {

@@ -23,7 +23,7 @@ use super::words::Words;
 use super::words_of;
 use crate::agent::{Context, Part};
 
-/// The token of the keeper's operations. A claim's is its lock's rank.
+/// The token of the keeper's operations. It is above every rank.
 pub(super) const TOKEN: u64 = 1 << 32;
 
 #[derive(Clone, Copy, Debug)]
