@@ -17,6 +17,8 @@ mod origin;
 mod packet;
 mod ranges;
 mod target;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod update;
 
 use std::io;
