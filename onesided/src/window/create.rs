@@ -164,7 +164,8 @@ impl<'a> Founding<'a> {
             place: near.partition_point(|&rank| rank < team.rank()),
             near,
             control: Layout::new(team.size()),
-            page: rustix::param::page_size(),
+            // SAFETY: it has no preconditions. Asking the kernel's auxiliary vector instead crashes under Valgrind.
+            page: unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize,
         }
     }
 
