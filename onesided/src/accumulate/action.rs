@@ -43,7 +43,7 @@ impl Operands {
 
 impl Action {
     /// `None` if the operator does not apply to the primitive.
-    #[inline]
+    #[inline(always)]
     pub fn new(operation: Operation, primitive: Primitive) -> Option<Action> {
         let effect = match operation {
             Operation::Reduce(operator) => Effect::Reduce(operator, kernel(operator, primitive)?),
@@ -94,7 +94,7 @@ impl Action {
     /// # Safety
     /// Nothing else uses `values` meanwhile. Each operand that the action needs has `len` bytes, apart from `values`. They
     /// are apart from each other too, unless `len <= ELEMENT`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply(self, values: *mut u8, operands: Operands, len: usize) {
         // SAFETY: the caller's promise, and `kept` has room for `len` bytes where it is used.
         unsafe {
@@ -103,9 +103,9 @@ impl Action {
                 // Programs do pass one variable as both the result and an operand, though MPI forbids it.
                 Some(old) if len <= ELEMENT => {
                     let mut kept = Element::uninit();
-                    copy_nonoverlapping(values, kept.as_mut_ptr().cast(), len);
+                    copy(values, kept.as_mut_ptr().cast(), len);
                     self.change(values, operands, len);
-                    copy_nonoverlapping(kept.as_ptr().cast(), old, len);
+                    copy(kept.as_ptr().cast(), old, len);
                 }
                 Some(old) => {
                     copy_nonoverlapping(values, old, len);
@@ -115,7 +115,7 @@ impl Action {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn change(self, values: *mut u8, Operands { operand, compare, .. }: Operands, len: usize) {
         let size = self.primitive.size();
         // SAFETY: as for `apply`. Without gaps, packed elements are a vector, whose size is a power of two.
@@ -125,7 +125,7 @@ impl Action {
                     kernel.apply(operand, values, len >> size.trailing_zeros());
                 }
                 Effect::Reduce(_, kernel) => self.reduce_pairs(kernel, values, operand, len),
-                _ if self.changes(values, compare, len) => replace(values, operand, len),
+                _ if self.changes(values, compare, len) => copy(operand, values, len),
                 _ => {}
             }
         }
@@ -151,15 +151,15 @@ impl Action {
     }
 }
 
-/// `memcpy` stores a short value twice, which would undo a store that the target made on seeing the first.
-#[inline]
-unsafe fn replace(values: *mut u8, operand: *const u8, len: usize) {
+/// Moves a lone integer in one store. `memcpy` makes two, and the second could undo the target's answer to the first.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: both have `len` bytes, and are apart.
     unsafe {
         match len {
-            4 => values.cast::<u32>().write_unaligned(operand.cast::<u32>().read_unaligned()),
-            8 => values.cast::<u64>().write_unaligned(operand.cast::<u64>().read_unaligned()),
-            _ => copy_nonoverlapping(operand, values, len),
+            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            _ => copy_nonoverlapping(from, to, len),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::adapter::Atomics;
 use super::origin::{Scratch, Stream};
 use super::packet::{Flags, Head};
 use super::target::Server;
-use super::{Job, Update, copy_failed, is_by_adapter, way_to};
+use super::{Job, Update, copy_failed, is_by_adapter, is_too_scattered, way_to};
 use crate::agent::{Context, Receipt};
 use crate::site::Spot;
 
@@ -33,13 +33,18 @@ impl AccumulateAgent {
     pub unsafe fn start(&mut self, cx: &mut Context, spot: &Spot, update: &Update, receipt: Receipt) {
         let rank = spot.rank;
         let mut job = Job { rank, there: spot.there, near: spot.near, update: *update, receipt, done: 0 };
+        // An update follows any that is unfinished, whichever way would suit it better.
+        let is_by_packets = way_to(cx.site, rank, spot.there, spot.near).is_none()
+            || self.streams.get(&rank).is_some_and(|stream| !stream.is_idle())
+            // SAFETY: the caller's promise.
+            || !self.stalled.contains_key(&rank) && unsafe { is_too_scattered(spot) };
         if let Some(error) = self.dead.get(&rank) {
             cx.updated(job.receipt, Err(Box::new(error.clone())));
         } else if job.is_done() {
             cx.updated(job.receipt, Ok(()));
         } else if is_by_adapter(cx.site, rank) {
             self.atomics.start(cx, job);
-        } else if way_to(cx.site, rank, job.there, job.near).is_none() {
+        } else if is_by_packets {
             self.streams.entry(rank).or_default().start(cx, job, &mut self.scratch);
         } else if self.stalled.contains_key(&rank) || !advance(cx, &mut job) {
             self.stalled.entry(rank).or_default().push_back(job);

@@ -44,14 +44,16 @@ impl Way<'_> {
     ///
     /// # Safety
     /// As for [`advance`](Self::advance).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn try_at_once(&self, update: &Update, there: Range<usize>) -> bool {
         let (Memory::Mapped { shift }, Some(operand)) = (self.memory, update.origin.contiguous()) else { return false };
         let old = update.result.map(|result| result.contiguous());
         if old == Some(None) || there.is_empty() || there.end > zone_end(there.start) {
             return false;
         }
-        let Some(_guard) = self.ranges.try_lock(there.clone()) else { return false };
+        let Some(_guard) = self.ranges.try_lock_alone(there.clone()).or_else(|| self.lock(there.clone())) else {
+            return false;
+        };
         let operands = Operands { operand, compare: update.compare.base(), old: old.flatten() };
         // SAFETY: the caller's promise, and the range is locked.
         unsafe { update.action.apply(mapped(there.start, shift), operands, there.len()) };
@@ -102,6 +104,7 @@ impl Way<'_> {
         Ok(true)
     }
 
+    #[inline(never)]
     fn lock(&self, range: Range<usize>) -> Option<Guard<'_>> {
         (0..GLANCES).find_map(|_| {
             let guard = self.ranges.try_lock(range.clone());
@@ -194,7 +197,7 @@ impl<I: Iterator<Item = (usize, usize)>> Pieces<I> {
         let (mut len, mut low, mut high, mut zone) = (0, usize::MAX, 0, None);
         while let Some((address, left)) = Some(self.rest).filter(|rest| rest.1 != 0).or_else(|| self.runs.next()) {
             self.rest = (address, left);
-            let taken = match len % self.size {
+            let taken = match if self.size.is_power_of_two() { len & (self.size - 1) } else { len % self.size } {
                 0 => {
                     let end = zone_end(address);
                     if *zone.get_or_insert(end) != end || len >= PIECE_LEN || list.len() >= PIECE_RUNS {

@@ -3,11 +3,11 @@
 //! | The target's memory | Who updates it |
 //! |---|---|
 //! | Is mapped here | The origin, in place ([`apply`]) |
-//! | Is a neighbour's own | The origin, by copying it out and in |
+//! | Is a neighbour's own | The origin, by copying it out and in, unless it has many short blocks |
 //! | Is elsewhere | The [`target`]'s engine or helper, from the [`origin`]'s packets |
 //!
 //! All three hold the same locks on [`ranges`]. A hint can send every update through the target's [`adapter`] instead.
-//! One origin's updates to one target take one path and keep their order, which is the strictest that MPI can ask.
+//! One origin's updates to one target keep their order, which is the strictest that MPI can ask.
 
 mod action;
 mod adapter;
@@ -89,10 +89,11 @@ unsafe fn check_words(spot: &Spot, update: &Update) -> Result<()> {
 ///
 /// # Safety
 /// The update's buffers are usable, the spot's datatype is alive, and the agent has no update for that target.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn try_apply(site: &Site, spot: &Spot, update: &Update) -> Result<bool> {
     let way = way_to(site, spot.rank, spot.there, spot.near).filter(|_| !is_by_adapter(site, spot.rank));
-    let Some(way) = way else { return Ok(false) };
+    // SAFETY: the caller's promise.
+    let Some(way) = way.filter(|_| !unsafe { is_too_scattered(spot) }) else { return Ok(false) };
     let run = spot.there.contiguous().map(|start| start.addr()..start.addr() + spot.there.len());
     // SAFETY: the caller's promise, and a spot is within its window.
     unsafe {
@@ -117,13 +118,23 @@ unsafe fn apply_in_pieces(way: &Way, spot: &Spot, update: &Update) -> transport:
     }
 }
 
+/// The kernel pins a neighbour's blocks one at a time, which for many short ones costs more than waking its helper.
+///
+/// # Safety
+/// The spot's datatype is alive.
+#[inline(always)]
+unsafe fn is_too_scattered(spot: &Spot) -> bool {
+    // SAFETY: the caller's promise.
+    spot.near.is_none() && unsafe { spot.there.block_count() > 16 && spot.there.mean_block_len() < 2048 }
+}
+
 /// The same for every origin.
 #[inline]
 fn is_by_adapter(site: &Site, rank: Rank) -> bool {
     site.hints.adapter_atomics && site.seat(rank).memory.has_adapter_atomics()
 }
 
-#[inline]
+#[inline(always)]
 fn way_to(site: &Site, rank: Rank, there: Buffer, near: Option<Buffer>) -> Option<Way<'_>> {
     let memory = match near {
         Some(near) => Memory::Mapped { shift: near.base().expose_provenance().wrapping_sub(there.base().addr()) },

@@ -9,7 +9,7 @@
 //! of its first byte.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 #[cfg(not(loom))]
 use std::sync::atomic::{AtomicU64, fence};
 
@@ -42,11 +42,8 @@ pub(super) fn zone_end(address: usize) -> usize {
 
 impl Ranges {
     /// Locks some of the target's own addresses, all in one zone, unless any of them is locked.
-    #[inline]
     pub fn try_lock(&self, range: Range<usize>) -> Option<Guard<'_>> {
-        debug_assert!(!range.is_empty() && range.end <= zone_end(range.start));
-        let row = &self.0[range.start / ZONE % ROWS].0;
-        let mine = (range.start as u64) << LEN_BITS | range.len() as u64;
+        let (row, mine) = self.locate(range);
         let mut empty = None;
         // Those who wait only read, and so keep neither the holder nor each other from getting on.
         for slot in row {
@@ -56,15 +53,34 @@ impl Ranges {
                 _ => {}
             }
         }
-        let own = empty?;
-        own.compare_exchange(0, mine, SeqCst, Relaxed).ok()?;
-        let guard = Guard(own);
+        let guard = Guard::publish(empty?, mine)?;
+        row.iter().all(|slot| std::ptr::eq(slot, guard.0) || !overlap(mine, slot.load(SeqCst))).then_some(guard)
+    }
+
+    /// The same in fewer steps, if nothing at all is locked in the range's row.
+    #[inline(always)]
+    pub fn try_lock_alone(&self, range: Range<usize>) -> Option<Guard<'_>> {
+        let ([first, others @ ..], mine) = self.locate(range);
+        let guard = Guard::publish(first, mine)?;
+        (others.iter().fold(0, |any, slot| any | slot.load(SeqCst)) == 0).then_some(guard)
+    }
+
+    #[inline(always)]
+    fn locate(&self, range: Range<usize>) -> (&[AtomicU64; SLOTS], u64) {
+        debug_assert!(!range.is_empty() && range.end <= zone_end(range.start));
+        (&self.0[range.start / ZONE % ROWS].0, (range.start as u64) << LEN_BITS | (range.end - range.start) as u64)
+    }
+}
+
+impl Guard<'_> {
+    #[inline(always)]
+    fn publish(slot: &AtomicU64, range: u64) -> Option<Guard<'_>> {
+        slot.compare_exchange(0, range, SeqCst, Relaxed).ok()?;
         // Loom gives sequential consistency only to fences.
         if cfg!(loom) {
             fence(SeqCst);
         }
-        let order = if cfg!(loom) { Acquire } else { SeqCst };
-        row.iter().all(|slot| std::ptr::eq(slot, own) || !overlap(mine, slot.load(order))).then_some(guard)
+        Some(Guard(slot))
     }
 }
 
@@ -127,7 +143,8 @@ mod loom_tests {
             let threads = [0..1, 1..3, 0..2].map(|range| {
                 let shared = Arc::clone(&shared);
                 loom::thread::spawn(move || {
-                    let Some(_guard) = shared.0.try_lock(range.clone()) else { return 0 };
+                    let try_lock = if range.len() == 1 { Ranges::try_lock_alone } else { Ranges::try_lock };
+                    let Some(_guard) = try_lock(&shared.0, range.clone()) else { return 0 };
                     // SAFETY: the range is locked.
                     shared.1[range.clone()].iter().for_each(|byte| byte.with_mut(|byte| unsafe { *byte += 1 }));
                     range.len()

@@ -30,7 +30,7 @@ pub struct Update {
 
 impl Update {
     /// `MPI_Accumulate`.
-    #[inline]
+    #[inline(always)]
     pub fn accumulate(origin: Buffer, primitive: Primitive, operation: Operation) -> Result<Update> {
         if operation == Operation::NoOp {
             return Err(Error::new(Class::Op, "MPI_NO_OP is only for calls that fetch; use MPI_Get_accumulate"));
@@ -39,7 +39,7 @@ impl Update {
     }
 
     /// `MPI_Get_accumulate` and `MPI_Fetch_and_op`. With [`Operation::NoOp`], `origin` is ignored.
-    #[inline]
+    #[inline(always)]
     pub fn fetching(origin: Buffer, result: Buffer, primitive: Primitive, operation: Operation) -> Result<Update> {
         let origin = if operation == Operation::NoOp { Buffer::EMPTY } else { origin };
         if result.len() < origin.len() {
@@ -49,7 +49,7 @@ impl Update {
     }
 
     /// `MPI_Compare_and_swap`, on one integer, logical or byte.
-    #[inline]
+    #[inline(always)]
     pub fn compare_and_swap(
         new: *const u8,
         compare: *const u8,
@@ -66,13 +66,13 @@ impl Update {
     }
 
     /// The packed bytes that it touches at the target.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn len(&self) -> usize {
         self.result.filter(|_| !self.action.writes()).unwrap_or(self.origin).len()
     }
 
     /// Whether [`len`](Self::len) is only the room for its result.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn only_reads(&self) -> bool {
         !self.action.writes()
     }
@@ -85,7 +85,7 @@ impl Update {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn action(operation: Operation, primitive: Primitive) -> Result<Action> {
     Action::new(operation, primitive).ok_or_else(|| inapplicable(operation, primitive))
 }

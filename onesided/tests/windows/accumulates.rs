@@ -128,6 +128,26 @@ fn one_origins_calls_keep_their_order_even_behind_a_lock() {
     });
 }
 
+#[test]
+fn a_neighbours_calls_keep_their_order_when_their_paths_differ() {
+    let counters = run(Wiring::Shm, 2, &Settings::default(), 0, &|member| {
+        let window = member.window(Flavour::Created, 16 * 100);
+        let scattered = Primitive::U64.datatype().vector(100, 1, 2).unwrap();
+        let layout = Buffer::new(std::ptr::null_mut(), 1, &scattered).unwrap();
+        for round in 1..if member.rank() == 1 { 50 } else { 0 } {
+            let mut values = [round; 100];
+            let update = Update::accumulate(lend(&mut values), Primitive::U64, Operation::Replace).unwrap();
+            window.locked(Shared, 0, || {
+                // SAFETY: the values outlive the epoch.
+                unsafe { window.update(&update, window.laid_out(0, 0, layout)) }.unwrap();
+                assert_eq!(window.fetch_and_op(0, 198, SUM, 1000), round);
+                assert_eq!(window.fetch_and_op(0, 198, SUM, 0), round + 1000);
+            });
+        }
+    });
+    assert!((49..=3 * 49).contains(&total(&counters, "accumulate.packets")));
+}
+
 /// What `operation` makes of packed `values`, one element at a time.
 fn combined(operation: Operation, primitive: Primitive, operands: &[u8], values: &[u8]) -> Vec<u8> {
     let operator = match operation {
