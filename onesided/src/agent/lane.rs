@@ -149,6 +149,14 @@ impl Lane {
         Issued::Lent
     }
 
+    /// # Safety
+    /// As for [`Agent::put_short`](super::Agent::put_short).
+    #[inline(always)]
+    pub unsafe fn try_put_short(&mut self, offset: usize, from: *const u8, len: usize) -> bool {
+        // SAFETY: the caller's promise.
+        self.is_open() && unsafe { self.schedule.parcels.try_add(offset as u64, from, len) }
+    }
+
     pub fn expect_grant(&mut self) {
         self.gate = Gate::Locking(self.books.lent.enter(self.books.lent.now()));
     }

@@ -27,7 +27,7 @@ pub(crate) use self::context::{Context, Part, Receipt};
 use self::desk::{Desk, Note, Pending};
 pub(crate) use self::lane::Goal;
 use self::lane::Lane;
-pub(crate) use self::operation::{Access, Direction, Issued, Operation};
+pub(crate) use self::operation::{Access, Direction, Issued, Operation, SHORT};
 use crate::accumulate::AccumulateAgent;
 use crate::lock::{LockAgent, Mode};
 use crate::site::Site;
@@ -71,6 +71,16 @@ impl Agent {
         self.visit(port, operation.spot.rank, |lane, desk, port| unsafe {
             (lane.issue(desk, port, operation), lane.is_full(port))
         })
+    }
+
+    /// Adds a put to a parcel that has been begun, if there is one with room. Most short puts need no more.
+    ///
+    /// # Safety
+    /// `from` has `len` readable bytes, which fit at `offset` in the rank's window. That is not dynamic.
+    #[inline(always)]
+    pub unsafe fn put_short(&mut self, rank: Rank, offset: usize, from: *const u8, len: usize) -> bool {
+        // SAFETY: the caller's promise.
+        self.lanes[rank.0 as usize].as_mut().is_some_and(|lane| unsafe { lane.try_put_short(offset, from, len) })
     }
 
     pub fn is_full(&self, port: &Port<'_>, rank: Rank) -> bool {

@@ -9,7 +9,7 @@ use crate::Update;
 use crate::site::{Seat, Site, Spot};
 
 /// Blocks of fewer bytes cost more to start than to copy once more, in the kernel and in an adapter alike.
-const SHORT: usize = 1024;
+pub(crate) const SHORT: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {

@@ -1,7 +1,7 @@
 //! Short puts, copied into one buffer and merged where they touch.
 //!
-//! A parcel of a few runs is written by the origin. One of many goes in a packet, since the target's CPU scatters them
-//! far faster than an adapter or the kernel. But the target may be stopped, so the origin can take parcels back:
+//! A parcel goes in a packet, unless an adapter can write it in a few runs: the target's CPU scatters them far faster
+//! than an adapter or the kernel. But the target may be away or stopped, so the origin can take parcels back:
 //!
 //! ```text
 //!   origin                                            target, for each parcel
@@ -37,6 +37,7 @@ use crate::site::{Site, bytes_at};
 /// and then its bytes.
 const WORD: usize = size_of::<u64>();
 const LEN_BITS: u32 = 16;
+const MOST_OFFSETS: u64 = 1 << (u64::BITS - LEN_BITS);
 const ROOM: usize = MAX_PACKET - WORD;
 const _: () = assert!(Block::LONGEST + WORD <= ROOM && ROOM < 1 << LEN_BITS);
 
@@ -72,16 +73,16 @@ impl Bypass {
     fn least_runs(self, site: &Site) -> u32 {
         match self {
             Bypass::Kernel if site.oversubscribed => u32::MAX,
-            Bypass::Kernel => 4,
+            Bypass::Kernel => 1,
             Bypass::Adapter => 8,
             Bypass::None => 2,
         }
     }
 
     /// A neighbour answers at once if it is in MPI, and otherwise waking its helper would take longer than the writes.
-    fn patience(self) -> Option<Duration> {
+    fn patience(self, runs: u32) -> Option<Duration> {
         match self {
-            Bypass::Kernel => Some(Duration::from_micros(20)),
+            Bypass::Kernel => Some(Duration::from_nanos(4000 + 100 * u64::from(runs))),
             Bypass::Adapter => Some(Duration::from_millis(50)),
             Bypass::None => None,
         }
@@ -99,9 +100,42 @@ struct Parcel {
 struct Filling {
     parcel: Parcel,
     blocks: u32,
+    /// How many there were at the last poll.
+    seen: u32,
     /// Where the last record begins, and the offset at which a block would continue it.
     last: usize,
     end: u64,
+}
+
+impl Filling {
+    #[inline(always)]
+    fn has_room(&self, len: usize) -> bool {
+        self.parcel.records.len() + WORD + len <= ROOM
+    }
+
+    /// Adds a block, and gives the place for its bytes.
+    ///
+    /// # Safety
+    /// There is room, and the caller writes the bytes at once.
+    #[inline(always)]
+    unsafe fn extend(&mut self, offset: u64, len: usize) -> *mut u8 {
+        let records = &mut self.parcel.records;
+        let (start, mut at) = (records.as_mut_ptr(), records.len());
+        self.blocks += 1;
+        // SAFETY: the vector has `ROOM`, and `last` is a record's word.
+        unsafe {
+            if std::mem::replace(&mut self.end, offset + len as u64) == offset {
+                let word = start.add(self.last).cast::<u64>();
+                word.write_unaligned(word.read_unaligned() + len as u64);
+            } else {
+                start.add(at).cast::<u64>().write_unaligned(offset << LEN_BITS | len as u64);
+                (self.last, at) = (at, at + WORD);
+                self.parcel.runs += 1;
+            }
+            records.set_len(at + len);
+            start.add(at)
+        }
+    }
 }
 
 #[derive(Default)]
@@ -145,37 +179,37 @@ impl Parcels {
         block: Block,
     ) {
         let offset = block.address - handle.base();
-        let fits = |Filling { parcel, .. }: &Filling| {
-            parcel.records.len() + WORD + block.len <= ROOM && parcel.handle == *handle
-        };
-        let filling = match &mut self.filling {
-            _ if offset >> (u64::BITS - LEN_BITS) != 0 => {
-                // SAFETY: the caller's promise.
-                return unsafe { write_alone(books, desk, port, handle, block) };
-            }
-            Some(filling) if fits(filling) => filling,
-            _ => self.begin(books, desk, port, handle),
-        };
-        let records = &mut filling.parcel.records;
-        // SAFETY: the vector has `ROOM`, which `fits` has checked, and `last` is a record's word.
+        // SAFETY: the caller's promise.
         unsafe {
-            let (start, mut at) = (records.as_mut_ptr(), records.len());
-            if offset == filling.end {
-                let word = start.add(filling.last).cast::<u64>();
-                word.write_unaligned(word.read_unaligned() + block.len as u64);
-            } else {
-                start.add(at).cast::<u64>().write_unaligned(offset << LEN_BITS | block.len as u64);
-                (filling.last, at) = (at, at + WORD);
-                filling.parcel.runs += 1;
-            }
+            let filling = match &mut self.filling {
+                _ if offset >= MOST_OFFSETS => return write_alone(books, desk, port, handle, block),
+                Some(filling) if filling.has_room(block.len) && filling.parcel.handle == *handle => filling,
+                _ => self.begin(books, desk, port, handle),
+            };
+            let to = filling.extend(offset, block.len);
             match block.here.contiguous() {
-                Some(from) => copy(from.add(block.offset), start.add(at), block.len),
-                None => block.here.pack(block.offset, start.add(at), block.len),
+                Some(from) => copy(from.add(block.offset), to, block.len),
+                None => block.here.pack(block.offset, to, block.len),
             }
-            records.set_len(at + block.len);
         }
-        filling.end = offset + block.len as u64;
-        filling.blocks += 1;
+    }
+
+    /// As [`Self::add`], in a window that has one region, and only if that changes nothing else. Says whether it did.
+    ///
+    /// # Safety
+    /// `from` has `len` readable bytes.
+    #[inline(always)]
+    pub unsafe fn try_add(&mut self, offset: u64, from: *const u8, len: usize) -> bool {
+        let filling = self.filling.as_mut().filter(|filling| filling.has_room(len) && offset < MOST_OFFSETS);
+        // SAFETY: the caller's promise, and there is room.
+        filling.map(|filling| unsafe { copy(from, filling.extend(offset, len), len) }).is_some()
+    }
+
+    /// Whether the parcel that is being filled has not grown since the last call.
+    pub fn has_stopped_growing(&mut self) -> bool {
+        self.filling
+            .as_mut()
+            .is_some_and(|filling| std::mem::replace(&mut filling.seen, filling.blocks) == filling.blocks)
     }
 
     #[inline(never)]
@@ -184,7 +218,7 @@ impl Parcels {
         let mut records = desk.spares.pop().unwrap_or_default();
         records.reserve(ROOM);
         let parcel = Parcel { records, runs: 0, handle: *handle, period: books.copied.enter(books.copied.now()) };
-        self.filling.insert(Filling { parcel, blocks: 0, last: 0, end: u64::MAX })
+        self.filling.insert(Filling { parcel, blocks: 0, seen: 0, last: 0, end: u64::MAX })
     }
 
     /// Sends or writes the parcel that is being filled, and says whether there was one.
@@ -216,7 +250,9 @@ impl Parcels {
     /// Takes back parcels that have waited too long, and says whether it did.
     pub fn check_patience(&mut self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>) -> bool {
         let (Trust::Full, Some(Some(oldest))) = (&self.trust, self.sent.front()) else { return false };
-        let Some(patience) = Bypass::of(&desk.site, books.rank, &oldest.handle).patience() else { return false };
+        let Some(patience) = Bypass::of(&desk.site, books.rank, &oldest.handle).patience(oldest.runs) else {
+            return false;
+        };
         let now = Instant::now();
         if now < *self.deadline.get_or_insert(now + patience) {
             return false;
@@ -263,11 +299,6 @@ impl Parcels {
             .flatten()
             .chain(self.waiting.drain(..))
             .for_each(|parcel| books.copied.leave(parcel.period));
-    }
-
-    #[inline]
-    pub fn is_filling(&self) -> bool {
-        self.filling.as_ref().is_some_and(|filling| filling.blocks > 1)
     }
 
     /// An answer wakes nobody, so it is polled for.

@@ -8,7 +8,7 @@
 //! | Any other put | | If gets have followed puts on this lane, waits while others are on the wire |
 //!
 //! A connection carries a read's request behind the data of earlier writes, so the way back is idle meanwhile. Gets that
-//! go first use both directions at once. Whatever waits here goes at the next poll, or when someone waits for it.
+//! go first use both directions at once. Whatever waits here goes within two polls, or when someone waits for it.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -144,7 +144,9 @@ impl Schedule {
         self.has_asked_for_poll = false;
         let mut progressed = self.cut(books, desk, port);
         if self.cutting.is_empty() {
-            progressed |= self.gets.dispatch(books, desk, port) | self.parcels.dispatch(books, desk, port);
+            progressed |= self.gets.dispatch(books, desk, port);
+            // This may be the helper's poll, or another thread's, in the middle of a run of puts.
+            progressed |= self.parcels.has_stopped_growing() && self.parcels.dispatch(books, desk, port);
         }
         progressed | self.parcels.check_patience(books, desk, port)
     }
@@ -162,10 +164,9 @@ impl Schedule {
 
     #[inline]
     pub fn is_full(&self, books: &Books, port: &Port<'_>) -> bool {
-        // A short transfer that has only joined a batch has changed nothing of this.
         self.parcels.is_full()
             || self.cutting.len() + self.paced.len() >= MOST_QUEUED
-            || !self.parcels.is_filling() && port.backlog(books.peer) >= MOST_QUEUED
+            || port.backlog(books.peer) >= MOST_QUEUED
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use ironrail_datatype::Buffer;
 use ironrail_transport::{Rank, Request};
 
 use super::Window;
-use crate::agent::{Access, Direction, Goal, Issued, Operation};
+use crate::agent::{Access, Direction, Goal, Issued, Operation, SHORT};
 use crate::site::{Seat, Spot};
 use crate::{Class, Error, Result, Update, accumulate};
 
@@ -31,14 +31,19 @@ impl Window {
     /// Writes the target's window.
     #[inline(always)]
     pub unsafe fn put(&self, origin: Buffer, to: Place) -> Result<()> {
-        // SAFETY: the caller's promise, and the target's bytes are mapped.
+        // SAFETY: the caller's promise, and a plain run lies in its window.
         unsafe {
-            let Some(there) = self.mapped(origin, to) else {
-                return self.transfer(Direction::Put, origin, to).map(drop);
-            };
-            copy_run(origin.base(), there, origin.len());
+            if let Some((seat, offset)) = self.plain_run(origin, to) {
+                if is_ready(seat) {
+                    copy_run(origin.base(), seat.near_memory.add(offset), origin.len());
+                    return Ok(());
+                }
+                if self.put_short(to.rank, offset, origin.base(), origin.len()) {
+                    return Ok(());
+                }
+            }
+            self.transfer_aside(Direction::Put, origin, to)
         }
-        Ok(())
     }
 
     /// Reads the target's window.
@@ -46,10 +51,12 @@ impl Window {
     pub unsafe fn get(&self, origin: Buffer, from: Place) -> Result<()> {
         // SAFETY: as in `put`.
         unsafe {
-            let Some(there) = self.mapped(origin, from) else {
-                return self.transfer(Direction::Get, origin, from).map(drop);
-            };
-            copy_run(there, origin.base(), origin.len());
+            match self.plain_run(origin, from) {
+                Some((seat, offset)) if is_ready(seat) => {
+                    copy_run(seat.near_memory.add(offset), origin.base(), origin.len())
+                }
+                _ => return self.transfer_aside(Direction::Get, origin, from),
+            }
         }
         Ok(())
     }
@@ -81,16 +88,30 @@ impl Window {
 }
 
 impl Window {
-    /// The target's address here, if one run is to be copied to another and nothing stands in the way.
+    /// The target and the offset in its window, if one run is to be copied to another, and that is allowed.
     #[inline(always)]
-    fn mapped(&self, origin: Buffer, place: Place) -> Option<*mut u8> {
+    fn plain_run(&self, origin: Buffer, place: Place) -> Option<(&Seat, usize)> {
         let seat = self.site.seats.get(place.rank.0 as usize)?;
         origin.contiguous()?;
-        let start = place.displacement.checked_mul(seat.unit as isize)?;
-        let start = start.checked_add(place.layout.contiguous()?.addr() as isize)? as usize;
-        let fits = origin.len() == place.layout.len() && start.checked_add(origin.len())? <= seat.memory.len();
-        let is_ready = !seat.near_memory.is_null() && self.is_open(seat) && !seat.busy.load(Acquire);
-        (fits && is_ready).then(|| seat.near_memory.wrapping_add(start))
+        let (first, len) = (place.layout.contiguous()?.addr() as isize, origin.len());
+        let offset = place.displacement.checked_mul(seat.unit as isize)?.checked_add(first)? as usize;
+        let fits = len == place.layout.len() && offset < seat.memory.len() && len <= seat.memory.len() - offset;
+        (fits && self.is_open(seat)).then_some((seat, offset))
+    }
+
+    #[inline(never)]
+    unsafe fn put_short(&self, rank: Rank, offset: usize, from: *const u8, len: usize) -> bool {
+        // SAFETY: the promise of `put`'s caller. A dynamic window has no plain runs.
+        (1..SHORT).contains(&len) && self.agent.with(|agent, _| unsafe { agent.put_short(rank, offset, from, len) })
+    }
+
+    /// The arguments are built anew here, or the compiler would put them in memory on the fast path too.
+    #[inline(always)]
+    unsafe fn transfer_aside(&self, direction: Direction, origin: Buffer, place: Place) -> Result<()> {
+        std::hint::cold_path();
+        let place = Place { rank: place.rank, displacement: place.displacement, layout: place.layout.shifted(0) };
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(direction, origin.shifted(0), place) }.map(drop)
     }
 
     fn with_request(&self, rank: Rank, issue: impl FnOnce() -> Result<Issued>) -> Result<Request> {
@@ -188,6 +209,12 @@ impl Window {
     }
 }
 
+/// Whether its memory is mapped here, and no lock, post or earlier operation is awaited.
+#[inline(always)]
+fn is_ready(seat: &Seat) -> bool {
+    !seat.near_memory.is_null() && !seat.busy.load(Acquire)
+}
+
 /// A word is copied by one load and one store, so a rank that polls it sees it whole, and once.
 ///
 /// # Safety
@@ -198,20 +225,20 @@ unsafe fn copy_run(from: *mut u8, to: *mut u8, len: usize) {
     unsafe fn copy_any(from: *mut u8, to: *mut u8, len: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            match from.addr().abs_diff(to.addr()) < len {
-                true => ptr::copy(from, to, len),
-                false => Buffer::bytes(to, len).unpack(0, from, len),
+            match len {
+                0 => {}
+                4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+                _ if from.addr().abs_diff(to.addr()) < len => ptr::copy(from, to, len),
+                _ => Buffer::bytes(to, len).unpack(0, from, len),
             }
         }
     }
     // SAFETY: the caller's promise.
     unsafe {
-        match len {
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
-            0 => {}
-            _ => copy_any(from, to, len),
+        if len == 8 {
+            return to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned());
         }
+        copy_any(from, to, len);
     }
 }
 

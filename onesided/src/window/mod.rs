@@ -111,7 +111,9 @@ impl Window {
         }
         let segment = |seat: &Seat| {
             let len = if seat.near_memory.is_null() { 0 } else { seat.memory.len() };
-            Segment { base: seat.near_memory, len, unit: seat.unit }
+            // Between contiguous parts, even an empty one has a place.
+            let has_place = len != 0 || self.flavour() == Flavour::Shared && !self.hints().noncontiguous;
+            Segment { base: if has_place { seat.near_memory } else { std::ptr::null_mut() }, len, unit: seat.unit }
         };
         let seats = &self.site.seats;
         let seat = match rank {

@@ -8,7 +8,7 @@ use ironrail_transport::Rank;
 use super::epoch::{Claim, Epoch, out_of_turn};
 use super::{Assertions, Window};
 use crate::agent::Goal;
-use crate::lock::{self, Mode, Unlocked};
+use crate::lock::{self, Mode, Rest, Unlocked};
 use crate::site::Seat;
 use crate::{Error, LockKind, Result};
 
@@ -27,6 +27,7 @@ impl Window {
             claim.stake(seat);
             return Ok(());
         }
+        std::hint::cold_path();
         self.lock_slowly(claim, rank, assertions)
     }
 
@@ -34,12 +35,19 @@ impl Window {
     #[inline(always)]
     pub fn unlock(&self, rank: Rank) -> Result<()> {
         let seat = self.seat(rank)?;
-        let claim = Claim::of(seat);
-        if !claim.is_lock() {
-            return Err(self.cannot_unlock(rank));
-        }
+        let mode = match seat.claim.load(Relaxed) {
+            _ if seat.busy.load(Acquire) || seat.near_control.is_null() => return self.unlock_slowly(rank, seat),
+            claim if claim == Claim::Exclusive as u8 => Mode::Exclusive,
+            claim if claim == Claim::Shared as u8 => Mode::Shared,
+            _ => return self.unlock_slowly(rank, seat),
+        };
+        let unlocked = lock::try_unlock(&self.site, rank, mode);
         Claim::None.stake(seat);
-        self.release(rank, seat, claim)
+        match unlocked {
+            Unlocked::Done => self.tick(),
+            Unlocked::Rest(rest) => return self.hand_on(rank, rest),
+        }
+        Ok(())
     }
 
     /// Opens an epoch for every target. Each is locked at its first operation, unless the program can load and store
@@ -189,6 +197,25 @@ impl Window {
         Ok(())
     }
 
+    #[inline(never)]
+    fn unlock_slowly(&self, rank: Rank, seat: &Seat) -> Result<()> {
+        let claim = Claim::of(seat);
+        if !claim.is_lock() {
+            return Err(self.cannot_unlock(rank));
+        }
+        Claim::None.stake(seat);
+        // Once the operations are complete, this thread can leave a lock on its host by itself.
+        let is_near = !seat.near_control.is_null();
+        let flushed = if is_near && seat.busy.load(Acquire) { self.await_one(rank, Goal::Remote) } else { Ok(()) };
+        flushed.and(self.release(rank, seat, claim))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn hand_on(&self, rank: Rank, rest: Rest) -> Result<()> {
+        self.await_one(rank, Goal::HandOn(rest))
+    }
+
     /// Takes a lock, or leaves the seat busy until the agent has.
     fn acquire(&self, rank: Rank, mode: Mode) {
         if !lock::try_lock(&self.site, rank, mode) {
@@ -196,7 +223,6 @@ impl Window {
         }
     }
 
-    #[inline(always)]
     fn release(&self, rank: Rank, seat: &Seat, claim: Claim) -> Result<()> {
         match self.try_release(rank, seat, claim) {
             Some(goal) => self.await_one(rank, goal),
@@ -208,7 +234,6 @@ impl Window {
     }
 
     /// Gives up a claim, or says what the agent must do for that.
-    #[inline(always)]
     fn try_release(&self, rank: Rank, seat: &Seat, claim: Claim) -> Option<Goal> {
         let is_busy = seat.busy.load(Acquire);
         match claim.mode() {

@@ -73,7 +73,8 @@ fn shared_parts_are_contiguous_or_each_aligned() {
             window.fence(NONE).unwrap();
             let parts: Vec<_> = (0..4).map(|rank| window.shared_query(Some(Rank(rank))).unwrap()).collect();
             assert_eq!(window.shared_query(None).unwrap(), parts[1]);
-            for (rank, part) in parts.iter().enumerate() {
+            assert_eq!((parts[0].len, parts[0].base.is_null()), (0, noncontiguous));
+            for (rank, part) in parts.iter().enumerate().skip(1) {
                 // SAFETY: the part is mapped, and nobody writes it any more.
                 assert_eq!(unsafe { std::slice::from_raw_parts(part.base, part.len) }, vec![rank as u8; LENS[rank]]);
             }
