@@ -44,8 +44,16 @@ pub fn constants_impl(abi: &str, constants: &[Constant]) -> String {
     let items: String = typed(constants).map(define).collect();
     let handles = typed(constants).filter(|&(name, rust_type, _)| rust_type == "u32" && !name.starts_with("T_"));
     let handles: String = handles.map(|(name, _, value)| format!("({value}, \"MPI_{name}\"), ")).collect();
-    let arm = |(name, value)| format!("            {value} => Some(ironrail_abi::NamedDatatype::MPI_{name}),\n");
-    let arms: String = datatypes(constants).map(arm).collect();
+    // A table, because the compiler turns a `match` into an indirect jump, which every call with a datatype would take.
+    let first = datatypes(constants).map(|(_, value)| value).min().unwrap_or(0);
+    let last = datatypes(constants).map(|(_, value)| value).max().unwrap_or(0);
+    let entry = |handle| match datatypes(constants).find(|&(_, value)| value == handle) {
+        Some((name, _)) => format!("            Some(ironrail_abi::NamedDatatype::MPI_{name}),\n"),
+        None => "            None,\n".into(),
+    };
+    let len = last - first + 1;
+    assert!(len <= 4096, "the datatypes' handles are too far apart for a table");
+    let entries: String = (first..=last).map(entry).collect();
     format!(
         "impl ironrail_abi::Constants for {abi} {{
 {items}
@@ -53,9 +61,9 @@ pub fn constants_impl(abi: &str, constants: &[Constant]) -> String {
 
     #[inline(always)]
     fn named_datatype(handle: u32) -> Option<ironrail_abi::NamedDatatype> {{
-        match handle {{
-{arms}            _ => None,
-        }}
+        static BY_HANDLE: [Option<ironrail_abi::NamedDatatype>; {len}] = [
+{entries}        ];
+        *BY_HANDLE.get(handle.wrapping_sub({first}) as usize)?
     }}
 }}
 "
