@@ -1,6 +1,7 @@
 //! Reaching a peer's exposed memory with no part played by its CPU, through the channel's own buffers.
 //!
-//! A fetch, and a packet, take effect after all the writes that the channel took before them. Nothing waits for a read.
+//! A fetch takes effect after all the writes that the channel took before it, and so does a packet that
+//! [asks to](super::Urgency::BehindWrites). Nothing waits for a read.
 
 use crate::fabric::{Atomic, Remote};
 

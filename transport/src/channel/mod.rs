@@ -28,13 +28,15 @@ pub struct Header {
 }
 
 /// How soon a packet must leave.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
     /// It must reach the peer even if this channel is never called again.
     Now,
     /// The sender will poll before it relies on delivery, so the packet may wait for company.
     NextPoll,
-    /// As [`Self::Now`], and it needs an answer, so it wakes a peer that [listens](Channel::listen).
+    /// As [`Self::Now`], and a peer that has it can see all the writes that the channel took before it.
+    BehindWrites,
+    /// As [`Self::BehindWrites`], and it needs an answer, so it wakes a peer that [listens](Channel::listen).
     Summons,
 }
 

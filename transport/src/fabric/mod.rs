@@ -133,7 +133,8 @@ pub(crate) enum Operation {
     Send {
         solicited: bool,
     },
-    /// Completes nothing at the peer, and so wakes nobody. Its own completion does not prove it visible there.
+    /// Completes nothing at the peer, and so wakes nobody. Its own completion does not prove it visible there, and
+    /// neither does the sight of a write that was posted before that completion.
     Write(Remote),
     Read(Remote),
 }

@@ -12,7 +12,7 @@ use super::emulation::{Packet, encode_update};
 use super::exposure::Exposed;
 use super::stream::{Carrier, Entry, Letter, Pin, Purpose, StreamId, Update};
 use super::traffic::Traffic;
-use super::{Flush, Order, Token};
+use super::{Delivery, Flush, Order, Token};
 use crate::channel::{Acceptance, Channels, Fetch, Header, Urgency};
 use crate::error::Error;
 use crate::protocol::{self, Unregistered};
@@ -129,9 +129,13 @@ impl Issuer<'_> {
 
     fn letter(&mut self, id: StreamId, letter: &Letter, urgency: Urgency) -> bool {
         let Letter { header, ref head, body, ref range, delivery, token, .. } = *letter;
-        if delivery.release && self.traffic.streams[id].span() > 0 {
-            return false;
-        }
+        let stream = &self.traffic.streams[id];
+        let urgency = match delivery {
+            Delivery { release: true, .. } if stream.span() > 0 => return false,
+            Delivery { summons: true, .. } => Urgency::Summons,
+            Delivery { release: true, .. } if stream.unproven_writes => Urgency::BehindWrites,
+            _ => urgency,
+        };
         // SAFETY: the channel gives room for both parts, and the body is lent until its token has come back.
         let fill = |to: *mut u8| unsafe {
             to.copy_from_nonoverlapping(head.as_ptr(), head.len());
@@ -139,7 +143,7 @@ impl Issuer<'_> {
                 body.pack(range.start, to.add(head.len()), range.len());
             }
         };
-        let sent = self.send(id, header, letter.len(), if delivery.summons { Urgency::Summons } else { urgency }, fill);
+        let sent = self.send(id, header, letter.len(), urgency, fill);
         if sent {
             self.traffic.streams[id].unproven_packets |= delivery.flushed;
             self.traffic.end(id, token, Ok(0));

@@ -1,7 +1,8 @@
 //! Filling frames and posting work.
 //!
 //! A frame goes to the peer's ring if it is short, the ring has room and the peer is awake. Otherwise it spends a credit
-//! and goes to the shared receive queue. So does a summons, since only a solicited send wakes a peer's helper.
+//! and goes to the shared receive queue. So does a packet that must stay behind earlier writes, since an adapter may place
+//! two writes in either order, and a summons, since only a solicited send wakes a peer's helper.
 
 use super::frame::{self, FRAME_HEADER, FrameHeader, MAX_FRAME, MAX_PAYLOAD};
 use super::peer::Peer;
@@ -19,7 +20,8 @@ pub(super) struct Draft {
     pub buffer: u32,
     len: usize,
     packets: u32,
-    summons: bool,
+    /// That of its last packet.
+    urgency: Urgency,
 }
 
 impl<F: Fabric> Peer<F> {
@@ -37,9 +39,8 @@ impl<F: Fabric> Peer<F> {
         if self.draft.as_ref().is_some_and(|draft| draft.len + size > MAX_FRAME) {
             self.post_held(rail);
         }
-        let summons = urgency == Urgency::Summons;
         // A draft is held only while there is a credit for it.
-        let Some(mut draft) = self.draft.take().or_else(|| self.start_draft(rail, FRAME_HEADER + size, summons)) else {
+        let Some(mut draft) = self.draft.take().or_else(|| self.start_draft(rail, FRAME_HEADER + size, urgency)) else {
             self.refuse(rail);
             return Acceptance::Refused;
         };
@@ -47,7 +48,7 @@ impl<F: Fabric> Peer<F> {
         fill(unsafe { frame::start_packet(rail.frames_out.buffers.start(draft.buffer).add(draft.len), header, len) });
         draft.len += size;
         draft.packets += 1;
-        draft.summons = summons;
+        draft.urgency = urgency;
         rail.tally.copied_bytes += len as u64;
 
         let hold = urgency == Urgency::NextPoll
@@ -72,12 +73,12 @@ impl<F: Fabric> Peer<F> {
     }
 
     #[inline]
-    fn start_draft(&self, rail: &mut Rail<F>, len: usize, summons: bool) -> Option<Draft> {
+    fn start_draft(&self, rail: &mut Rail<F>, len: usize, urgency: Urgency) -> Option<Draft> {
         let by_ring = || self.ring_out.as_ref().is_some_and(|ring| ring.fits(len)) && !rail.is_dozing(self.id);
-        if !(self.can_post(rail) && (self.credit.remains() || !summons && by_ring())) {
+        if !(self.can_post(rail) && (self.credit.remains() || urgency < Urgency::BehindWrites && by_ring())) {
             return None;
         }
-        Some(Draft { buffer: rail.frames_out.free.pop()?, len: FRAME_HEADER, packets: 0, summons })
+        Some(Draft { buffer: rail.frames_out.free.pop()?, len: FRAME_HEADER, packets: 0, urgency })
     }
 
     /// Slots and buffers come back by themselves. Credit may have to be asked for.
@@ -98,11 +99,12 @@ impl<F: Fabric> Peer<F> {
 
     /// Spends a credit on nothing, to give it back. False if there is no room.
     pub fn post_empty_frame(&mut self, rail: &mut Rail<F>) -> bool {
-        self.start_draft(rail, FRAME_HEADER, false).map(|draft| self.post_frame(rail, draft)).is_some()
+        self.start_draft(rail, FRAME_HEADER, Urgency::Now).map(|draft| self.post_frame(rail, draft)).is_some()
     }
 
     #[inline]
-    fn post_frame(&mut self, rail: &mut Rail<F>, Draft { buffer, len, packets, summons }: Draft) {
+    fn post_frame(&mut self, rail: &mut Rail<F>, Draft { buffer, len, packets, urgency }: Draft) {
+        let (may_write, summons) = (urgency < Urgency::BehindWrites, urgency == Urgency::Summons);
         let start = rail.frames_out.buffers.start(buffer);
         let (sequence, receipt) = (self.frames_sent, self.receipt());
         let header = FrameHeader { checksum: 0, sequence: sequence as u16, len: len as u16, receipt };
@@ -110,7 +112,7 @@ impl<F: Fabric> Peer<F> {
         unsafe { start.cast::<FrameHeader>().write(header) };
         let operation = match &mut self.ring_out {
             // Without a credit the draft was started for the ring, and goes there even if the peer has just dozed off.
-            Some(ring) if !summons && ring.fits(len) && !(self.credit.remains() && rail.is_dozing(self.id)) => {
+            Some(ring) if may_write && ring.fits(len) && !(self.credit.remains() && rail.is_dozing(self.id)) => {
                 // SAFETY: as above, and the buffer is initialised throughout.
                 let frame = unsafe { std::slice::from_raw_parts(start, len) };
                 let checksum = frame::checksum(frame, self.card.secret ^ sequence);

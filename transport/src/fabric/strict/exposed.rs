@@ -1,7 +1,7 @@
 //! What adapters may do to exposed memory, and software devices never do.
 //!
-//! A write may be acknowledged while its bytes are still on their way to memory. They arrive before any later work of
-//! its queue pair takes effect, and otherwise at some poll by the target.
+//! A write may be acknowledged while its bytes are still on their way to memory. They arrive before a later read, atomic
+//! or send of its queue pair takes effect, and otherwise at some poll by the target.
 //!
 //! An atomic is a load and then, some steps later, a store. Only the atomics through the same adapter wait for that, so
 //! what a CPU or another adapter does to the word meanwhile is lost.

@@ -222,7 +222,7 @@ impl State {
             Operation::Write(at) if self.takes_atomics(at) => Some(at.offset(piece.start)),
             _ => None,
         };
-        if late.is_none() {
+        if !matches!(operation, Operation::Write(_)) {
             self.reveal(other, |_, part| part.pair == number);
         }
         if let (Operation::Read(word), Some(atomic)) = (operation, atomic) {

@@ -77,6 +77,20 @@ fn a_release_passes_nothing() {
 }
 
 #[test]
+fn a_release_packet_does_not_pass_a_put_by_taking_the_ring() {
+    let mut settings = settings(Emulation::None);
+    // Frames for a rank that sleeps never take the ring.
+    settings.transport.spin_micros = Some(3_600_000_000);
+    for seed in 0..10 {
+        let counters = at_desks(Wiring::Rc, 2, &settings, &Network::new(seed), |desk| {
+            while desk.gather(desk.counter("rc.ring_packets")).contains(&0) {}
+            scenarios::releases(desk, 8);
+        });
+        assert_eq!(counters[0]["rc.rings"], 1);
+    }
+}
+
+#[test]
 fn packets_keep_their_order_however_many_wait() {
     every_way(3, |desk, _| scenarios::packets(desk, 200));
 }
