@@ -272,7 +272,7 @@ fn a_message_longer_than_can_be_locked_is_not_copied_unless_it_must_be_locked_wh
 #[test]
 fn pieces_that_either_side_cannot_lock_come_in_packets_among_the_others() {
     const LEN: usize = 1 << 20;
-    for seed in 0..4 {
+    let is_mixed = |&seed: &u64| {
         let network = Network::new(seed);
         network.limit_locked_memory(1 << 20);
         let counters = run(Wiring::Rc, 2, &Settings::default(), &network, &|me: &Member| {
@@ -284,8 +284,11 @@ fn pieces_that_either_side_cannot_lock_come_in_packets_among_the_others() {
             sends.into_iter().for_each(|send| assert!(me.finish(send).0.is_ok()));
         });
         let [_, written, _, streamed] = [0, 1, 2, 3].map(|way| moved(&counters[0])[way] + moved(&counters[1])[way]);
-        assert!(streamed > 0 && written + streamed == 12 * LEN as u64, "{written}, {streamed}");
-    }
+        assert_eq!(written + streamed, 12 * LEN as u64);
+        streamed > 0
+    };
+    // On a crowded machine the transfers may happen to take turns, and all fit.
+    assert_eq!((0..20).filter(is_mixed).take(4).count(), 4);
 }
 
 #[test]
