@@ -39,6 +39,7 @@ mod dynamic;
 mod error;
 mod hints;
 mod lock;
+mod nesting;
 mod site;
 mod window;
 

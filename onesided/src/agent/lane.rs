@@ -20,6 +20,7 @@ use super::ledger::{Ledger, Period};
 use super::operation::{Issued, Operation};
 use super::schedule::Schedule;
 use crate::lock::{Mode, Rest};
+use crate::nesting::Unanswered;
 use crate::site::Site;
 
 /// With this many operations waiting, the program waits too.
@@ -49,7 +50,7 @@ pub(super) struct Waiter {
 enum Gate {
     Open,
     /// The wait counts as work of that period, so a flush waits for it too.
-    Locking(Period),
+    Locking(Period, #[expect(dead_code, reason = "held for its drop")] Unanswered),
     Starting(Period),
     /// It will not open in this epoch, and operations are dropped.
     Refused,
@@ -141,7 +142,7 @@ impl Lane {
             match self.gate {
                 Gate::Open => return self.schedule.start(&mut self.books, desk, port, operation, now),
                 Gate::Refused => {}
-                Gate::Locking(_) | Gate::Starting(_) => {
+                Gate::Locking(..) | Gate::Starting(_) => {
                     self.deferred.push((*operation, self.books.lent.enter(now), operation.hold()));
                 }
             }
@@ -157,8 +158,8 @@ impl Lane {
         self.is_open() && unsafe { self.schedule.parcels.try_add(offset as u64, from, len) }
     }
 
-    pub fn expect_grant(&mut self) {
-        self.gate = Gate::Locking(self.books.lent.enter(self.books.lent.now()));
+    pub fn expect_grant(&mut self, request: Unanswered) {
+        self.gate = Gate::Locking(self.books.lent.enter(self.books.lent.now()), request);
     }
 
     pub fn expect_post(&mut self) {
@@ -187,7 +188,7 @@ impl Lane {
     }
 
     pub fn on_granted(&mut self, desk: &mut Desk, port: &mut Port<'_>, outcome: Result<()>) {
-        if let Gate::Locking(period) = self.gate {
+        if let Gate::Locking(period, _) = self.gate {
             self.pass_gate(desk, port, period, outcome);
         }
     }
@@ -241,7 +242,7 @@ impl Lane {
 
     /// Stops waiting for the other rank.
     pub fn abandon(&mut self, desk: &mut Desk, port: &mut Port<'_>, error: &Error) {
-        if let Gate::Locking(period) | Gate::Starting(period) = self.gate {
+        if let Gate::Locking(period, _) | Gate::Starting(period) = self.gate {
             self.pass_gate(desk, port, period, Err(Box::new(error.clone())));
         }
         self.end_exposure(desk, port, Err(Box::new(error.clone())));

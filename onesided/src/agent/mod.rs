@@ -30,6 +30,7 @@ use self::lane::Lane;
 pub(crate) use self::operation::{Access, Direction, Issued, Operation, SHORT};
 use crate::accumulate::AccumulateAgent;
 use crate::lock::{LockAgent, Mode};
+use crate::nesting::Unanswered;
 use crate::site::Site;
 
 pub(crate) struct Agent {
@@ -93,9 +94,9 @@ impl Agent {
     }
 
     /// Closes a lane until its lock is granted.
-    pub fn acquire(&mut self, port: &mut Port<'_>, rank: Rank, mode: Mode) {
+    pub fn acquire(&mut self, port: &mut Port<'_>, rank: Rank, mode: Mode, request: Unanswered) {
         self.visit(port, rank, |lane, desk, port| {
-            lane.expect_grant();
+            lane.expect_grant(request);
             desk.with_locks(port, |locks, cx| locks.acquire(cx, rank, mode));
         });
     }

@@ -9,19 +9,21 @@ use super::epoch::{Claim, Epoch, out_of_turn};
 use super::{Assertions, Window};
 use crate::agent::Goal;
 use crate::lock::{self, Mode, Rest, Unlocked};
+use crate::nesting::{self, Unanswered};
 use crate::site::Seat;
 use crate::{Error, LockKind, Result};
 
 impl Window {
     /// Opens an epoch for one target. It waits for the lock only if the program can load and store that rank's memory.
-    /// Otherwise the operations wait, and a flush does.
+    /// Otherwise the operations wait, and so do a flush and this thread's next lock.
     #[inline(always)]
     pub fn lock(&self, kind: LockKind, rank: Rank, assertions: Assertions) -> Result<()> {
         let seat = self.seat(rank)?;
         let claim = if kind == LockKind::Exclusive { Claim::Exclusive } else { Claim::Shared };
         let is_plain = assertions.is_empty()
             && self.epoch.load(Relaxed) == Epoch::Closed as u8
-            && seat.claim.load(Relaxed) == Claim::None as u8;
+            && seat.claim.load(Relaxed) == Claim::None as u8
+            && nesting::all_answered();
         if is_plain && lock::try_lock(&self.site, rank, kind.into()) {
             self.last_locked.store(rank.0, Relaxed);
             claim.stake(seat);
@@ -60,6 +62,7 @@ impl Window {
             fence(SeqCst);
             return Ok(());
         }
+        nesting::await_last(&self.endpoint);
         // A lock taken at the first operation passes waiting writers, since it may be what they wait for. Queueing
         // behind them now, with nothing held, keeps them from starving.
         for rank in std::mem::take(&mut *self.passed.lock()) {
@@ -186,7 +189,10 @@ impl Window {
         }
         self.enter(Epoch::Closed);
         match claim.mode().filter(|_| assertions.is_empty()) {
-            Some(mode) => self.acquire(rank, mode),
+            Some(mode) => {
+                nesting::await_last(&self.endpoint);
+                self.acquire(rank, mode);
+            }
             None => claim = Claim::Unchecked,
         }
         if self.can_load_and_store(rank) {
@@ -219,7 +225,8 @@ impl Window {
     /// Takes a lock, or leaves the seat busy until the agent has.
     fn acquire(&self, rank: Rank, mode: Mode) {
         if !lock::try_lock(&self.site, rank, mode) {
-            self.agent.with(|agent, port| agent.acquire(port, rank, mode));
+            let request = Unanswered::new();
+            self.agent.with(|agent, port| agent.acquire(port, rank, mode, request));
         }
     }
 

@@ -367,3 +367,42 @@ fn a_waiter_fails_when_a_rank_that_may_hold_the_lock_is_lost() {
         member.meet();
     });
 }
+
+/// Rank 1 asks for two locks while rank 0 holds the first. If it were granted the second, rank 0 would never get that.
+#[test]
+fn locks_taken_in_an_agreed_order_do_not_deadlock() {
+    for (wiring, spans_windows) in WIRINGS.into_iter().flat_map(|wiring| [(wiring, false), (wiring, true)]) {
+        run(wiring, 4, &Settings::default(), 5, &|member| {
+            let windows = [(); 2].map(|()| member.window(Flavour::Allocated, 8));
+            let (first, second) = (&windows[0], &windows[usize::from(spans_windows)]);
+            let transfer = |between: &dyn Fn()| {
+                first.locked(Exclusive, 2, || {
+                    between();
+                    second.locked(Exclusive, 3, || {
+                        let taken = second.cell(3, 0);
+                        first.set_cell(2, 0, first.cell(2, 0) + 1);
+                        second.set_cell(3, 0, taken + 1);
+                    });
+                });
+            };
+            match member.rank() {
+                0 => transfer(&|| {
+                    first.flush(Rank(2)).unwrap();
+                    first.barrier().unwrap();
+                    std::thread::sleep(Duration::from_millis(30));
+                }),
+                rank => {
+                    first.barrier().unwrap();
+                    if rank == 1 {
+                        transfer(&|| {});
+                    }
+                }
+            }
+            first.barrier().unwrap();
+            assert_eq!(
+                [(first, 2), (second, 3)].map(|(it, rank)| it.locked(Shared, rank, || it.cell(rank, 0))),
+                [2, 2]
+            );
+        });
+    }
+}
