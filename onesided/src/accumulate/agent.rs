@@ -71,6 +71,13 @@ impl AccumulateAgent {
         if !head.flags.contains(Flags::ANSWER) {
             self.server.on_request(cx, from, head, payload);
         } else if let Some(stream) = self.streams.get_mut(&from) {
+            if head.flags.contains(Flags::REFUSED) {
+                let text = format!(
+                    "rank {} had detached the memory that an accumulate was for; flush all accesses before detaching",
+                    from.0
+                );
+                cx.refused(from, Box::new(Error::Remote(text)));
+            }
             stream.on_answer(cx, from, payload, &mut self.scratch);
         }
     }

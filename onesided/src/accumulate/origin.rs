@@ -73,7 +73,7 @@ impl Stream {
     pub fn on_answer(&mut self, cx: &mut Context, rank: Rank, values: &[u8], scratch: &mut Scratch) {
         let Some(Awaited { cost, fetch, receipt }) = self.awaited.pop_front() else { return };
         self.unanswered -= cost;
-        if let Some((result, offset)) = fetch {
+        if let Some((result, offset)) = fetch.filter(|_| !values.is_empty()) {
             // SAFETY: the result is lent until its update completes, and the answer is as long as was asked.
             unsafe { result.unpack(offset, values.as_ptr(), values.len()) };
         }

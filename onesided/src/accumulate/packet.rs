@@ -6,6 +6,8 @@
 //! answer:   | old values, packed, if the request fetches |
 //! ```
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use ironrail_transport::remote::MAX_PACKET;
 
@@ -25,6 +27,8 @@ bitflags::bitflags! {
         const FETCHES = 1 << 2;
         /// The origin has more to send when it is answered, so its helper should be woken.
         const PRESSES = 1 << 3;
+        /// One of the requests that an answer covers lay outside the window, and was skipped.
+        const REFUSED = 1 << 4;
     }
 }
 
@@ -107,6 +111,19 @@ impl<'a> Request<'a> {
     /// The bytes that it touches.
     pub fn len(&self) -> usize {
         self.stretches().map(|stretch| usize::from(stretch.len) * usize::from(stretch.count)).sum()
+    }
+
+    /// Whether `exposes` holds of all the bytes that it touches.
+    pub fn is_within(&self, exposes: impl Fn(Range<u64>) -> bool) -> bool {
+        self.stretches().all(|stretch| {
+            let covers = |first: usize, last: usize| {
+                (last as u64).checked_add(stretch.len.into()).is_some_and(|end| exposes(first as u64..end))
+            };
+            let ends = [stretch.run(0), stretch.run(stretch.count.saturating_sub(1))];
+            // The gaps between the runs need not be attached.
+            covers(ends[0].min(ends[1]), ends[0].max(ends[1]))
+                || (0..stretch.count).all(|index| covers(stretch.run(index), stretch.run(index)))
+        })
     }
 
     /// The addresses and lengths of the bytes from packed offset `skipped` on.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use ironrail_datatype::Buffer;
 use ironrail_transport::Rank;
 use ironrail_transport::remote::Delivery;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::action::Action;
 use super::apply::{Memory, Way};
@@ -31,12 +31,14 @@ pub(super) struct Server {
     /// For each origin, a request that met a locked range, and all that came after it. No queue is empty.
     held: FxHashMap<Rank, VecDeque<Held>>,
     spare: Progress,
+    /// The origins whose next answer must say that a request was skipped.
+    refused: FxHashSet<Rank>,
 }
 
 impl Server {
     pub fn on_request(&mut self, cx: &mut Context, from: Rank, head: Head, payload: &[u8]) {
         self.spare.done = 0;
-        if self.held.contains_key(&from) || !serve(cx, from, head, payload, &mut self.spare) {
+        if self.held.contains_key(&from) || !serve(cx, from, head, payload, &mut self.spare, &mut self.refused) {
             let progress = std::mem::take(&mut self.spare);
             self.held.entry(from).or_default().push_back(Held { head, payload: payload.into(), progress });
             cx.port.count("accumulate.held_back", 1);
@@ -48,7 +50,10 @@ impl Server {
     pub fn retry(&mut self, cx: &mut Context) -> bool {
         let mut has_served = false;
         self.held.retain(|&from, queue| {
-            while queue.pop_front_if(|held| serve(cx, from, held.head, &held.payload, &mut held.progress)).is_some() {
+            while queue
+                .pop_front_if(|held| serve(cx, from, held.head, &held.payload, &mut held.progress, &mut self.refused))
+                .is_some()
+            {
                 has_served = true;
             }
             !queue.is_empty()
@@ -61,8 +66,33 @@ impl Server {
 }
 
 /// `false` if it stopped at a locked range.
-fn serve(cx: &mut Context, from: Rank, head: Head, payload: &[u8], Progress { done, old }: &mut Progress) -> bool {
+fn serve(
+    cx: &mut Context,
+    from: Rank,
+    head: Head,
+    payload: &[u8],
+    progress: &mut Progress,
+    refused: &mut FxHashSet<Rank>,
+) -> bool {
     let request = Request::parse(head, payload);
+    // Memory can be detached after the origin has checked it, and between two tries.
+    if !request.is_within(|addresses| cx.exposes(addresses)) {
+        refused.insert(from);
+        progress.old.clear();
+    } else if !apply(cx, head, &request, progress) {
+        return false;
+    }
+    if head.flags.contains(Flags::ASKS) {
+        let flags = if refused.remove(&from) { Flags::ANSWER | Flags::REFUSED } else { Flags::ANSWER };
+        let word = Part::Accumulate.word(Head { flags, ..Head::default() }.to_word());
+        let delivery = Delivery { summons: head.flags.contains(Flags::PRESSES), ..Delivery::default() };
+        cx.port.send(cx.site.seat(from).peer, word, &[&progress.old], delivery);
+    }
+    true
+}
+
+/// Applies a request that lies within the window. `false` if it stopped at a locked range.
+fn apply(cx: &Context, head: Head, request: &Request, Progress { done, old }: &mut Progress) -> bool {
     let (len, fetches) = (request.len(), head.flags.contains(Flags::FETCHES));
     old.resize(if fetches { len } else { 0 }, 0);
     let action = Action::decode(head.action).expect("an origin sends only actions that exist");
@@ -72,14 +102,6 @@ fn serve(cx: &mut Context, from: Rank, head: Head, payload: &[u8], Progress { do
 
     let ranges = ranges_of(cx.site, cx.site.me()).expect("a rank maps its own control block");
     let way = Way { ranges, memory: Memory::Mapped { shift: 0 } };
-    // SAFETY: the buffers were just made, and the origin checked the runs against this rank's window.
-    if !unsafe { way.advance(&update, request.runs(*done), done) }.expect("only copies between processes fail") {
-        return false;
-    }
-    if head.flags.contains(Flags::ASKS) {
-        let word = Part::Accumulate.word(Head { flags: Flags::ANSWER, ..Head::default() }.to_word());
-        let delivery = Delivery { summons: head.flags.contains(Flags::PRESSES), ..Delivery::default() };
-        cx.port.send(cx.site.seat(from).peer, word, &[old], delivery);
-    }
-    true
+    // SAFETY: the buffers were just made, and `serve` has checked the runs.
+    unsafe { way.advance(&update, request.runs(*done), done) }.expect("only copies between processes fail")
 }

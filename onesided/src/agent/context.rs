@@ -1,9 +1,10 @@
 //! What the locks and the accumulates are given inside the engine.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use ironrail_transport::remote::{Port, Token};
-use ironrail_transport::{Rank, Result};
+use ironrail_transport::{Error, Rank, Result};
 
 use crate::lock::Grant;
 use crate::site::Site;
@@ -44,16 +45,34 @@ pub(super) enum Event {
     Granted(Rank, Result<Grant>),
     Released(Rank, Result<()>),
     Updated(Receipt, Result<()>),
+    Refused(Rank, Box<Error>),
 }
 
 /// What it is told is handled after its borrower has returned.
 pub(crate) struct Context<'a, 'p> {
     pub port: &'a mut Port<'p>,
     pub site: &'a Site,
+    pub(super) regions: &'a BTreeMap<u64, u64>,
     pub(super) events: &'a mut VecDeque<Event>,
 }
 
 impl Context<'_, '_> {
+    /// Whether all these addresses are in this rank's window now. Regions may touch.
+    pub fn exposes(&self, Range { mut start, end }: Range<u64>) -> bool {
+        while start < end {
+            match self.regions.range(..=start).next_back() {
+                Some((_, &next)) if next > start => start = next,
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// A target has not applied some accumulate, which may be complete at this end. The next flush fails.
+    pub fn refused(&mut self, rank: Rank, error: Box<Error>) {
+        self.events.push_back(Event::Refused(rank, error));
+    }
+
     /// A lock is held, or never will be.
     pub fn granted(&mut self, rank: Rank, outcome: Result<Grant>) {
         self.events.push_back(Event::Granted(rank, outcome));

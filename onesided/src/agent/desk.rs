@@ -144,7 +144,7 @@ impl Desk {
     }
 
     pub fn with_locks<R>(&mut self, port: &mut Port<'_>, act: impl FnOnce(&mut LockAgent, &mut Context) -> R) -> R {
-        act(&mut self.locks, &mut Context { port, site: &self.site, events: &mut self.events })
+        act(&mut self.locks, &mut Context { port, site: &self.site, regions: &self.regions, events: &mut self.events })
     }
 
     pub fn with_accumulates<R>(
@@ -152,6 +152,9 @@ impl Desk {
         port: &mut Port<'_>,
         act: impl FnOnce(&mut AccumulateAgent, &mut Context) -> R,
     ) -> R {
-        act(&mut self.accumulates, &mut Context { port, site: &self.site, events: &mut self.events })
+        act(
+            &mut self.accumulates,
+            &mut Context { port, site: &self.site, regions: &self.regions, events: &mut self.events },
+        )
     }
 }

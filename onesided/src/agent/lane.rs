@@ -207,6 +207,10 @@ impl Lane {
         self.books.lent.leave(period);
     }
 
+    pub fn on_refused(&mut self, error: Box<Error>) {
+        self.books.note(Err(error));
+    }
+
     pub fn on_note(&mut self, desk: &mut Desk, port: &mut Port<'_>, note: Note) {
         match (note, &self.gate) {
             (Note::Posted, &Gate::Starting(period)) => self.pass_gate(desk, port, period, Ok(())),

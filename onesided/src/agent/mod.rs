@@ -150,7 +150,7 @@ impl Agent {
         self.desk.locks.is_idle()
     }
 
-    /// Lets parcels reach a region of a dynamic window.
+    /// Lets parcels and accumulates reach a region of a dynamic window.
     pub fn attach(&mut self, region: Range<u64>) {
         self.desk.regions.insert(region.start, region.end);
     }
@@ -211,6 +211,11 @@ impl Agent {
                 Event::Released(rank, outcome) => {
                     let (lane, desk) = self.lane(rank);
                     lane.on_released(desk, port, outcome);
+                    (lane, desk)
+                }
+                Event::Refused(rank, error) => {
+                    let (lane, desk) = self.lane(rank);
+                    lane.on_refused(error);
                     (lane, desk)
                 }
                 Event::Updated(Receipt(key), outcome) => {

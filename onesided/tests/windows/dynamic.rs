@@ -3,11 +3,12 @@
 use std::ptr::null_mut;
 
 use ironrail_datatype::{Buffer, Primitive};
-use ironrail_onesided::{Class, Flavour, LockKind, Place};
+use ironrail_onesided::{Class, Flavour, LockKind, Place, Update};
 use ironrail_transport::Rank;
 
+use crate::cells::{SUM, lend};
 use crate::epochs::refused;
-use crate::harness::{NONE, everywhere, noise, sink, source};
+use crate::harness::{NONE, Wiring, everywhere, noise, run, sink, source};
 
 fn place(rank: u32, address: u64, len: usize) -> Place {
     Place { rank: Rank(rank), displacement: address as isize, layout: Buffer::bytes(null_mut(), len) }
@@ -121,4 +122,38 @@ fn bad_attachments_are_refused() {
         refused(window.detach(null_mut()), Class::Attach, "nothing is attached");
         refused(window.detach(base.wrapping_add(1)), Class::Attach, "nothing is attached");
     });
+}
+
+/// The origin's check passes, and the region goes while the accumulates wait for the lock.
+#[test]
+fn accumulates_that_arrive_after_a_detach_are_refused_and_touch_nothing() {
+    for wiring in [Wiring::ShmIndirect, Wiring::Rc] {
+        run(wiring, 2, &Default::default(), 3, &|member| {
+            let (window, owner) = (member.window(Flavour::Dynamic, 16), Rank(0));
+            let (mut operand, mut old) = ([5], [77]);
+            for turn in 0..2 {
+                if member.rank() == turn {
+                    window.lock(LockKind::Exclusive, owner, NONE).unwrap();
+                }
+                window.barrier().unwrap();
+            }
+            if member.rank() == 1 {
+                let plain = Update::accumulate(lend(&mut operand), Primitive::U64, SUM).unwrap();
+                let fetching = Update::fetching(lend(&mut operand), lend(&mut old), Primitive::U64, SUM).unwrap();
+                // SAFETY: the values outlive the epoch.
+                [plain, fetching].iter().for_each(|it| unsafe { window.update(it, window.at(0, 8, 8)) }.unwrap());
+            }
+            window.barrier().unwrap();
+            if member.rank() == 0 {
+                window.detach(window.own()).unwrap();
+                window.unlock(owner).unwrap();
+            } else {
+                let error = window.unlock(owner).unwrap_err().to_string();
+                assert!(error.contains("rank 0 had detached the memory"), "{error}");
+            }
+            window.barrier().unwrap();
+            assert_eq!((window.own_cells(), old), (vec![0, 0], [77]));
+            window.locked(LockKind::Exclusive, 0, || {});
+        });
+    }
 }
