@@ -64,6 +64,8 @@ pub(super) struct Books {
     pub lent: Ledger<Waiter>,
     /// Puts that have been copied, and are not yet in the port's hands or at the target.
     pub copied: Ledger<Waiter>,
+    /// How many accumulates have been started, and still use the origin's memory.
+    pub updating: usize,
     /// The first failure that no remote flush has reported.
     error: Option<Box<Error>>,
     /// Why the rank cannot be reached any more.
@@ -102,7 +104,7 @@ impl Lane {
     pub fn new(site: &Site, rank: Rank) -> Box<Lane> {
         let (peer, lent, copied) = (site.seat(rank).peer, Ledger::default(), Ledger::default());
         Box::new(Lane {
-            books: Books { rank, peer, lent, copied, error: None, lost: None },
+            books: Books { rank, peer, lent, copied, updating: 0, error: None, lost: None },
             gate: Gate::Open,
             deferred: Vec::new(),
             schedule: Schedule::default(),
@@ -123,7 +125,9 @@ impl Lane {
     /// A flush waits until no accumulate at all is on its way, so other threads must pause for it.
     #[inline]
     pub fn is_full(&self, port: &Port<'_>) -> bool {
-        !self.confirming.is_empty() || self.deferred.len() >= MOST_WAITING || self.schedule.is_full(&self.books, port)
+        !self.confirming.is_empty()
+            || self.deferred.len() + self.books.updating >= MOST_WAITING
+            || self.schedule.is_full(&self.books, port)
     }
 
     /// Says whether it is busy, and otherwise expects to be taken off the desk's list.
@@ -204,6 +208,7 @@ impl Lane {
 
     pub fn on_updated(&mut self, period: Period, outcome: Result<()>) {
         self.books.note(outcome);
+        self.books.updating -= 1;
         self.books.lent.leave(period);
     }
 
@@ -276,7 +281,7 @@ impl Lane {
 
     #[inline]
     fn is_idle(&self, desk: &Desk, port: &Port<'_>) -> bool {
-        let Books { rank, peer, lent, copied, error, lost } = &self.books;
+        let Books { rank, peer, lent, copied, error, lost, .. } = &self.books;
         copied.is_idle()
             && lent.is_idle()
             && self.is_open()

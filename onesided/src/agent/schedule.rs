@@ -204,6 +204,7 @@ impl Schedule {
             match operation.access {
                 Access::Update(update) => {
                     let period = books.lent.enter(period);
+                    books.updating += 1;
                     let key = desk.updates.insert(Updating { rank: books.rank, period, _layouts: operation.hold() });
                     desk.with_accumulates(port, |accumulates, cx| accumulates.start(cx, spot, &update, Receipt(key)));
                 }

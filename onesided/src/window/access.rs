@@ -181,11 +181,17 @@ impl Window {
     unsafe fn locate(&self, place: Place, len: usize, room: usize) -> Result<Option<Spot>> {
         let Place { rank, displacement, layout } = place;
         let seat = self.seat(rank)?;
-        self.admit(rank, seat)?;
+        let is_open = self.is_open(seat);
+        if !is_open {
+            self.check_allowed(rank)?;
+        }
         if len > room {
             return Err(truncated(len, room));
         }
         if layout.is_empty() {
+            if !is_open {
+                self.admit(rank, seat);
+            }
             return Ok(None);
         }
         // SAFETY: the caller lends the datatype.
@@ -205,6 +211,9 @@ impl Window {
             let near = is_mapped.then(|| layout.shifted(seat.near_memory.expose_provenance()));
             (layout.shifted(seat.memory.base() as usize), near, seat.memory)
         };
+        if !is_open {
+            self.admit(rank, seat);
+        }
         Ok((len != 0).then(|| Spot { rank, there: there.prefix(len), near: near.map(|near| near.prefix(len)), handle }))
     }
 }

@@ -59,6 +59,7 @@ impl Window {
         // A rank that is its own target may post later.
         let mut seen = targets.iter().filter(|&&target| target != self.site.me() && self.can_load_and_store(target));
         seen.try_for_each(|&target| self.await_opening(target, self.site.seat(target)))
+            .inspect_err(|_| drop(self.complete()))
     }
 
     /// Completes the operations at this end, and closes the epoch of [`Self::start`].

@@ -136,26 +136,27 @@ impl Window {
         seat.claim.load(Acquire) != Claim::None as u8 || self.epoch.load(Acquire) >= Epoch::AllUnchecked as u8
     }
 
-    /// Fails unless an operation on `rank` is allowed now, and opens what was waiting for one.
-    #[inline]
-    pub(super) fn admit(&self, rank: Rank, seat: &Seat) -> Result<()> {
-        if self.is_open(seat) {
-            return Ok(());
-        }
+    /// Fails unless an operation on `rank`, whose seat is not open, is allowed now.
+    pub(super) fn check_allowed(&self, rank: Rank) -> Result<()> {
         match self.epoch() {
-            Epoch::Fenced | Epoch::Active => self.enter(Epoch::Active),
-            Epoch::All | Epoch::AllUnchecked => self.touch(rank, seat),
+            Epoch::Fenced | Epoch::Active | Epoch::All | Epoch::AllUnchecked => Ok(()),
             Epoch::Started => {
-                return Err(out_of_turn(format_args!("rank {} is not in the group that start was given", rank.0)));
+                Err(out_of_turn(format_args!("rank {} is not in the group that start was given", rank.0)))
             }
-            Epoch::Closed => {
-                return Err(out_of_turn(format_args!(
-                    "no epoch is open for rank {} of the window; call fence, start, lock or lock_all first",
-                    rank.0
-                )));
-            }
+            Epoch::Closed => Err(out_of_turn(format_args!(
+                "no epoch is open for rank {} of the window; call fence, start, lock or lock_all first",
+                rank.0
+            ))),
         }
-        Ok(())
+    }
+
+    /// Opens what was waiting for an operation. Only one that has passed its checks may.
+    pub(super) fn admit(&self, rank: Rank, seat: &Seat) {
+        match self.epoch() {
+            Epoch::Fenced => self.enter(Epoch::Active),
+            Epoch::All => self.touch(rank, seat),
+            Epoch::Closed | Epoch::Started | Epoch::AllUnchecked | Epoch::Active => {}
+        }
     }
 
     /// Fails unless `rank` is locked.

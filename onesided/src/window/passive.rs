@@ -172,7 +172,8 @@ impl Window {
 
     fn claim_for_all(&self, rank: Rank, seat: &Seat, claim: Claim) {
         let mut claimed = self.claimed.lock();
-        if let (Claim::None, Some(mode)) = (Claim::of(seat), claim.mode()) {
+        // Another thread may have closed the epoch while `shared_query` waited for an earlier rank.
+        if let (Epoch::All, Claim::None, Some(mode)) = (self.epoch(), Claim::of(seat), claim.mode()) {
             self.acquire(rank, mode);
             claim.stake(seat);
             claimed.push(rank);

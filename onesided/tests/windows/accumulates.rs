@@ -276,3 +276,24 @@ fn calls_that_cannot_be_atomic_are_refused() {
         assert_eq!(window.own_cells(), [0, 0]);
     });
 }
+
+#[test]
+fn an_origin_waits_rather_than_pile_up_accumulates() {
+    const COUNT: u64 = 20_000;
+    let mut settings = Settings::default();
+    settings.transport.helper = false;
+    run(Wiring::ShmIndirect, 2, &settings, 0, &|member| {
+        let (window, mut one) = (member.window(Flavour::Created, 8), [1]);
+        if member.rank() == 0 {
+            let update = Update::accumulate(lend(&mut one), Primitive::U64, SUM).unwrap();
+            window.locked(Shared, 1, || {
+                // SAFETY: the operand outlives the epoch.
+                (0..COUNT).for_each(|_| unsafe { window.update(&update, window.at(1, 0, 8)) }.unwrap());
+                let sent = member.counter("accumulate.packets");
+                assert!(sent + 4096 >= COUNT, "only {sent} have left");
+            });
+        }
+        window.barrier().unwrap();
+        assert_eq!(window.own_cells(), [COUNT * u64::from(member.rank())]);
+    });
+}

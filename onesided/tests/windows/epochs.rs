@@ -113,6 +113,7 @@ fn an_access_outside_the_window_is_refused_and_touches_nothing() {
                     }
                 }
             }
+            window.check_closed().expect("a refused access opens no epoch");
             window.fence(NONE).unwrap();
             assert_eq!((window.bytes(), room), (vec![0; 64], [2; 80]));
             window.barrier().unwrap();

@@ -1,9 +1,10 @@
 //! Several threads of a rank in one window.
 
+use ironrail_bootstrap::Settings;
 use ironrail_onesided::{Flavour, LockKind};
 use ironrail_transport::Rank;
 
-use crate::harness::{NONE, everywhere, noise, source};
+use crate::harness::{NONE, Wiring, everywhere, noise, run, source};
 
 #[test]
 fn threads_share_an_epoch_and_each_flush_covers_its_own() {
@@ -48,5 +49,37 @@ fn threads_lock_different_targets_at_once() {
         });
         window.barrier().unwrap();
         assert_eq!(window.bytes(), [3 * TURNS]);
+    });
+}
+
+#[test]
+fn a_query_that_outlasts_another_threads_epoch_leaves_no_lock() {
+    run(Wiring::Shm, 3, &Settings::default(), 0, &|me| {
+        let window = me.window(Flavour::Allocated, 8);
+        if me.rank() == 0 {
+            window.lock(LockKind::Exclusive, Rank(0), NONE).unwrap();
+        }
+        me.meet();
+        match me.rank() {
+            0 => {
+                me.meet();
+                // Rank 1 is closing its epoch meanwhile.
+                std::thread::sleep(std::time::Duration::from_millis(50));
+                window.unlock(Rank(0)).unwrap();
+            }
+            1 => {
+                window.lock_all(NONE).unwrap();
+                std::thread::scope(|scope| {
+                    scope.spawn(|| window.shared_query(Some(Rank(2))).map(drop).unwrap());
+                    while me.counter("lock.waits") == 0 {
+                        std::thread::yield_now();
+                    }
+                    me.meet();
+                    window.unlock_all().unwrap();
+                });
+                window.locked(LockKind::Exclusive, 2, || ());
+            }
+            _ => me.meet(),
+        }
     });
 }
