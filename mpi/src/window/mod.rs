@@ -19,7 +19,7 @@ pub use self::epoch::{Active, Epoch, Lock, Passive};
 use self::gate::Gate;
 pub use self::memory::Memory;
 pub use self::target::{Target, Transfer};
-use crate::error::{Result, error};
+use crate::error::{ErrorClass, Result, error};
 use crate::raw::{self, Flavour, Runtime, WindowMemory};
 use crate::{Communicator, Element, Group, Info};
 
@@ -41,8 +41,8 @@ const UNCHECKED_HINTS: [&str; 2] = ["same_size", "same_disp_unit"];
 /// part; or [`fence`](Self::fence), and [`access`](Self::access) with [`expose`](Self::expose), in which it does.
 /// Accesses that conflict leave unspecified values, and harm nothing else.
 ///
-/// Threads may share a window, or an epoch. Dropping a window does not wait: its memory goes once every rank has
-/// dropped or freed it. Like a communicator, it cannot outlive MPI:
+/// Threads may share a window, or an epoch. Dropping a window does not wait: once every rank has dropped or freed
+/// it, its memory goes when this rank next makes or drops one. Like a communicator, it cannot outlive MPI:
 ///
 /// ```compile_fail
 /// let kept = ironrail::run(|world| Ok(world.allocate_window::<u8>(8)?)).unwrap();
@@ -144,7 +144,16 @@ impl<'mpi> Communicator<'mpi> {
         let (unit, scale) =
             if let Ok(WindowMemory::Dynamic) = memory { (1, size_of::<T>()) } else { (size_of::<T>(), 1) };
         // SAFETY: the window keeps `given` until every rank has let go, and lends no reference to it.
-        let raw = unsafe { self.raw.new_window(memory, unit as i64, Some(&hints)) }?;
+        let raw = match unsafe { self.raw.new_window(memory, unit as i64, Some(&hints)) } {
+            Ok(raw) => raw,
+            Err(error) => {
+                // Only a lost rank can leave the others disagreeing, and one that has the window may write to it.
+                if matches!(error.class(), ErrorClass::ProcAborted | ErrorClass::Other) {
+                    std::mem::forget(given);
+                }
+                return Err(error);
+            }
+        };
         let parts = Parts { gate: Gate::new(self.size()), raw, scale, given, attached: Mutex::default() };
         Ok(Window { parts: ManuallyDrop::new(parts), mpi: PhantomData })
     }

@@ -88,10 +88,7 @@ impl<'scope, T: Element, Mode> Target<'scope, '_, T, Mode> {
         at: impl Place,
         operation: impl Accumulation<T>,
     ) -> Result<()> {
-        let (len, room) = (data.element_count(), old.element_count());
-        if len != room {
-            return Err(error!(Count, "there are {len} elements to accumulate, and room for {room} old ones"));
-        }
+        let len = same_count(data.element_count(), old.element_count())?;
         let access = Access::Fetch { origin: data.data(), result: old.data_mut(), operation: operation.accumulation() };
         // SAFETY: the borrows last for the epoch.
         unsafe { self.issue(access, len, at) }
@@ -208,6 +205,50 @@ impl<'scope, T: Element> Target<'scope, '_, T> {
         Ok(self.transfer(request, loan))
     }
 
+    /// [`accumulate`](Self::accumulate), with a request (`MPI_Raccumulate`).
+    pub fn start_accumulate<B: Buffer<Element = T> + ?Sized>(
+        self,
+        data: &'scope B,
+        at: impl Place,
+        operation: impl Accumulation<T>,
+    ) -> Result<Transfer<'scope, &'scope B>> {
+        let access = Access::Accumulate(data.data(), operation.accumulation());
+        // SAFETY: the borrow lasts for the epoch.
+        let request = unsafe { self.start(access, data.element_count(), at) }?;
+        Ok(self.transfer(request, MaybeUninit::new(data)))
+    }
+
+    /// [`get_accumulate`](Self::get_accumulate), with a request that gives `old` back (`MPI_Rget_accumulate`).
+    ///
+    /// ```
+    /// # use ironrail::op::Sum;
+    /// # ironrail::run(|world| {
+    /// let (window, mut old) = (world.create_window(vec![1, 2])?, [0; 2]);
+    /// window.lock_all(|epoch| {
+    ///     epoch.target(0).start_accumulate(&[10, 20], 0, Sum)?.wait()?;
+    ///     let fetch = epoch.target(0).start_get_accumulate(&[100, 200], &mut old, 0, Sum)?;
+    ///     assert_eq!(*fetch.wait()?, [11, 22]);
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(window.into_vec()?, [111, 222]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn start_get_accumulate<B: Buffer<Element = T> + ?Sized, C: BufferMut<Element = T> + ?Sized>(
+        self,
+        data: &'scope B,
+        old: &'scope mut C,
+        at: impl Place,
+        operation: impl Accumulation<T>,
+    ) -> Result<Transfer<'scope, &'scope mut C>> {
+        let (len, mut loan) = (same_count(data.element_count(), old.element_count())?, MaybeUninit::new(old));
+        // SAFETY: as in `start_get`.
+        let request = unsafe {
+            let result = loan.assume_init_mut().data_mut();
+            self.start(Access::Fetch { origin: data.data(), result, operation: operation.accumulation() }, len, at)
+        }?;
+        Ok(self.transfer(request, loan))
+    }
+
     /// Completes all that has been started on this target, there too (`MPI_Win_flush`).
     #[inline]
     pub fn flush(self) -> Result<()> {
@@ -237,6 +278,13 @@ impl<'scope, T: Element> Target<'scope, '_, T> {
     }
 }
 
+fn same_count(len: usize, room: usize) -> Result<usize> {
+    match len == room {
+        true => Ok(len),
+        false => Err(error!(Count, "there are {len} elements to accumulate, and room for {room} old ones")),
+    }
+}
+
 #[inline]
 fn reading(result: raw::Data<'_>) -> Access<'_> {
     Access::Fetch { origin: result, result, operation: raw::Accumulation::NoOp }
@@ -248,7 +296,7 @@ impl<T, Mode> fmt::Debug for Target<'_, '_, T, Mode> {
     }
 }
 
-/// A put or a get in progress. Waiting for it gives back `Loan`, the reference to its buffer. Dropping it leaves the
+/// An access in progress. Waiting for it gives back `Loan`, the reference to its buffer. Dropping it leaves the
 /// waiting to the epoch.
 ///
 /// ```
