@@ -30,3 +30,25 @@ fn input_output_and_exit_status_cross_hosts() {
         assert!(outcome.stderr().contains(&format!("relayed to {last}\n")), "{}", outcome.stderr());
     }
 }
+
+#[test]
+fn local_and_remote_origins_contend_for_one_window() {
+    let job = Job::ranks(4).options(["--host", "node1:2,node2:2"]);
+    let outcome = job.arg("8").c("rma_contention").success();
+    assert_eq!(outcome.stdout().matches(" passed\n").count(), 4, "{outcome}");
+    // Rank 0 holds the lock word. Rank 1 is its neighbour, and the others are not.
+    assert!(outcome.counter(1, "lock.cpu_atomics") > 0, "{outcome}");
+    for rank in [2, 3] {
+        assert!(outcome.counter(rank, "lock.adapter_atomics") > 0, "{outcome}");
+        assert!(outcome.counter(rank, "accumulate.packets") > 0, "{outcome}");
+    }
+    assert!(outcome.total("lock.moves_to_adapter") > 0 && outcome.total("lock.moves_to_cpus") > 0, "{outcome}");
+}
+
+#[test]
+fn windows_span_hosts() {
+    for program in ["rma", "rma_errors", "rma_absent_target"] {
+        let outcome = Job::ranks(3).options(["--host", "node1:2,node2:1"]).c(program).success();
+        assert_eq!(outcome.stdout().matches(" passed\n").count(), 3, "{outcome}");
+    }
+}

@@ -24,7 +24,8 @@ fn assert_counted(outcome: &Outcome, counters: &[&str]) {
 #[test]
 fn every_operation_in_every_epoch_on_every_flavour() {
     passes(Job::ranks(1), 1, "rma");
-    let outcome = passes(Job::ranks(3), 3, "rma");
+    let ranks = if is_on_rc() { 2 } else { 3 };
+    let outcome = passes(Job::ranks(ranks), ranks as usize, "rma");
     match is_on_rc() {
         true => assert_counted(&outcome, &["remote.bounced_bytes", "remote.zero_copy_bytes", "lock.adapter_atomics"]),
         false => assert_counted(&outcome, &["shm.window_written_bytes", "shm.window_read_bytes"]),
