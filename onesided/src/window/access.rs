@@ -117,7 +117,11 @@ impl Window {
     fn with_request(&self, rank: Rank, issue: impl FnOnce() -> Result<Issued>) -> Result<Request> {
         self.check_passive(rank, self.seat(rank)?)?;
         match issue()? {
-            Issued::Done => Ok(Request::COMPLETE),
+            Issued::Done => {
+                // As in `flush_local`.
+                std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+                Ok(Request::COMPLETE)
+            }
             Issued::Lent => self.begin(|agent, port, call| agent.await_one(port, rank, Goal::Local, call)),
         }
     }

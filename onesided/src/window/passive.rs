@@ -114,7 +114,10 @@ impl Window {
     /// Completes the target's operations at this end: their buffers are free, or hold their results.
     #[inline(always)]
     pub fn flush_local(&self, rank: Rank) -> Result<()> {
-        self.flush_to(rank, Goal::Local)
+        let outcome = self.flush_to(rank, Goal::Local);
+        // A get from mapped memory was a plain load, which later ones must not pass.
+        fence(Acquire);
+        outcome
     }
 
     /// [`Self::flush`] for every target.
