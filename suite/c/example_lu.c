@@ -1,0 +1,1 @@
+../../examples/c/lu.c
