@@ -7,11 +7,15 @@ use std::{env, fs};
 use ironrail_suite::{Job, c_program, prefix};
 use serde_json::Value;
 
-/// The example in C and in Rust.
-fn example(name: &str) -> [PathBuf; 2] {
+fn rust_example(name: &str) -> PathBuf {
     let rust = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
     assert!(rust.exists(), "{} is missing: run `cargo build -p ironrail-examples --examples`", rust.display());
-    [c_program(&format!("example_{name}")), rust]
+    rust
+}
+
+/// The example in C and in Rust.
+fn example(name: &str) -> [PathBuf; 2] {
+    [c_program(&format!("example_{name}")), rust_example(name)]
 }
 
 fn channel() -> String {
@@ -73,6 +77,52 @@ fn matmul() {
         let outcome = Job::ranks(2).arg("64").arg("0").program(&program);
         assert!(outcome.code() == 2 && outcome.stderr().matches("usage: matmul").count() == 1, "{outcome}");
     }
+}
+
+#[test]
+fn lu() {
+    // One rank; ranks without a column; several columns each, the last of them short, in both kinds of window.
+    for (ranks, order, flavour) in [(1, 70, "allocate"), (3, 1, "create"), (2, 200, "create"), (3, 260, "allocate")] {
+        let outcome = Job::ranks(ranks).arg(order.to_string()).arg(flavour).c("example_lu").success();
+        assert!(outcome.stdout().starts_with(&format!("{order} x {order} on {ranks} ranks: verified\n")), "{outcome}");
+    }
+    let outcome = Job::ranks(2).arg("64").arg("dynamic").c("example_lu");
+    assert!(outcome.code() == 2 && outcome.stderr().matches("usage: lu").count() == 1, "{outcome}");
+}
+
+#[test]
+fn hash_table() {
+    for (ranks, keys) in [(1, 50), (4, 1), (3, 100)] {
+        let outcome = Job::ranks(ranks).arg(keys.to_string()).program(rust_example("hash_table")).success();
+        assert!(outcome.stdout().starts_with(&format!("{keys} keys on {ranks} ranks: verified\n")), "{outcome}");
+    }
+    let outcome = Job::ranks(2).arg("0").program(rust_example("hash_table"));
+    assert!(outcome.code() == 2 && outcome.stderr().matches("usage: hash_table").count() == 1, "{outcome}");
+}
+
+#[test]
+fn bench_measures_both_kinds_of_window() {
+    let folder = tempfile::tempdir().unwrap();
+    let [json, svg] = ["run.json", "plot.svg"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
+    for flavour in ["allocate", "create"] {
+        let output = bench(&["-mput,get,atomics,locks", "-s0,3,80K", "-t0", "-w", flavour, "-o", &json, "-o", &svg]);
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+        let table = String::from_utf8(output.stdout).unwrap();
+        assert!(table.contains("locked get (us)") && table.contains("compare-and-swap"), "{table}");
+        // Empty transfers have no bandwidth, and three bytes no sum.
+        assert_eq!(fs::read_to_string(&svg).unwrap().matches("<circle").count(), 18);
+
+        let report: Value = serde_json::from_slice(&fs::read(&json).unwrap()).unwrap();
+        assert!(report["window_flavour"] == flavour && report["channel"] == channel(), "{report}");
+        let sized = ["put/latency_us", "get/megabytes_per_second", "accumulate_us", "locked_put_us", "locked_get_us"];
+        let others = ["/fetch_and_add_us", "/compare_and_swap_us"].map(String::from);
+        for field in sized.map(|field| format!("/results/2/{field}")).iter().chain(&others) {
+            assert!(report.pointer(field).and_then(Value::as_f64) > Some(0.0), "{field} in {report}");
+        }
+    }
+    // No size has a figure, so the plot has no panel.
+    let output = bench(&["-matomics", "-s3", "-t0", "-fsvg"]);
+    assert!(String::from_utf8_lossy(&output.stdout).contains("fetch-and-add"), "{output:?}");
 }
 
 #[test]

@@ -50,4 +50,29 @@ pub const FIGURES: &[Figure] = &[
             Series { heading: "receiver overlap (%)", decimals: 0, value: |row| Some(row.receiver_overlap?.percent) },
         ],
     },
+    Figure {
+        title: "One-sided latency",
+        scale: Scale::Logarithmic("microseconds"),
+        series: &[
+            Series { heading: "put (us)", decimals: 3, value: |row| Some(row.put?.latency_us) },
+            Series { heading: "get (us)", decimals: 3, value: |row| Some(row.get?.latency_us) },
+            Series { heading: "accumulate (us)", decimals: 3, value: |row| row.accumulate_us },
+        ],
+    },
+    Figure {
+        title: "One-sided bandwidth",
+        scale: Scale::Logarithmic("MB/s"),
+        series: &[
+            Series { heading: "put (MB/s)", decimals: 2, value: |row| Some(row.put?.megabytes_per_second) },
+            Series { heading: "get (MB/s)", decimals: 2, value: |row| Some(row.get?.megabytes_per_second) },
+        ],
+    },
+    Figure {
+        title: "Lock, access and unlock",
+        scale: Scale::Logarithmic("microseconds"),
+        series: &[
+            Series { heading: "locked put (us)", decimals: 3, value: |row| row.locked_put_us },
+            Series { heading: "locked get (us)", decimals: 3, value: |row| row.locked_get_us },
+        ],
+    },
 ];

@@ -1,4 +1,4 @@
-//! `ironrail bench`: latency, bandwidth, message rate and overlap between two ranks.
+//! `ironrail bench`: latency, bandwidth, message rate, overlap and one-sided access between two ranks.
 //!
 //! ```text
 //! under a launcher    rank 0: measure ── events ──► present
@@ -24,7 +24,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use self::measure::Measure;
+use self::measure::{Flavour, Measure};
 use self::output::{Format, Outputs};
 use self::present::{Event, Presenter};
 use self::sizes::Sizes;
@@ -35,6 +35,7 @@ const LONGEST_TIME: f64 = 3600.0;
 const AFTER_HELP: &str = "\
 Latency is half a round trip. Bandwidth and message rate are of a one-way stream with up to 64 messages in flight.
 Overlap is (communication + computation - both together) / communication, at the rank that computes.
+For one-sided communication: ironrail bench --measure put,get,atomics,locks
 Each figure is the median of several batches, and the data of the last batch is checked.
 
 It starts two ranks on this host. To measure between hosts: mpiexec -n 2 --host a,b ironrail bench
@@ -53,6 +54,9 @@ pub struct Options {
     /// Seconds to spend on each size, at least
     #[arg(short, long, value_name = "SECONDS", default_value = "0.2", value_parser = seconds, allow_hyphen_values = true)]
     time: Duration,
+    /// How the windows of the one-sided measures are made
+    #[arg(short, long, value_name = "HOW", value_enum, ignore_case = true, default_value = "allocate")]
+    window: Flavour,
     /// The form of the results [default: by each output file's extension, else table]
     #[arg(short, long, value_enum, ignore_case = true)]
     format: Option<Format>,
@@ -80,6 +84,8 @@ enum Error {
     Memory(usize),
     #[error("byte {offset} of a message of {size} bytes arrived damaged")]
     Damaged { size: usize, offset: usize },
+    #[error("an atomic operation found a wrong value")]
+    Miscounted,
     #[error(transparent)]
     Mpi(#[from] ironrail::Error),
 }
@@ -119,7 +125,7 @@ fn as_rank(options: &Options) -> Result<u8, Error> {
             return Ok(if leads { ready } else { Ok(None) });
         }
         let mut presenter = ready?;
-        measure::all(world, &options.measure, options.sizes.as_slice(), options.time, &mut |event| {
+        measure::all(world, options, &mut |event| {
             match &mut presenter {
                 Some(presenter) => presenter.show(event),
                 None if leads => relay(&event).map_err(Error::Stdout)?,
@@ -153,6 +159,9 @@ fn run_job(options: &Options, presenter: &mut Presenter) -> io::Result<u8> {
     command.args(["--sizes", &sizes.join(","), "--time", &options.time.as_secs_f64().to_string()]);
     for measure in options.measure.iter().filter_map(Measure::to_possible_value) {
         command.args(["--measure", measure.get_name()]);
+    }
+    if let Some(flavour) = options.window.to_possible_value() {
+        command.args(["--window", flavour.get_name()]);
     }
     // SAFETY: the closure makes one system call, which is allowed between fork and exec.
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };

@@ -9,7 +9,7 @@ use super::report::{Report, Row};
 use super::sizes::label;
 
 const FONT: &str = "sans-serif";
-const INKS: [RGBColor; 2] = [RGBColor(0x1f, 0x5f, 0xa8), RGBColor(0xd9, 0x6b, 0x0b)];
+const INKS: [RGBColor; 3] = [RGBColor(0x1f, 0x5f, 0xa8), RGBColor(0xd9, 0x6b, 0x0b), RGBColor(0x2a, 0x8a, 0x4a)];
 /// A panel's width and height.
 const PANEL: (u32, u32) = (560, 420);
 const COLUMNS: usize = 2;
@@ -20,23 +20,26 @@ type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 pub fn svg(report: &Report) -> String {
     let mut svg = String::new();
     let rows = report.figures().count().div_ceil(COLUMNS);
-    let size = (PANEL.0 * COLUMNS as u32, PANEL.1 * rows as u32 + 40);
+    let size = (PANEL.0 * COLUMNS as u32, PANEL.1 * rows as u32 + 40 + report.footnote().map_or(0, |_| 30));
     draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area(), report, rows).expect("strings can grow");
     svg
 }
 
 fn draw(page: &Area, report: &Report, rows: usize) -> Drawn {
     page.fill(&WHITE)?;
-    let body = page.margin(12, 0, 0, 12).titled(&report.title(), (FONT, 24))?;
-    let areas = body.split_evenly((rows, report.figures().count().min(COLUMNS)));
+    let mut body = page.margin(12, 0, 0, 12).titled(&report.title(), (FONT, 24))?;
+    if let Some(footnote) = report.footnote() {
+        body = body.titled(&footnote, (FONT, 18))?;
+    }
+    let areas = body.split_evenly((rows.max(1), report.figures().count().clamp(1, COLUMNS)));
     for (area, figure) in areas.iter().zip(report.figures()) {
-        let results = &report.results;
         match figure.scale {
-            Scale::Percent => panel(area, figure, results, "% of the transfer's time hidden", 0.0..100.0)?,
+            Scale::Percent => panel(area, figure, report, "% of the transfer's time hidden", 0.0..100.0)?,
             Scale::Logarithmic(unit) => {
-                let all: Vec<_> = figure.series.iter().flat_map(|series| points(figure, series, results)).collect();
+                let all: Vec<_> =
+                    figure.series.iter().flat_map(|series| points(figure, series, &report.results)).collect();
                 let (bottom, top) = whole_bounds(all.iter().map(|(_, y)| y.log10()));
-                panel(area, figure, results, unit, (10f64.powi(bottom)..10f64.powi(top)).log_scale())?;
+                panel(area, figure, report, unit, (10f64.powi(bottom)..10f64.powi(top)).log_scale())?;
             }
         }
     }
@@ -54,10 +57,11 @@ fn points(figure: &Figure, series: &Series, rows: &[Row]) -> Vec<(f64, f64)> {
     all.filter(|&(_, y)| y > 0.0 || matches!(figure.scale, Scale::Percent)).collect()
 }
 
-fn panel<Y>(area: &Area, figure: &Figure, rows: &[Row], unit: &str, scale: Y) -> Drawn
+fn panel<Y>(area: &Area, figure: &'static Figure, report: &Report, unit: &str, scale: Y) -> Drawn
 where
     Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
 {
+    let rows = &report.results;
     let (left, right) = whole_bounds(rows.iter().map(x).map(f64::log2));
     let mut chart = ChartBuilder::on(area)
         .caption(figure.title, (FONT, 20))
@@ -77,7 +81,7 @@ where
         .bold_line_style(BLACK.mix(0.15))
         .light_line_style(BLACK.mix(0.04))
         .draw()?;
-    for (series, &ink) in figure.series.iter().zip(INKS.iter().cycle()) {
+    for (series, &ink) in report.series(figure).zip(INKS.iter().cycle()) {
         let line = LineSeries::new(points(figure, series, rows), ink.filled().stroke_width(2)).point_size(3);
         let sample = move |(x, y)| PathElement::new([(x, y), (x + 20, y)], ink.stroke_width(2));
         chart.draw_series(line)?.label(series.heading).legend(sample);
@@ -115,9 +119,9 @@ mod tests {
             let megabytes_per_second = bytes as f64 / latency_us;
             let stream = Some(Stream { megabytes_per_second, messages_per_second: 1e6 / latency_us, window: 64 });
             let [sender_overlap, receiver_overlap] = [1.0, 2.0].map(|both| Some(Overlap::new(1.0, 1.0, both)));
-            Row { bytes, latency_us: Some(latency_us), stream, sender_overlap, receiver_overlap }
+            Row { bytes, latency_us: Some(latency_us), stream, sender_overlap, receiver_overlap, ..Row::default() }
         };
-        let link = Link { channel: "shm".into(), hosts: [host.into(), host.into()] };
+        let link = Link { channel: "shm".into(), hosts: [host.into(), host.into()], ..Link::default() };
         svg(&Report::new(link, sizes.iter().map(row).collect()))
     }
 

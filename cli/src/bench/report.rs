@@ -2,19 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::figures::{FIGURES, Figure};
+use super::figures::{FIGURES, Figure, Series};
+use super::measure::Flavour;
 use super::sizes::label;
 
 /// Raised whenever a field of the JSON output changes its meaning or goes away.
 const FORMAT_VERSION: u32 = 1;
 
-/// What was measured.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What was measured, and the figures that have no size.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Link {
     /// The channel that carried the messages.
     pub channel: String,
     /// The hosts of ranks 0 and 1.
     pub hosts: [String; 2],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window_flavour: Option<Flavour>,
+    #[serde(flatten)]
+    pub atomics: Option<Atomics>,
 }
 
 /// The figures for one message size. What was not measured is absent.
@@ -30,6 +35,30 @@ pub struct Row {
     pub sender_overlap: Option<Overlap>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receiver_overlap: Option<Overlap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub put: Option<Access>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub get: Option<Access>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accumulate_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locked_put_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locked_get_us: Option<f64>,
+}
+
+/// The time of one put or get, and the rate of many.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    pub latency_us: f64,
+    pub megabytes_per_second: f64,
+}
+
+/// The times of atomic operations on a 64-bit integer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Atomics {
+    pub fetch_and_add_us: f64,
+    pub compare_and_swap_us: f64,
 }
 
 /// The rates of a one-way stream.
@@ -74,24 +103,41 @@ impl Report {
     }
 
     pub fn title(&self) -> String {
-        let Link { channel, hosts: [first, second] } = &self.link;
+        let Link { channel, hosts: [first, second], window_flavour, .. } = &self.link;
         let place = if first == second { format!("on {first}") } else { format!("on {first} and {second}") };
-        format!("Ironrail {} over {channel}, 2 ranks {place}", self.ironrail)
+        let windows = match window_flavour {
+            Some(Flavour::Allocate) => ", allocated windows",
+            Some(Flavour::Create) => ", created windows",
+            None => "",
+        };
+        format!("Ironrail {} over {channel}, 2 ranks {place}{windows}", self.ironrail)
+    }
+
+    /// The figures that have no size, as a line of text.
+    pub fn footnote(&self) -> Option<String> {
+        let Atomics { fetch_and_add_us, compare_and_swap_us } = self.link.atomics?;
+        Some(format!("fetch-and-add {fetch_and_add_us:.3} us, compare-and-swap {compare_and_swap_us:.3} us"))
     }
 
     pub fn table(&self) -> String {
         let mut columns = vec![column("size", self.results.iter().map(|row| label(row.bytes)))];
-        for series in self.figures().flat_map(|figure| figure.series) {
+        for series in self.figures().flat_map(|figure| self.series(figure)) {
             let cell = |row| (series.value)(row).map(|value| format!("{value:.*}", series.decimals));
             columns.push(column(series.heading, self.results.iter().map(|row| cell(row).unwrap_or_default())));
         }
         let line = |index: usize| columns.iter().map(|column| column[index].as_str()).collect::<String>() + "\n";
-        format!("{}\n\n{}", self.title(), (0..=self.results.len()).map(line).collect::<String>())
+        let footnote = self.footnote().map(|text| format!("\n{text}\n")).unwrap_or_default();
+        format!("{}\n\n{}{footnote}", self.title(), (0..=self.results.len()).map(line).collect::<String>())
     }
 
     /// Those that were measured.
     pub fn figures(&self) -> impl Iterator<Item = &'static Figure> {
-        FIGURES.iter().filter(|figure| self.results.iter().any(|row| (figure.series[0].value)(row).is_some()))
+        FIGURES.iter().filter(|figure| self.series(figure).next().is_some())
+    }
+
+    /// Those of a figure that were measured.
+    pub fn series(&self, figure: &'static Figure) -> impl Iterator<Item = &'static Series> {
+        figure.series.iter().filter(|series| self.results.iter().any(|row| (series.value)(row).is_some()))
     }
 
     pub fn json(&self) -> String {
@@ -122,7 +168,8 @@ mod tests {
         let json = serde_json::to_string(&row).unwrap();
         assert_eq!(json, r#"{"bytes":2048,"latency_us":1.5}"#);
         assert_eq!(serde_json::from_str::<Row>(&json).unwrap(), row);
-        let report = Report::new(Link { channel: "shm".into(), hosts: ["a".into(), "a".into()] }, vec![row]);
+        let report =
+            Report::new(Link { channel: "shm".into(), hosts: ["a".into(), "a".into()], ..Link::default() }, vec![row]);
         assert!(
             report.table().ends_with("\n\n    size   latency (us)\n   2 KiB           1.50\n"),
             "{}",

@@ -19,6 +19,11 @@ use crate::bench::report::Stream;
 const WINDOW_BYTES: usize = 2 << 20;
 const LONGEST_WINDOW: usize = 64;
 
+/// How many transfers of this size a stream starts before it waits.
+pub fn in_flight(size: usize) -> usize {
+    (WINDOW_BYTES / size.max(1)).clamp(1, LONGEST_WINDOW)
+}
+
 /// Half a round trip, in microseconds.
 pub fn latency(world: &Communicator, size: usize, time: Duration) -> Result<f64, Error> {
     let (leads, other) = (world.rank() == 0, 1 - world.rank());
@@ -38,7 +43,7 @@ pub fn latency(world: &Communicator, size: usize, time: Duration) -> Result<f64,
 
 pub fn stream(world: &Communicator, size: usize, time: Duration) -> Result<Stream, Error> {
     let (leads, other) = (world.rank() == 0, 1 - world.rank());
-    let window = (WINDOW_BYTES / size.max(1)).clamp(1, LONGEST_WINDOW);
+    let window = in_flight(size);
     let outgoing = message(if leads { size } else { 0 }, world.rank())?;
     let mut incoming = zeroes(if leads { 0 } else { window * size })?;
     let each_window = median_seconds(world, time, &mut incoming, |mut room| {

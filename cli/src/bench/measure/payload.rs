@@ -2,11 +2,11 @@
 
 use crate::bench::Error;
 
-pub fn zeroes(len: usize) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(len).map_err(|_| Error::Memory(len))?;
-    bytes.resize(len, 0);
-    Ok(bytes)
+pub fn zeroes<T: Clone + Default>(len: usize) -> Result<Vec<T>, Error> {
+    let mut zeroes = Vec::new();
+    zeroes.try_reserve_exact(len).map_err(|_| Error::Memory(len * size_of::<T>()))?;
+    zeroes.resize(len, T::default());
+    Ok(zeroes)
 }
 
 /// The message that `sender` sends.
