@@ -205,7 +205,7 @@ mod tests {
     #[test]
     fn an_absurd_number_of_tiles_is_refused() {
         let error = View::new(&[0u8; 4], [2, 2]).unwrap().tiles([60_000, 60_000]).err().unwrap();
-        assert!(error.to_string().contains("1 to 1048576"), "{error}");
+        assert!(error.to_string().contains("1 to 16777216"), "{error}");
     }
 
     proptest! {
