@@ -95,6 +95,10 @@ impl Library {
             let mut mpicc = Command::new(&self.mpicc);
             // conda-forge's wrappers would call a compiler that their packages do not bring.
             mpicc.env("OMPI_CC", "gcc").env("MPICH_CC", "gcc").args(["-O2", "-o"]).arg(self.programs.join(name));
+            if sources == LU {
+                // Its inner loop takes twice as long if it happens to straddle two cache lines.
+                mpicc.arg("-falign-loops=64");
+            }
             mpicc.args(sources.iter().map(|source| Path::new(ROOT).join(source)));
             timed::run(&mut mpicc, PATIENCE)
                 .map_err(|failure| format!("{} cannot build {name}: {failure}", self.name))?;
