@@ -104,6 +104,21 @@ pub(crate) unsafe fn try_apply(site: &Site, spot: &Spot, update: &Update) -> Res
     Ok(true)
 }
 
+/// Applies an update whose origin is one run to as many bytes at `offset` in a window that is mapped here, if that takes
+/// one step. A lone update runs on cold caches, so its time is the length of this path.
+///
+/// # Safety
+/// As for [`try_apply`], and the bytes lie in the window.
+#[inline(always)]
+pub(crate) unsafe fn try_run(site: &Site, rank: Rank, offset: usize, update: &Update) -> bool {
+    let Some(ranges) = ranges_of(site, rank).filter(|_| !site.hints.adapter_atomics) else { return false };
+    let seat = site.seat(rank);
+    let base = seat.memory.base() as usize;
+    let way = Way { ranges, memory: Memory::Mapped { shift: seat.near_memory.expose_provenance().wrapping_sub(base) } };
+    // SAFETY: the caller's promise.
+    unsafe { way.try_at_once(update, base + offset..base + offset + update.origin.len()) }
+}
+
 #[inline(never)]
 unsafe fn apply_in_pieces(way: &Way, spot: &Spot, update: &Update) -> transport::Result<()> {
     let mut done = 0;

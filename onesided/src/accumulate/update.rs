@@ -65,6 +65,11 @@ impl Update {
         Ok(Update { action, origin: element(new), compare: element(compare), result: Some(element(result)) })
     }
 
+    #[inline(always)]
+    pub(crate) fn origin(&self) -> Buffer {
+        self.origin
+    }
+
     /// The packed bytes that it touches at the target.
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {

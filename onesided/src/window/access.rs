@@ -62,10 +62,19 @@ impl Window {
     }
 
     /// Updates the target's window, each element atomically.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn update(&self, update: &Update, at: Place) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.accumulate(update, at) }.map(drop)
+        // SAFETY: as in `put`. The agent has nothing for a seat that is ready.
+        unsafe {
+            if let Some((seat, offset)) = self.plain_run(update.origin(), at)
+                && is_ready(seat)
+                && accumulate::try_run(&self.site, at.rank, offset, update)
+            {
+                return Ok(());
+            }
+            std::hint::cold_path();
+            self.accumulate(update, at).map(drop)
+        }
     }
 
     /// [`Self::put`] in a passive epoch, with a request that is complete when the origin's memory is free.
@@ -154,6 +163,7 @@ impl Window {
         }
     }
 
+    #[inline(never)]
     unsafe fn accumulate(&self, update: &Update, at: Place) -> Result<Issued> {
         let room = at.layout.len();
         let len = if update.only_reads() { update.len().min(room) } else { update.len() };
