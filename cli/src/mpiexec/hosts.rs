@@ -6,7 +6,7 @@ use std::iter;
 use ironrail_bootstrap::HostId;
 use ironrail_bootstrap::pmi::{MAX_LINE_LEN, format_mapping};
 
-use super::options::Part;
+use super::options::Options;
 
 /// The most ranks in a job.
 pub const MAX_RANKS: u32 = 1 << 20;
@@ -19,6 +19,17 @@ const MAX_RANKS_PER_HOST: usize = 8192;
 pub struct Slots {
     pub host: String,
     pub count: u32,
+    /// The most ranks that the host may get, even when the slots run out.
+    pub most: Option<u32>,
+}
+
+/// How ranks are dealt out to a list of hosts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Dealing {
+    /// Replaces every host's number of slots.
+    pub per_host: Option<u32>,
+    /// Each host gets one rank in turn, instead of all that it has slots for.
+    pub by_host: bool,
 }
 
 /// Reads a number of ranks or slots.
@@ -37,7 +48,8 @@ pub fn parse(list: &str) -> Result<Vec<Slots>, String> {
     }
 }
 
-fn parse_entry(entry: &str) -> Result<Slots, String> {
+/// Reads one host of a list.
+pub fn parse_entry(entry: &str) -> Result<Slots, String> {
     let invalid = |why: &str| format!("the host {entry:?} is not valid: {why}");
     let (host, slots) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         Some((address, "")) => (address, "1"),
@@ -52,7 +64,7 @@ fn parse_entry(entry: &str) -> Result<Slots, String> {
         return Err(invalid("expected NAME, USER@NAME or [IPV6-ADDRESS], with commas between hosts"));
     }
     let count = count(slots).ok_or_else(|| invalid(&format!("expected 1 to {MAX_RANKS} slots after the `:`")))?;
-    Ok(Slots { host: host.to_owned(), count })
+    Ok(Slots { host: host.to_owned(), count, most: None })
 }
 
 /// A host that has ranks.
@@ -77,26 +89,34 @@ pub struct Placement {
 
 /// Deals ranks out to slots in order, and starts again when the slots run out. A program with no hosts of its own
 /// carries on where the one before it stopped.
-pub fn place(parts: &[Part], own_name: &str) -> Result<Placement, String> {
-    let here = [Slots { host: own_name.to_owned(), count: 1 }];
-    let mut slots = in_turn(&here);
+pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result<Placement, String> {
+    let here = [Slots { host: own_name.to_owned(), count: 1, most: None }];
+    let (mut slots, mut default_ranks) = in_turn(&here, *dealing, own_name);
+    let mut limits = HashMap::new();
+    for (slots, most) in parts.iter().flat_map(|part| &part.hosts).filter_map(|slots| Some((slots, slots.most?))) {
+        *limits.entry(identity(&slots.host, own_name)).or_insert(0) += most as usize;
+    }
     let mut ids = HashMap::new();
     let mut placement = Placement::default();
     for (program, part) in (0..).zip(parts) {
         if !part.hosts.is_empty() {
-            slots = in_turn(&part.hosts);
+            (slots, default_ranks) = in_turn(&part.hosts, *dealing, own_name);
         }
-        let listed = part.hosts.iter().fold(0u32, |sum, slots| sum.saturating_add(slots.count));
-        for name in slots.by_ref().take(part.ranks.unwrap_or(listed.max(1)) as usize) {
+        let listed = std::mem::replace(&mut default_ranks, 1);
+        for name in slots.by_ref().take(part.ranks.unwrap_or(listed) as usize) {
+            let key = identity(name, own_name);
+            let limit = limits.get(&key).copied();
             let is_local = means_this_host(name, own_name);
             let name = if is_local { own_name } else { name };
-            let id = *ids.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+            let id = *ids.entry(key).or_insert_with(|| {
                 placement.hosts.push(Host { name: name.to_owned(), is_local, ranks: Vec::new() });
                 placement.hosts.len() - 1
             });
             let (rank, ranks) = (placement.host_of.len() as u32, &mut placement.hosts[id].ranks);
             if ranks.len() == MAX_RANKS_PER_HOST {
                 return Err(format!("too many ranks on {name}: one host can have at most {MAX_RANKS_PER_HOST}"));
+            } else if Some(ranks.len()) == limit {
+                return Err(format!("too many ranks on {name}: its max_slots is {}; start fewer", ranks.len()));
             } else if rank == MAX_RANKS {
                 return Err(format!("too many ranks: a job can have at most {MAX_RANKS}"));
             }
@@ -112,8 +132,33 @@ pub fn place(parts: &[Part], own_name: &str) -> Result<Placement, String> {
     Ok(placement)
 }
 
-fn in_turn(list: &[Slots]) -> impl Iterator<Item = &str> {
-    list.iter().flat_map(|slots| iter::repeat_n(&*slots.host, slots.count as usize)).cycle()
+/// The host of each slot, over and over, and the number of slots.
+fn in_turn<'a>(list: &'a [Slots], dealing: Dealing, own_name: &str) -> (Box<dyn Iterator<Item = &'a str> + 'a>, u32) {
+    let mut entries: Vec<(&str, u32)> = Vec::new();
+    let mut places = HashMap::new();
+    for Slots { host, count, .. } in list {
+        // Only the plain order tells apart the entries of a host that is listed twice.
+        let place = *places.entry(identity(host, own_name)).or_insert(entries.len());
+        match entries.get_mut(place).filter(|_| dealing != Dealing::default()) {
+            Some((_, total)) => *total = dealing.per_host.unwrap_or(total.saturating_add(*count)),
+            None => entries.push((host, dealing.per_host.unwrap_or(*count))),
+        }
+    }
+    let total = entries.iter().fold(0u32, |sum, &(_, count)| sum.saturating_add(count));
+    if !dealing.by_host {
+        let slots = entries.into_iter().flat_map(|(host, count)| iter::repeat_n(host, count as usize));
+        return (Box::new(slots.cycle()), total);
+    }
+    let rounds = iter::successors(Some(entries), |round| {
+        let rest: Vec<_> = round.iter().filter(|entry| entry.1 > 1).map(|&(host, count)| (host, count - 1)).collect();
+        (!rest.is_empty()).then_some(rest)
+    });
+    (Box::new(rounds.flatten().map(|(host, _)| host).cycle()), total)
+}
+
+/// The same for every name of one host.
+fn identity(name: &str, own_name: &str) -> String {
+    if means_this_host(name, own_name) { own_name } else { name }.to_ascii_lowercase()
 }
 
 fn means_this_host(name: &str, own_name: &str) -> bool {
@@ -146,7 +191,7 @@ mod tests {
 
     fn placed(line: &str) -> Result<Placement, String> {
         match options::parse(&line.split(' ').map(Into::into).collect::<Vec<_>>())? {
-            Request::Run(options) => place(&options.parts, "me.example"),
+            Request::Run(options) => place(&options, "me.example"),
             other => panic!("{other:?}"),
         }
     }
@@ -158,6 +203,12 @@ mod tests {
             ("-H a:2,b x", "a a b"),
             ("-H a,b,A -n 5 x", "a b a a b"),
             ("-H a,b -n 1 x : -n 2 y : -H c z", "a b a c"),
+            ("-ppn 2 x", "me.example me.example"),
+            ("-H a:9,b,A -ppn 2 x", "a a b b"),
+            ("-H a,b --map-by ppr:2:node -n 5 x", "a a b b a"),
+            ("-H a:2,b,a --map-by node x", "a b a a"),
+            ("-H a:2,b --map-by node -n 3 x : -n 2 y", "a b a a b"),
+            ("-H a:2,b --map-by slot x", "a a b"),
             ("-H localhost,ME,[::1],[::2]:1,me.other x", "me.example me.example me.example ::2 me.other"),
         ] {
             let placement = placed(line).unwrap();
@@ -190,7 +241,7 @@ mod tests {
 
         #[test]
         fn no_accepted_name_is_an_option_or_shell_syntax(list in r"[-a1:,\[\] ;$']{0,8}") {
-            for Slots { host, count } in parse(&list).unwrap_or_default() {
+            for Slots { host, count, .. } in parse(&list).unwrap_or_default() {
                 prop_assert!(count > 0 && !host.starts_with('-') && !host.contains([' ', ';', '$', '\'', '[']));
             }
         }

@@ -8,6 +8,7 @@
 mod agents;
 mod environment;
 mod failure;
+mod host_file;
 mod hosts;
 mod lines;
 mod notices;
@@ -88,7 +89,7 @@ struct Plan {
 
 impl Plan {
     fn new(options: Options) -> Result<Plan, String> {
-        let placement = hosts::place(&options.parts, &rustix::system::uname().nodename().to_string_lossy())?;
+        let placement = hosts::place(&options, &rustix::system::uname().nodename().to_string_lossy())?;
         let origin = std::env::current_dir().map_err(|error| format!("cannot find the current directory: {error}"))?;
         Ok(Plan {
             environment: Environment::prepare(&options)?,

@@ -6,7 +6,8 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use super::hosts::{self, MAX_RANKS, Slots};
+use super::host_file;
+use super::hosts::{self, Dealing, MAX_RANKS, Slots};
 use crate::link::protocol::{Binding, Program};
 
 pub const HELP: &str = "\
@@ -15,14 +16,17 @@ Starts the ranks of an MPI job.
 Usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...
 
 Options for the program that follows:
-  -n, -np N              Start N ranks [default: one for each slot of --host, or 1]
+  -n, -np N              Start N ranks [default: one for each slot of the hosts, or 1]
   -H, --host HOSTS       Run on these hosts: a,b or, with slots, a:2,b:2 [default: this host]
+  -f, --hostfile FILE    Run on the hosts in this file, with a line such as `a slots=2` or `a:2` for each
   -wdir DIR              Run in this directory
   -env NAME VALUE        Set an environment variable
 
 Options for the whole job:
   -genv NAME VALUE       Set an environment variable
   -x NAME[=VALUE]        Set an environment variable, or pass on its value here
+  -ppn, -N N             Give every host N slots
+  --map-by slot|node     Fill each host's slots, or give the hosts a rank each in turn [default: slot]
   --bind-to WHAT         core, hwthread, socket or none [default: cores, if there are enough]
   --oversubscribe        Accepted; more ranks than cores are always allowed
   --allow-run-as-root    Accepted; root is always allowed
@@ -46,6 +50,7 @@ pub struct Options {
     /// Variables for all programs. One with no value takes that of `mpiexec`.
     pub environment: Vec<(OsString, Option<OsString>)>,
     pub binding: Binding,
+    pub dealing: Dealing,
 }
 
 /// One program, and the options that belong to it.
@@ -60,6 +65,9 @@ pub struct Part {
 enum Flag {
     Ranks,
     Hosts,
+    HostFile,
+    PerHost,
+    MapBy,
     Directory,
     Env,
     GlobalEnv,
@@ -84,16 +92,10 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["--help", "-h"], Flag::Help),
     (&["--version", "-V"], Flag::Version),
     (&["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall"], Flag::Redundant),
-    (
-        &["--hostfile", "--machinefile", "-f", "-ppn", "-N", "--npernode"],
-        Flag::Foreign("list the hosts and their slots, as in --host a:2,b:2"),
-    ),
-    (
-        &["--map-by", "--rank-by"],
-        Flag::Foreign(
-            "leave it out: ranks fill the slots of --host in order, may outnumber them, and get their CPUs by --bind-to",
-        ),
-    ),
+    (&["--hostfile", "--machinefile", "-f"], Flag::HostFile),
+    (&["-ppn", "-N", "--npernode"], Flag::PerHost),
+    (&["--map-by"], Flag::MapBy),
+    (&["--rank-by"], Flag::Foreign("ranks are numbered in the order in which --map-by places them")),
     (&["--mca"], Flag::Foreign("Ironrail's settings are environment variables, which `ironrail info` lists")),
 ];
 
@@ -103,6 +105,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
     let mut words = arguments.iter().map(OsString::as_os_str);
     loop {
         let (mut ranks, mut hosts, mut directory, mut environment) = (None, Vec::new(), None, Vec::new());
+        let mut source = None;
         let name = loop {
             let Some(word) = words.next() else { break None };
             if word == "--" {
@@ -116,6 +119,12 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
             };
             match flag {
                 Flag::Ranks => ranks = Some(rank_count(&typed, value("a number of ranks")?)?),
+                Flag::Hosts | Flag::HostFile if *source.get_or_insert(flag) != flag => {
+                    return Err("a program has both --host and a host file; give one of them".into());
+                }
+                Flag::HostFile => hosts.extend(host_file::read(value("the name of a file")?.as_ref())?),
+                Flag::PerHost => options.dealing.per_host = Some(rank_count(&typed, value("a number of ranks")?)?),
+                Flag::MapBy => map_by(value("slot, node or ppr:N:node")?, &mut options.dealing)?,
                 Flag::Hosts => hosts.extend(hosts::parse(&value("a list of hosts")?.to_string_lossy())?),
                 Flag::Directory => directory = Some(value("a directory")?.to_owned()),
                 Flag::BindTo => options.binding = binding(value("core, hwthread, socket or none")?)?,
@@ -199,6 +208,19 @@ fn binding(value: &OsStr) -> Result<Binding, String> {
     }
 }
 
+fn map_by(value: &OsStr, dealing: &mut Dealing) -> Result<(), String> {
+    let text = value.to_string_lossy().trim().to_ascii_lowercase();
+    // Open MPI's qualifier asks for what is done anyway.
+    match text.strip_suffix(":oversubscribe").unwrap_or(&text).split(':').collect::<Vec<_>>()[..] {
+        [""] if !text.is_empty() => {}
+        ["slot" | "core"] => dealing.by_host = false,
+        ["node"] => dealing.by_host = true,
+        ["ppr", count, "node"] if let Some(count) = hosts::count(count) => dealing.per_host = Some(count),
+        _ => return Err(format!("--map-by {value:?} is not valid: expected slot, node or ppr:N:node")),
+    }
+    Ok(())
+}
+
 fn variable(flag: &str, word: &OsStr) -> Result<(OsString, Option<OsString>), String> {
     match split_at_equals(word) {
         (name, _) if name.is_empty() || name.as_bytes().starts_with(b"-") => {
@@ -227,6 +249,8 @@ mod tests {
         for spellings in [
             &["-n 4", "-np 4", "--np 4", "--n 4", "-c 4", "-n4", "-np4", "--np=4", "-n 4 --oversubscribe --"][..],
             &["--host a,b", "-host a,b", "-hosts a,b", "-H a -H b", "--host=a:1,b:1"],
+            &["-ppn 2", "-N 2", "--npernode 2", "--map-by ppr:2:node", "-ppn 2 --map-by :OVERSUBSCRIBE"],
+            &["--map-by node", "-map-by NODE:oversubscribe"],
             &["-wdir d", "--wdir d", "-wd d", "--wdir=d"],
             &["-x A=b=c", "-genv A b=c", "-genv A=b=c"],
             &["-env A b", "-env A=b"],
@@ -253,8 +277,9 @@ mod tests {
             ("--oversubscibe a", "did you mean --oversubscribe?"),
             ("--bindto core a", "did you mean --bind-to?"),
             ("--zzz a", "--help"),
-            ("--hostfile h a", "--host a:2,b:2"),
-            ("--map-by :OVERSUBSCRIBE a", "leave it out"),
+            ("--hostfile absent a", "cannot read the host file \"absent\""),
+            ("-H a -f absent a", "both --host and a host file"),
+            ("--map-by numa a", "slot, node or ppr:N:node"),
         ] {
             let error = parse_line(line).unwrap_err();
             assert!(error.contains(expected), "{line}: {error}");

@@ -14,6 +14,18 @@ fn ranks_go_to_their_slots_through_one_shell_for_each_host() {
 }
 
 #[test]
+fn a_host_file_places_ranks_and_its_mistakes_start_nothing() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("bad"), "a\nb slots=x\n").unwrap();
+    fs::write(sandbox.path("my hosts"), "\u{feff}a slots=2 max_slots=2\r\n\r\nb:2 # the other\r\n").unwrap();
+    sandbox.run("mpiexec -f bad true").says_once(2, &["\"bad\"", "line 2", "slots=x"]);
+    sandbox.run("mpiexec -f 'my hosts' -n 5 true").says_once(2, &["on a", "max_slots is 2"]);
+    assert!(!sandbox.path("rsh.log").exists());
+    let outcome = sandbox.run("mpiexec --hostfile 'my hosts' --map-by node sh -c 'echo $PMI_RANK $MOCK_HOST'");
+    assert_eq!(outcome.sorted_lines(), ["0 a", "1 b", "2 a", "3 b"]);
+}
+
+#[test]
 fn arguments_variables_and_the_directory_travel_exactly_and_not_through_the_shell() {
     let sandbox = Sandbox::new();
     let outcome = sandbox.run(
