@@ -115,8 +115,16 @@ fn the_lock_follows_its_use_unless_told_not_to() {
         let counters = run(Wiring::Mixed, 4, &settings, 1, &|member| {
             let window = member.window(Flavour::Allocated, 16);
             for turn in [1, 2, 0, 3] {
-                for _ in 0..if member.rank() == turn { 100 } else { 0 } {
-                    increment(&window, 0);
+                let uses_adapter = |epochs: &dyn Fn()| {
+                    let before = member.counter("lock.adapter_atomics");
+                    epochs();
+                    member.counter("lock.adapter_atomics") != before
+                };
+                if member.rank() == turn {
+                    let moves_here = migration && turn < 2;
+                    // The target makes the move, whenever it next runs.
+                    while moves_here && uses_adapter(&|| window.locked(Shared, 0, || {})) {}
+                    assert_eq!(uses_adapter(&|| (0..100).for_each(|_| increment(&window, 0))), !moves_here);
                 }
                 window.barrier().unwrap();
             }
@@ -126,7 +134,7 @@ fn the_lock_follows_its_use_unless_told_not_to() {
         let [near, far] = [&counters[..2], &counters[2..]].map(|ranks| total(ranks, "lock.adapter_atomics"));
         assert_eq!(far, 400, "two atomics an epoch");
         if migration {
-            assert!(moves == [2, 2] && near < 400, "{moves:?} moves, and {near} atomics from the target's host");
+            assert_eq!(moves, [2, 2]);
         } else {
             assert_eq!((moves, near), ([0, 0], 400));
         }
