@@ -6,13 +6,13 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use ironrail_bootstrap::HostId;
-use rustix::process::{getpid, getsid};
+use rustix::process::getpid;
 
 use super::hosts::Host;
 use crate::link::Link;
 use crate::link::protocol::{Exit, Order};
 use crate::system::poller::Poller;
-use crate::system::{children, descriptors, signals};
+use crate::system::{children, descriptors, session, signals};
 use crate::{agent, shell};
 
 /// An agent, or the remote shell that leads to one, with our ends of its pipes.
@@ -177,7 +177,7 @@ impl Agents {
     /// own session are not the job's: a shell can leave us some, as for `mpiexec ... > >(tee log)`.
     pub fn kill_orphans(&self) {
         if self.agents.iter().any(|agent| agent.is_local && matches!(agent.exit, Some(Exit::Signal(_)))) {
-            children::kill_all(|child| getsid(Some(child)) == getsid(None));
+            children::kill_all(session::is_ours);
         }
     }
 

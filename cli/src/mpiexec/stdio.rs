@@ -8,11 +8,11 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::fstat;
 use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
-use rustix::termios::{tcgetpgrp, tcgetwinsize};
+use rustix::termios::tcgetwinsize;
 
 use super::notices::{Notice, Notifier};
 use crate::link::protocol::{CHUNK_LEN, Wiring};
-use crate::system::signals;
+use crate::system::{session, signals};
 
 /// How many chunks of input may be on their way to rank 0.
 const INPUT_WINDOW: usize = 4;
@@ -25,14 +25,10 @@ pub fn wiring(rank_0_is_local: bool) -> Wiring {
     let identity = |fd| fstat(fd).ok().map(|file| (file.st_dev, file.st_ino));
     Wiring {
         // Job control does not reach the ranks' session, so from the background rank 0 would steal the shell's input.
-        inherit_input: rank_0_is_local && !is_in_background(),
+        inherit_input: rank_0_is_local && !session::is_in_background(),
         joined: identity(stdout()).is_some_and(|out| Some(out) == identity(stderr())),
         terminal: tcgetwinsize(stdout()).ok().map(|size| (size.ws_row, size.ws_col)),
     }
-}
-
-fn is_in_background() -> bool {
-    tcgetpgrp(stdin()).is_ok_and(|foreground| foreground != rustix::process::getpgrp())
 }
 
 /// A thread that turns standard input into notices, no faster than rank 0 takes them.
@@ -67,7 +63,7 @@ fn read_chunk() -> io::Result<Vec<u8>> {
         match rustix::io::read(stdin(), &mut bytes) {
             Ok(len) => break len,
             Err(Errno::AGAIN | Errno::INTR) => _ = poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], None),
-            Err(Errno::IO) if is_in_background() => thread::sleep(BACKGROUND_RETRY),
+            Err(Errno::IO) if session::is_in_background() => thread::sleep(BACKGROUND_RETRY),
             // `nohup` leaves an input that cannot be read, and means an empty one.
             Err(Errno::BADF) => break 0,
             Err(error) => return Err(error.into()),

@@ -3,4 +3,5 @@
 pub mod children;
 pub mod descriptors;
 pub mod poller;
+pub mod session;
 pub mod signals;
