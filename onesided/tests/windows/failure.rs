@@ -3,7 +3,7 @@
 use ironrail_bootstrap::Settings;
 use ironrail_datatype::Buffer;
 use ironrail_onesided::{Class, Flavour, LockKind, Memory, Place};
-use ironrail_transport::Rank;
+use ironrail_transport::{Lane, Rank};
 
 use crate::epochs::refused;
 use crate::harness::{NONE, Wiring, everywhere, noise, run, sink, source};
@@ -71,4 +71,45 @@ fn a_window_that_is_dropped_in_an_epoch_waits_for_nobody_and_leaves_no_loan() {
         me.gather(0);
         assert_eq!(byte, [3]);
     });
+}
+
+#[test]
+fn a_rank_with_nothing_on_the_wire_learns_that_the_link_has_failed() {
+    for seed in 0..6 {
+        run(Wiring::Rc, 2, &Settings::default(), seed, &|me| {
+            let mut window = me.window(Flavour::Created, 8);
+            window.is_broken = true;
+            if me.rank() == 1 {
+                window.lock(LockKind::Exclusive, Rank(1), NONE).unwrap();
+            }
+            me.meet();
+            if me.rank() == 0 {
+                let outcome = match seed % 3 {
+                    0 => {
+                        window.lock(LockKind::Exclusive, Rank(1), NONE).unwrap();
+                        me.endpoint.wait_until(|| me.counter("lock.waits") == 1);
+                        me.network.fail_link(0, 1);
+                        window.unlock(Rank(1))
+                    }
+                    1 => {
+                        window.start(&[Rank(1)], NONE).unwrap();
+                        me.network.fail_link(0, 1);
+                        window.complete()
+                    }
+                    _ => {
+                        me.network.fail_link(0, 1);
+                        let pattern = me.endpoint.world().pattern(Lane::PointToPoint, Some(Rank(1)), None).unwrap();
+                        // SAFETY: the buffer is empty.
+                        unsafe { me.endpoint.receive(pattern, Buffer::EMPTY) }.map(drop).map_err(Into::into)
+                    }
+                };
+                refused(outcome, Class::Transport, "rank 1 of the job cannot be reached: strict0 got no answer");
+            }
+            me.meet();
+            if me.rank() == 1 {
+                // It may have a waiter to call, which it cannot reach.
+                drop(window.unlock(Rank(1)));
+            }
+        });
+    }
 }

@@ -122,6 +122,11 @@ impl Channels {
         Router { job, loopback: self.loopback.limits(), shm, rc, adapter }
     }
 
+    /// Peers may finish and leave from now on, so one that falls silent has not failed.
+    pub fn expect_departures(&mut self) {
+        self.rc.iter_mut().for_each(|rc| rc.expect_departures());
+    }
+
     /// Releases everything. Nothing may be sent afterwards.
     pub fn close(&mut self) {
         self.shm.take().inspect(|shm| shm.report(&mut self.closed));

@@ -116,8 +116,11 @@ impl Endpoint {
         self.engine.own().protocol.remote.stop_polling();
         // After the first barrier, all that was sent is there to be polled. That may start transfers for detached
         // requests, and the second barrier keeps their other ends alive.
-        for _ in 0..2 {
+        for is_last in [false, true] {
             self.settle();
+            if is_last {
+                self.engine.own().channels.expect_departures();
+            }
             self.job.barrier(&mut || while self.poll() {}).map_err(Error::setup)?;
         }
         let mut engine = self.engine.own();

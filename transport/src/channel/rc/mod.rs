@@ -7,7 +7,7 @@
 //! ```
 //! | File | Its job |
 //! |---|---|
-//! | `driver` | The table of peers, the poll, and its chores |
+//! | `driver` | The table of peers, the poll, its chores, and the watch on silent peers |
 //! | `rail`, `memory` | What connections share, and how large it is |
 //! | `peer` | A connection's state and failure |
 //! | `notice` | Connecting, and timers |
@@ -121,6 +121,11 @@ impl Rc {
     /// See [`Channels::try_fetch`](super::Channels::try_fetch).
     pub fn try_fetch(&mut self, from: PeerId, fetch: Fetch, token: u32) -> bool {
         on_driver!(self, driver => driver.reach(from).is_some_and(|(peer, rail)| peer.try_fetch(rail, fetch, token)))
+    }
+
+    /// See [`Channels::expect_departures`](super::Channels::expect_departures).
+    pub fn expect_departures(&mut self) {
+        on_driver!(self, driver => driver.stop_watching())
     }
 
     pub fn registrar(&self) -> Registrar {

@@ -116,10 +116,6 @@ impl<F: Fabric> Peer<F> {
                 let wait = (waited * 2).min(LAST_RETRY);
                 self.set_timer(rail, wait, Purpose::Ask(wait));
                 self.notify(rail);
-                // The adapter of a peer that computes still acknowledges a write. That of a dead one does not.
-                if waited == LAST_RETRY && self.frames_sent > 0 {
-                    self.write_flag(rail, self.dozing, true);
-                }
             }
             Some(Purpose::Repay) if self.is_up() && self.credit.remains() && !self.credit.has_window => {
                 if self.draft.is_some() || !self.post_empty_frame(rail) || self.credit.remains() {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Calling --notice--> Up --only a flag or an empty frame failed--> Lost
-//!    |                 |                                            | used again
+//!    |                 |                                            | used again, or visited by the watch
 //!    +-----------------+--> Failing <-------------------------------+
 //!                              | the sink is told
 //!                            Failed
@@ -159,7 +159,7 @@ impl<F: Fabric> Peer<F> {
         }
     }
 
-    /// Reports a connection that broke while idle, now that it is wanted.
+    /// Reports a connection that broke while idle, now that it is wanted or its peer cannot have left.
     #[cold]
     pub fn fail_if_lost(&mut self, rail: &mut Rail<F>) {
         if let Link::Lost(cause) = &mut self.link {

@@ -22,6 +22,7 @@ pub(super) struct Tally {
     pub signalled: u64,
     pub datagrams: u64,
     pub loans: u64,
+    pub probes: u64,
 }
 
 impl Tally {
@@ -44,6 +45,7 @@ impl Tally {
         counters.add("rc.signalled", self.signalled);
         counters.add("rc.datagrams", self.datagrams);
         counters.add("rc.loans", self.loans);
+        counters.add("rc.probes", self.probes);
         counters.add(format!("rc.{device}.work_requests"), self.work_requests);
         counters.add(format!("rc.{device}.bytes"), self.work_bytes);
     }

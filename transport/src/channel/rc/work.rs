@@ -86,6 +86,10 @@ impl WorkQueue {
         self.posted - self.retired < u64::from(QUEUE_DEPTH - 1)
     }
 
+    pub fn posted(&self) -> u64 {
+        self.posted
+    }
+
     /// Takes a slot. Returns the work's count, and whether to signal it.
     #[inline]
     pub fn push(&mut self, hold: Option<Hold>, insist: bool) -> (u32, bool) {

@@ -1,10 +1,9 @@
 //! Accesses that miss, memory that cannot be locked, and peers that cannot be reached.
 
 use ironrail_bootstrap::settings::Emulation;
-use ironrail_datatype::Buffer;
 use ironrail_transport::remote::{Atomic, Flush, Order, Pinning, Target};
 use ironrail_transport::strict::Network;
-use ironrail_transport::{Error, Lane, Mode, PeerId, Rank, Result, Tag};
+use ironrail_transport::{Error, PeerId, Result};
 
 use super::desk::{buffer, span};
 use super::scenarios::bytes;
@@ -108,8 +107,6 @@ fn every_token_comes_back_when_a_link_fails() {
             let (mut memory, mut local) = (vec![0u64; 20_000], vec![0; 300_000]);
             let exposures = desk.expose(buffer(bytemuck::cast_slice_mut(&mut memory)));
             let (target, (source, copy)) = (exposures.targets[1], local.split_at_mut(150_000));
-            // A rank that was still waiting for its peer's handle would never learn that the link is down.
-            desk.meet();
             if desk.rank == 0 {
                 let start = |number: usize| {
                     let len = [8, 9000, 150_000][number % 3];
@@ -132,10 +129,6 @@ fn every_token_comes_back_when_a_link_fails() {
                 let (tokens, moment): (Vec<_>, _) = ((0..200).map(start).collect(), seed as usize / 2);
                 tokens[..moment].iter().for_each(|&token| _ = desk.finish(token).unwrap());
                 network.fail_link(0, 1);
-                // Only work on the wire finds a cut, and all of ours may be waiting for an emulated operation's answer.
-                let route = desk.endpoint.world().route(Lane::PointToPoint, Rank(1), Tag(0)).unwrap();
-                // SAFETY: the buffer is empty.
-                desk.endpoint.detach(unsafe { desk.endpoint.start_send(route, Buffer::EMPTY, Mode::Standard) });
                 let mut outcomes: Vec<_> = tokens[moment..].iter().map(|&token| desk.finish(token)).collect();
                 outcomes.push(desk.get(target, span(target, 0, 8), buffer(&mut [0; 8])));
                 assert!(outcomes.last().unwrap().is_err());

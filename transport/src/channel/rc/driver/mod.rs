@@ -3,6 +3,7 @@
 mod chores;
 mod peers;
 mod poll;
+mod watch;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -13,6 +14,7 @@ use ironrail_bootstrap::{Job, RcSettings};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::peers::Peers;
+use self::watch::{WATCH_POLLS, Watch};
 use super::frame::MAX_PAYLOAD;
 use super::memory::Plan;
 use super::notice::Card;
@@ -31,6 +33,8 @@ const SOFTWARE_EAGER_LIMIT: usize = 64 << 10;
 
 /// One poll in this many looks at the completion queue even if a ring has satisfied the sink.
 const COMPLETION_TURN: u64 = 8;
+
+const _: () = assert!(WATCH_POLLS.is_multiple_of(COMPLETION_TURN));
 
 /// The fields are dropped in order: first the queues, and then the memory that they reach.
 pub(crate) struct Driver<F: Fabric> {
@@ -51,6 +55,7 @@ pub(crate) struct Driver<F: Fabric> {
     /// The place in the list of rings where the next poll starts.
     next_ring: usize,
     flush_wanted: Cell<bool>,
+    watch: Watch,
 }
 
 impl<F: Fabric> Driver<F> {
@@ -93,6 +98,7 @@ impl<F: Fabric> Driver<F> {
             completions: VecDeque::with_capacity(POLL_BATCH),
             next_ring: 0,
             flush_wanted: Cell::new(false),
+            watch: Watch::default(),
         })
     }
 
@@ -151,6 +157,9 @@ impl<F: Fabric> Channel for Driver<F> {
         let mut happened = self.poll_rings(sink);
         if !happened || sink.is_hungry() || self.rail.polls.is_multiple_of(COMPLETION_TURN) {
             happened |= self.poll_completions(sink);
+            if self.rail.polls.is_multiple_of(WATCH_POLLS) {
+                self.keep_watch();
+            }
         }
         if self.has_chores() {
             happened |= self.do_chores(sink);
@@ -167,6 +176,7 @@ impl<F: Fabric> Channel for Driver<F> {
     }
 
     fn arm(&mut self) {
+        self.keep_watch();
         for index in 0..self.rail.agenda.rings.len() {
             self.peers.known(self.rail.agenda.rings[index]).doze(&mut self.rail);
         }

@@ -56,6 +56,9 @@ impl<F: Fabric> Driver<F> {
             Ok(peer) => {
                 self.by_queue.insert(peer.queue_id.number, id);
                 self.peers.0[id.0 as usize] = Some(Box::new(peer));
+                if id != self.rail.rank {
+                    self.watch.add(id);
+                }
                 true
             }
             Err(cause) => {

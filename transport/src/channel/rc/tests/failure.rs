@@ -78,16 +78,61 @@ fn a_sender_that_waits_for_credit_finds_out_that_its_peer_has_died() {
 }
 
 #[test]
+fn a_rank_that_only_waits_finds_a_cut_whether_it_sleeps_spins_or_talks_to_another() {
+    for_seeds(9, |seed| {
+        let mut world = World::new(seed, 3);
+        (1..3).for_each(|from| world.queue_mixed(from, 0, [1, 200][seed as usize % 2]));
+        world.settle();
+        world.network.fail_link(0, 1);
+        world.ranks[0].inbox.hungry = true;
+        // As it waits, each poll reaches the fabric, so these are at least 10 of its seconds.
+        for _ in 0..200_000 {
+            match seed % 3 {
+                _ if !world.ranks[0].inbox.failures.is_empty() => break,
+                0 => world.ranks[0].fall_asleep(),
+                1 => _ = world.ranks[0].step(),
+                _ => {
+                    world.ranks[2].queue(0, 8, Urgency::Now);
+                    [2, 0].into_iter().for_each(|rank| _ = world.ranks[rank].step());
+                }
+            }
+        }
+        let failures = &world.ranks[0].inbox.failures;
+        assert!(failures.len() == 1 && failures[&1].contains("strict0 got no answer"), "{failures:?}");
+    });
+}
+
+#[test]
+fn silent_peers_are_probed_a_few_at_a_time_and_are_not_woken() {
+    let mut world = World::new(0, 41);
+    (1..41).for_each(|from| world.queue_mixed(from, 0, 1));
+    world.settle();
+    world.ranks[1].channel.expect_departures();
+    world.ranks[1].fall_asleep();
+    (2..41).for_each(|rank| world.network.fail_link(0, rank));
+    for _ in 0..100 {
+        let rank = &mut world.ranks[0];
+        let before = rank.counter("rc.probes");
+        rank.channel.arm();
+        assert!(rank.counter("rc.probes") - before <= 16);
+        while rank.step() {}
+    }
+    assert!(world.ranks[0].inbox.failures.keys().copied().eq(2..41));
+    assert!(world.ranks[0].counter("rc.probes") > 40 && !world.ranks[1].is_woken());
+}
+
+#[test]
 fn a_peer_that_has_finished_and_left_is_an_error_only_if_it_is_used_again() {
     for_seeds(20, |seed| {
         let mut world = World::busy_pair(seed);
         let before = world.ranks[0].received(1);
         (0..40).for_each(|_| world.ranks[1].queue(0, 8, Urgency::Now));
         world.run_some(|rank| rank == 1, |world| !world.ranks[1].has_backlog() && world.ranks[1].channel.is_flushed());
+        world.ranks[0].channel.expect_departures();
         world.ranks.pop();
 
         let rank = &mut world.ranks[0];
-        (0..10).for_each(|_| rank.fall_asleep());
+        (0..100).for_each(|_| rank.fall_asleep());
         assert_eq!(rank.received(1), before + 40, "what it flushed is still delivered");
         assert!(rank.inbox.failures.is_empty() && rank.channel.is_flushed());
         rank.queue(1, 8, Urgency::Now);

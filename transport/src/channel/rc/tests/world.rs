@@ -83,7 +83,7 @@ fn payload_of(Header { words: [seed, len], .. }: Header) -> Vec<u8> {
 #[derive(Default)]
 pub struct Inbox {
     rank: u32,
-    hungry: bool,
+    pub hungry: bool,
     /// How many packets have come from each peer.
     pub received: HashMap<u32, u64>,
     pub reads: Vec<(u32, bool)>,

@@ -1,0 +1,81 @@
+//! Finding out that a silent connection is broken. Only work on the wire fails, and a rank that waits for an answer has none.
+//!
+//! ```text
+//! a visit, about once a second ─ anything posted or received since the last? ─ no ─► a signalled write of the flag
+//!                              └ Lost? ─► the peer fails                                  └ unanswered ─► Lost
+//! ```
+//! The adapter of a peer that computes still acknowledges, and the write wakes nobody there.
+
+use std::time::Duration;
+
+use super::Driver;
+use crate::channel::rc::peer::Peer;
+use crate::channel::rc::rail::Rail;
+use crate::channel::rc::tally::Tally;
+use crate::fabric::Fabric;
+use crate::team::PeerId;
+
+/// Polls between looks at the clock. A sleeper also looks before each nap.
+pub(super) const WATCH_POLLS: u64 = 1024;
+
+/// The rest between two rounds of visits.
+const REST: Duration = Duration::from_secs(1);
+
+/// A round visits this many peers at a time, with this pause, so that no rank floods the network or its own queues.
+const BATCH: usize = 16;
+const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Watch {
+    /// Each other rank that has a queue pair, and its [`Peer::pulse`] at the last visit.
+    peers: Vec<(PeerId, u64)>,
+    next: usize,
+    due: Duration,
+}
+
+impl Watch {
+    pub fn add(&mut self, peer: PeerId) {
+        self.peers.push((peer, u64::MAX));
+    }
+}
+
+impl<F: Fabric> Driver<F> {
+    /// Peers may leave from now on, so a broken connection is an error only if it is used.
+    pub fn stop_watching(&mut self) {
+        self.watch.due = Duration::MAX;
+    }
+
+    #[cold]
+    pub(super) fn keep_watch(&mut self) {
+        let (now, Watch { peers, next, due }) = (self.rail.fabric.now(), &mut self.watch);
+        if now < *due {
+            return;
+        }
+        for (id, pulse) in peers[*next..].iter_mut().take(BATCH) {
+            let peer = self.peers.known(*id);
+            peer.fail_if_lost(&mut self.rail);
+            if peer.pulse() == *pulse {
+                peer.probe(&mut self.rail);
+            }
+            *pulse = peer.pulse();
+        }
+        (*next, *due) = if *next + BATCH < peers.len() { (*next + BATCH, now + PAUSE) } else { (0, now + REST) };
+    }
+}
+
+impl<F: Fabric> Peer<F> {
+    /// Changes with whatever tests the link. Work that fails has a completion, signalled or not.
+    fn pulse(&self) -> u64 {
+        self.frames_received + self.work.posted()
+    }
+
+    fn probe(&mut self, rail: &mut Rail<F>) {
+        // Only a frame or credit proves that the other end is connected.
+        if self.can_post(rail) && (self.frames_sent | self.frames_received != 0 || self.credit.remains()) {
+            // Probes are counted apart, so that the other counters do not depend on how long a run takes.
+            let counted = std::mem::take(&mut rail.tally);
+            self.write_flag(rail, self.dozing, true);
+            rail.tally = Tally { probes: counted.probes + 1, ..counted };
+        }
+    }
+}
