@@ -24,6 +24,7 @@ mod exposure;
 mod hub;
 mod issue;
 mod port;
+mod room;
 mod service;
 mod shared;
 mod stream;

@@ -19,6 +19,7 @@ use ironrail_datatype::Buffer;
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 
+use super::room;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::handover;
@@ -87,7 +88,9 @@ struct Party<'a> {
 
 impl Party<'_> {
     fn lead(&self, others: &[Rank], len: usize, own: Range<usize>) -> Verdict<SharedMemory> {
-        let memory = check_room(len).and_then(|()| handover::memory(len.max(1)));
+        // Finding the room takes longer than making a small window.
+        let fits = if len <= BACKING_STEP { Ok(()) } else { room::check(len) };
+        let memory = fits.and_then(|()| handover::memory(len.max(1)));
         if others.is_empty() {
             return self.blame(memory.and_then(|memory| adopt(&memory, len, own)));
         }
@@ -175,33 +178,4 @@ fn adopt(memory: &OwnedFd, len: usize, own: Range<usize>) -> io::Result<SharedMe
         rustix::io::retry_on_intr(|| fallocate(memory, FallocateFlags::empty(), start as u64, step as u64))?;
     }
     Ok(SharedMemory { map, len })
-}
-
-/// Backing more than there is would wake the kernel's out-of-memory killer, and not fail.
-fn check_room(len: usize) -> io::Result<()> {
-    if len <= BACKING_STEP {
-        return Ok(());
-    }
-    let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default();
-    let host = available(&read("/proc/meminfo")).map(|bytes| (bytes, "this host has available"));
-    let groups = read("/proc/self/cgroup");
-    let ours = std::path::Path::new(groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/"));
-    let limits = ours.ancestors().filter_map(|group| {
-        let limit = read(&format!("/sys/fs/cgroup{}/memory.max", group.display())).trim().parse().ok()?;
-        Some((limit, "the job's control group allows"))
-    });
-    match limits.chain(host).min() {
-        Some((room, whose)) if room < len as u64 => Err(io::Error::other(format!(
-            "that is above the {room} bytes that {whose}; ask for less, or use more hosts"
-        ))),
-        _ => Ok(()),
-    }
-}
-
-/// The memory and swap that are to be had, from the text of `/proc/meminfo`.
-fn available(meminfo: &str) -> Option<u64> {
-    let kibibytes = |name: &str| {
-        meminfo.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    Some((kibibytes("MemAvailable:")? + kibibytes("SwapFree:").unwrap_or(0)) << 10)
 }
