@@ -41,6 +41,8 @@ mod hints;
 mod lock;
 mod nesting;
 mod site;
+#[cfg(all(test, not(loom)))]
+mod testing;
 mod window;
 
 pub use accumulate::{Operation, Update};

@@ -1,11 +1,12 @@
 //! The facts about a window that are fixed when it is made, which the program's threads and the engine share.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use ironrail_bootstrap::RmaSettings;
 use ironrail_datatype::Buffer;
 use ironrail_transport::remote::{Handle, Neighbour, SharedMemory, Target};
-use ironrail_transport::{PeerId, Rank, Team};
+use ironrail_transport::{Error, PeerId, Rank, Team};
 use rustc_hash::FxHashMap;
 
 use crate::Hints;
@@ -36,6 +37,8 @@ pub(crate) struct Site {
     pub oversubscribed: bool,
     pub control: Layout,
     pub ranks: FxHashMap<PeerId, Rank>,
+    /// Why a rank of this host has failed, if one has. It may hold any range that accumulates lock here.
+    pub lost_neighbour: OnceLock<Error>,
     /// What the seats point into.
     pub _mappings: Vec<SharedMemory>,
 }

@@ -9,7 +9,7 @@ use super::adapter::Atomics;
 use super::origin::{Scratch, Stream};
 use super::packet::{Flags, Head};
 use super::target::Server;
-use super::{Job, Update, copy_failed, is_by_adapter, is_too_scattered, way_to};
+use super::{Job, Update, copy_failed, is_by_adapter, is_too_scattered, ranges_of, way_to};
 use crate::agent::{Context, Receipt};
 use crate::site::Spot;
 
@@ -68,17 +68,14 @@ impl AccumulateAgent {
 
     pub fn on_packet(&mut self, cx: &mut Context, from: Rank, word: u64, payload: &[u8]) {
         let head = Head::from_word(word);
-        if !head.flags.contains(Flags::ANSWER) {
-            self.server.on_request(cx, from, head, payload);
-        } else if let Some(stream) = self.streams.get_mut(&from) {
-            if head.flags.contains(Flags::REFUSED) {
-                let text = format!(
-                    "rank {} had detached the memory that an accumulate was for; flush all accesses before detaching",
-                    from.0
-                );
-                cx.refused(from, Box::new(Error::Remote(text)));
-            }
-            stream.on_answer(cx, from, payload, &mut self.scratch);
+        let understood = if head.flags.contains(Flags::ANSWER) {
+            let stream = self.streams.get_mut(&from);
+            stream.and_then(|stream| stream.on_answer(cx, from, head.flags, payload, &mut self.scratch))
+        } else {
+            self.server.on_request(cx, from, head, payload)
+        };
+        if understood.is_none() {
+            cx.port.reject("a malformed accumulate packet");
         }
     }
 
@@ -88,6 +85,9 @@ impl AccumulateAgent {
 
     pub fn on_peer_failed(&mut self, cx: &mut Context, rank: Rank, error: &Error) {
         self.dead.insert(rank, error.clone());
+        if ranges_of(cx.site, rank).is_some() {
+            cx.site.lost_neighbour.get_or_init(|| error.clone());
+        }
         if let Some(stream) = self.streams.remove(&rank) {
             stream.fail(cx, error);
         }
@@ -117,7 +117,10 @@ fn advance(cx: &mut Context, job: &mut Job) -> bool {
     let way = way_to(cx.site, job.rank, job.there, job.near).expect("this CPU reaches the target");
     // SAFETY: the promise of `start`'s caller.
     let outcome = match unsafe { way.advance(&job.update, job.runs(), &mut job.done) } {
-        Ok(false) => return false,
+        Ok(false) => match cx.site.lost_neighbour.get() {
+            Some(error) => Err(Box::new(error.clone())),
+            None => return false,
+        },
         Ok(true) => Ok(()),
         Err(cause) => Err(copy_failed(job.rank, &cause)),
     };

@@ -24,7 +24,7 @@ mod update;
 use std::io;
 
 use ironrail_datatype::Buffer;
-use ironrail_transport::{self as transport, Rank};
+use ironrail_transport::{self as transport, Endpoint, Rank};
 
 pub(crate) use self::agent::AccumulateAgent;
 use self::apply::{Memory, Way};
@@ -90,7 +90,7 @@ unsafe fn check_words(spot: &Spot, update: &Update) -> Result<()> {
 /// # Safety
 /// The update's buffers are usable, the spot's datatype is alive, and the agent has no update for that target.
 #[inline(always)]
-pub(crate) unsafe fn try_apply(site: &Site, spot: &Spot, update: &Update) -> Result<bool> {
+pub(crate) unsafe fn try_apply(endpoint: &Endpoint, site: &Site, spot: &Spot, update: &Update) -> Result<bool> {
     let way = way_to(site, spot.rank, spot.there, spot.near).filter(|_| !is_by_adapter(site, spot.rank));
     // SAFETY: the caller's promise.
     let Some(way) = way.filter(|_| !unsafe { is_too_scattered(spot) }) else { return Ok(false) };
@@ -98,7 +98,7 @@ pub(crate) unsafe fn try_apply(site: &Site, spot: &Spot, update: &Update) -> Res
     // SAFETY: the caller's promise, and a spot is within its window.
     unsafe {
         if !run.is_some_and(|run| way.try_at_once(update, run)) {
-            apply_in_pieces(&way, spot, update)?;
+            apply_in_pieces(endpoint, site, &way, spot, update)?;
         }
     }
     Ok(true)
@@ -120,14 +120,24 @@ pub(crate) unsafe fn try_run(site: &Site, rank: Rank, offset: usize, update: &Up
 }
 
 #[inline(never)]
-unsafe fn apply_in_pieces(way: &Way, spot: &Spot, update: &Update) -> transport::Result<()> {
+unsafe fn apply_in_pieces(
+    endpoint: &Endpoint,
+    site: &Site,
+    way: &Way,
+    spot: &Spot,
+    update: &Update,
+) -> transport::Result<()> {
     let mut done = 0;
     loop {
         // SAFETY: the promise of `try_apply`'s caller.
         match unsafe { way.advance(update, runs_of(spot.there, done), &mut done) } {
             Ok(true) => return Ok(()),
-            // The range's holder may need this CPU.
-            Ok(false) => std::thread::yield_now(),
+            Ok(false) if let Some(error) = site.lost_neighbour.get() => return Err(Box::new(error.clone())),
+            // Only a poll finds out that the range's holder has failed. If it has not, it may need this CPU.
+            Ok(false) => {
+                endpoint.progress();
+                std::thread::yield_now();
+            }
             Err(cause) => return Err(copy_failed(spot.rank, &cause)),
         }
     }

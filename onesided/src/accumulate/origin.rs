@@ -12,6 +12,7 @@
 //! is what a target holds back.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use ironrail_datatype::Buffer;
 use ironrail_transport::remote::Delivery;
@@ -36,8 +37,8 @@ pub(super) struct Scratch {
 struct Awaited {
     /// Of the requests that the answer covers.
     cost: usize,
-    /// The result buffer, and the packed offset of the answer's values.
-    fetch: Option<(Buffer, usize)>,
+    /// The result buffer, and where in its packed bytes the answer's values go.
+    fetch: Option<(Buffer, Range<usize>)>,
     /// The update that the answer completes.
     receipt: Option<Receipt>,
 }
@@ -70,12 +71,27 @@ impl Stream {
         }
     }
 
-    pub fn on_answer(&mut self, cx: &mut Context, rank: Rank, values: &[u8], scratch: &mut Scratch) {
-        let Some(Awaited { cost, fetch, receipt }) = self.awaited.pop_front() else { return };
+    /// `None` if no such answer is awaited. That to a request which was skipped has no values.
+    pub fn on_answer(
+        &mut self,
+        cx: &mut Context,
+        rank: Rank,
+        flags: Flags,
+        values: &[u8],
+        scratch: &mut Scratch,
+    ) -> Option<()> {
+        let refusal = refusal(rank, flags);
+        let Awaited { cost, fetch, receipt } = self.awaited.pop_front_if(|awaited| {
+            let asked = awaited.fetch.as_ref().map_or(0, |(_, range)| range.len());
+            values.len() == asked || values.is_empty() && refusal.is_some()
+        })?;
         self.unanswered -= cost;
-        if let Some((result, offset)) = fetch.filter(|_| !values.is_empty()) {
+        if let Some(text) = refusal {
+            cx.refused(rank, Box::new(Error::Remote(text)));
+        }
+        if let Some((result, range)) = fetch.filter(|_| !values.is_empty()) {
             // SAFETY: the result is lent until its update completes, and the answer is as long as was asked.
-            unsafe { result.unpack(offset, values.as_ptr(), values.len()) };
+            unsafe { result.unpack(range.start, values.as_ptr(), values.len()) };
         }
         if let Some(receipt) = receipt {
             cx.updated(receipt, Ok(()));
@@ -84,6 +100,7 @@ impl Stream {
         if self.awaited.is_empty() {
             self.ask(cx, rank);
         }
+        Some(())
     }
 
     pub fn fail(self, cx: &mut Context, error: &Error) {
@@ -118,7 +135,7 @@ impl Stream {
             self.unanswered += OVERHEAD + len;
             self.unasked += OVERHEAD + len;
             let flags = match update.result {
-                Some(result) => Flags::FETCHES | self.await_answer(Some((result, offset)), finished),
+                Some(result) => Flags::FETCHES | self.await_answer(Some((result, offset..offset + len)), finished),
                 None => {
                     finished.into_iter().for_each(|receipt| cx.updated(receipt, Ok(())));
                     let asks = self.awaited.is_empty() || self.unasked >= ASK_EVERY;
@@ -130,10 +147,22 @@ impl Stream {
         }
     }
 
-    fn await_answer(&mut self, fetch: Option<(Buffer, usize)>, receipt: Option<Receipt>) -> Flags {
+    fn await_answer(&mut self, fetch: Option<(Buffer, Range<usize>)>, receipt: Option<Receipt>) -> Flags {
         self.awaited.push_back(Awaited { cost: std::mem::take(&mut self.unasked), fetch, receipt });
         if self.unanswered >= ASK_EVERY { Flags::ASKS | Flags::PRESSES } else { Flags::ASKS }
     }
+}
+
+/// Why a target skipped a request, if its answer says that it did.
+fn refusal(Rank(rank): Rank, flags: Flags) -> Option<String> {
+    if flags.contains(Flags::REFUSED) {
+        return Some(format!(
+            "rank {rank} had detached the memory that an accumulate was for; flush all accesses before detaching"
+        ));
+    }
+    flags.contains(Flags::STRANDED).then(|| {
+        format!("rank {rank} gave up an accumulate, whose bytes may have been locked since a rank on its host failed")
+    })
 }
 
 fn post(cx: &mut Context, to: Rank, head: Head, parts: &[&[u8]]) {

@@ -11,7 +11,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use ironrail_transport::remote::MAX_PACKET;
 
-use super::action::ELEMENT;
+use super::action::{Action, ELEMENT, Effect};
 
 /// A request ends with the element that takes it past this. That adds at most two stretches and two values.
 const FULL: usize = MAX_PACKET - 2 * (size_of::<Stretch>() + ELEMENT);
@@ -29,6 +29,8 @@ bitflags::bitflags! {
         const PRESSES = 1 << 3;
         /// One of the requests that an answer covers lay outside the window, and was skipped.
         const REFUSED = 1 << 4;
+        /// One of them was given up at a range that a failed rank may hold.
+        const STRANDED = 1 << 5;
     }
 }
 
@@ -97,15 +99,27 @@ pub(super) fn describe(runs: impl Iterator<Item = (usize, usize)>, size: usize, 
 
 /// A request's payload.
 pub(super) struct Request<'a> {
+    pub action: Action,
     stretches: &'a [u8],
     /// The operands, and then the value to compare with.
     pub values: &'a [u8],
 }
 
 impl<'a> Request<'a> {
-    pub fn parse(head: Head, payload: &'a [u8]) -> Request<'a> {
-        let (stretches, values) = payload.split_at(usize::from(head.stretches) * size_of::<Stretch>());
-        Request { stretches, values }
+    pub fn parse(head: Head, payload: &'a [u8]) -> Option<Request<'a>> {
+        let (stretches, values) = payload.split_at_checked(usize::from(head.stretches) * size_of::<Stretch>())?;
+        Some(Request { action: Action::decode(head.action)?, stretches, values })
+    }
+
+    /// Whether it has whole elements, the values for just those, and an answer that would fit a packet.
+    pub fn is_consistent(&self) -> bool {
+        let (len, size, values) = (self.len(), self.action.primitive.size(), self.values.len());
+        let has_values = match self.action.effect {
+            Effect::Read => values == 0,
+            Effect::CompareSwap => len == size && values == 2 * size,
+            Effect::Reduce(..) | Effect::Replace => values == len,
+        };
+        has_values && len <= MAX_PACKET && len.is_multiple_of(size)
     }
 
     /// The bytes that it touches.
@@ -168,7 +182,8 @@ mod tests {
             assert!(len != 0 && len.is_multiple_of(size), "seed {seed}");
             assert!(size_of_val(&stretches[..]) + len <= MAX_PACKET, "seed {seed}");
             let head = Head::from_word(Head { stretches: stretches.len() as u16, ..Head::default() }.to_word());
-            let (request, skipped) = (Request::parse(head, bytemuck::cast_slice(&stretches)), random.usize(..len));
+            let (request, skipped) =
+                (Request::parse(head, bytemuck::cast_slice(&stretches)).unwrap(), random.usize(..len));
             assert_eq!(request.len(), len);
             assert!(bytes(request.runs(skipped)).eq(bytes(runs.into_iter()).take(len).skip(skipped)), "seed {seed}");
         }

@@ -1,52 +1,48 @@
-//! What happens while a neighbour that holds a range is not running. No public call can keep one locked.
+//! What no public call can bring about: a range that stays locked, and malformed packets.
 
-use std::sync::Barrier;
-
-use ironrail_bootstrap::{Settings, in_process};
+use ironrail_bootstrap::Settings;
 use ironrail_datatype::{Buffer, Operator, Primitive};
-use ironrail_transport::strict::Network;
-use ironrail_transport::{ContextId, Endpoint, Rank, Team};
+use ironrail_transport::Rank;
+use ironrail_transport::remote::Delivery;
 
+use super::packet::{Flags, Head};
+use super::ranges::Guard;
 use super::{Operation, Update, ranges_of};
-use crate::{Assertions, Hints, Memory, Place, Window};
+use crate::agent::Part;
+use crate::testing::{cell, error_after_packet, with_window};
+use crate::{Result, Window};
 
 const TARGET: Rank = Rank(0);
+const SUM: Operation = Operation::Reduce(Operator::Sum);
 
-fn apply(window: &Window, cell: isize, operation: Operation, operand: &'static u64) {
+fn apply(window: &Window, index: isize, operation: Operation, operand: &'static u64) -> Result<()> {
     let origin = Buffer::bytes(std::ptr::from_ref(operand).cast_mut().cast(), 8);
-    let place = Place { rank: TARGET, displacement: cell, layout: Buffer::bytes(std::ptr::null_mut(), 8) };
     // SAFETY: the operand is static, and is only read.
-    unsafe { window.update(&Update::accumulate(origin, Primitive::U64, operation).unwrap(), place) }.unwrap();
+    unsafe { window.update(&Update::accumulate(origin, Primitive::U64, operation).unwrap(), cell(TARGET, index)) }
+}
+
+fn lock_first_cell(window: &Window) -> Guard<'_> {
+    let first = window.site.seat(TARGET).memory.base() as usize;
+    ranges_of(&window.site, TARGET).unwrap().try_lock(first..first + 8).unwrap()
 }
 
 /// Rank 1 holds the target's first cell. Rank 2, which is remote, wants it; the target and rank 3 want the next.
 #[test]
 fn a_locked_range_holds_up_only_those_who_want_it() {
-    let sum = Operation::Reduce(Operator::Sum);
-    let (settings, network, step) = (&Settings::default(), &Network::new(0), &Barrier::new(4));
-    let context = &std::sync::OnceLock::<ContextId>::new();
-    let rank = |job| {
-        let endpoint = Endpoint::open_strict(job, settings, network).unwrap();
-        let world = endpoint.world();
-        let team = Team::new(world.members().clone(), world.rank(), *context.get_or_init(|| endpoint.new_context()));
-        // SAFETY: the window allocates its own memory.
-        let window = unsafe { Window::new(&endpoint, settings, team, Memory::Allocated(16), 8, Hints::default()) };
-        let (window, me) = (window.unwrap(), world.rank().0);
-        window.lock_all(Assertions::NO_CHECK).unwrap();
-        let first = window.site.seat(TARGET).memory.base() as usize;
-        let guard = (me == 1).then(|| ranges_of(&window.site, TARGET).unwrap().try_lock(first..first + 8).unwrap());
+    let seen = with_window(&[0, 0, 1, 2], &Settings::default(), |window, me, step| {
+        let (endpoint, guard) = (&window.endpoint, (me == 1).then(|| lock_first_cell(window)));
         step.wait();
         match me {
             0 => endpoint.wait_until(|| endpoint.counters().get("accumulate.held_back") == Some(&2)),
             2 => {
-                apply(&window, 0, Operation::Replace, &5);
-                apply(&window, 0, sum, &2);
+                apply(window, 0, Operation::Replace, &5).unwrap();
+                apply(window, 0, SUM, &2).unwrap();
             }
             _ => {}
         }
         step.wait();
         if me == 0 || me == 3 {
-            apply(&window, 1, sum, &10);
+            apply(window, 1, SUM, &10).unwrap();
             window.flush(TARGET).unwrap();
         }
         step.wait();
@@ -59,13 +55,52 @@ fn a_locked_range_holds_up_only_those_who_want_it() {
         step.wait();
         let seen = meanwhile.zip(cells());
         window.barrier().unwrap();
-        drop(window);
-        endpoint.close().unwrap();
         seen
-    };
-    let seen = std::thread::scope(|scope| {
-        let threads: Vec<_> = in_process(&[0, 0, 1, 2]).into_iter().map(|job| scope.spawn(move || rank(job))).collect();
-        threads.into_iter().filter_map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
     });
-    assert_eq!(seen, [([0, 20], [7, 20])]);
+    assert_eq!(seen[0], Some(([0, 20], [7, 20])));
+}
+
+/// Rank 1 fails, in the target's eyes, with the first cell locked. The target and rank 2, which is remote, want that.
+#[test]
+fn nobody_waits_for_a_range_that_a_failed_rank_may_hold() {
+    let errors = with_window(&[0, 0, 1], &Settings::default(), |window, me, step| {
+        let _guard = (me == 1).then(|| lock_first_cell(window));
+        step.wait();
+        let error = if me == 1 {
+            let target = window.site.seat(TARGET).peer;
+            window.agent.with(|_, port| port.send(target, Part::Lock.word(0), &[], Delivery::default()));
+            None
+        } else {
+            apply(window, 0, SUM, &1).and_then(|()| window.flush(TARGET)).err()
+        };
+        step.wait();
+        error.map(|error| error.to_string()).unwrap_or_default()
+    });
+    assert!(errors[0].contains("rank 1 of the job cannot be reached"), "{errors:?}");
+    assert!(errors[2].contains("locked since a rank on its host failed"), "{errors:?}");
+}
+
+#[test]
+fn a_malformed_request_or_answer_fails_its_sender() {
+    let request = |effect, stretches| Head { action: [effect, Primitive::U64 as u8], stretches, flags: Flags::ASKS };
+    let answer = Head { flags: Flags::ANSWER, ..Head::default() };
+    let payload = |len: u16, count: u16, values| {
+        [&[0; 12][..], &len.to_ne_bytes(), &count.to_ne_bytes(), &vec![0; values]].concat()
+    };
+    let (replace, read, swap) = (0, 1, 2);
+    let packets = [
+        (request(replace, 2), payload(8, 1, 8)),
+        (request(200, 1), payload(8, 1, 8)),
+        (request(replace, 1), payload(8, 1, 7)),
+        (request(replace, 1), payload(4, 1, 4)),
+        (request(read, 1), payload(8, u16::MAX, 0)),
+        (request(swap, 1), payload(8, 1, 8)),
+        (request(swap, 1), payload(16, 1, 32)),
+        (answer, vec![0; 9]),
+        (answer, Vec::new()),
+    ];
+    for (head, payload) in packets {
+        let error = error_after_packet(Part::Accumulate.word(head.to_word()), &payload);
+        assert!(error.contains("it sent a malformed accumulate packet"), "{head:?}: {error}");
+    }
 }

@@ -137,9 +137,10 @@ impl Window {
                 packed = packed.add(there.len());
                 self.carry(direction, piece, &Spot { there, near: spot.near.map(|_| there), handle, ..*spot }).map(drop)
             });
-            if stage.is_empty() {
-                return issued.map(|()| Issued::Lent);
+            if stage.is_empty() && issued.is_ok() {
+                return Ok(Issued::Lent);
             }
+            // The stage is about to go, and a caller that gets an error takes its buffer back.
             issued.and(self.finish(|agent, port, call| agent.await_one(port, spot.rank, Goal::Local, call)))?;
             if direction == Direction::Get {
                 here.unpack(0, stage.as_ptr(), here.len());

@@ -10,7 +10,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use ironrail_transport::remote::{Atomic, Flush, Order};
 use ironrail_transport::{Error, Rank, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::claim::{Claim, Next, Signal};
@@ -27,6 +27,8 @@ const FLUSHED: u64 = hybrid::TOKEN << 1;
 /// The engine's side of a window's locks. It takes one request for each rank at a time.
 pub(crate) struct LockAgent {
     claims: FxHashMap<Rank, Claim>,
+    /// The ranks whose keepers owe a claim an answer.
+    recalled: FxHashSet<Rank>,
     keeper: Keeper,
     /// A member has died, perhaps holding any lock, so no wait is sure to end.
     failure: Option<Error>,
@@ -34,7 +36,7 @@ pub(crate) struct LockAgent {
 
 impl LockAgent {
     pub(super) fn new() -> LockAgent {
-        LockAgent { claims: FxHashMap::default(), keeper: Keeper::new(), failure: None }
+        LockAgent { claims: FxHashMap::default(), recalled: FxHashSet::default(), keeper: Keeper::new(), failure: None }
     }
 
     /// Ends in one call of [`Context::granted`].
@@ -73,7 +75,14 @@ impl LockAgent {
 
     pub fn on_packet(&mut self, cx: &mut Context, from: Rank, word: u64, payload: &[u8]) {
         let rank = Rank(word as u32);
-        match Note::parse(payload) {
+        let note = Note::parse(payload, cx.site.size()).filter(|note| match note {
+            _ if word >= cx.site.size().into() => false,
+            Note::Signal(_) => true,
+            Note::Invite | Note::Apply(_) => rank == cx.site.me(),
+            Note::Applied(_) | Note::Lost => rank == from && self.recalled.remove(&rank),
+        });
+        let Some(note) = note else { return cx.port.reject("a malformed lock packet") };
+        match note {
             Note::Invite => self.keeper.on_invite(cx),
             Note::Apply(atomic) => self.keeper.on_apply(cx, from, atomic),
             Note::Signal(signal) => self.resume(cx, rank, |_, claim| claim.on_signal(from, signal)),
@@ -97,6 +106,7 @@ impl LockAgent {
             Ok(old) => Word(old),
             Err(error) => return self.fail(cx, rank, error),
         };
+        let mut has_recalled = false;
         self.resume(cx, rank, |cx, claim| match claim.flying() {
             Some(atomic) if token & FLUSHED != 0 => Next::Try(atomic),
             Some(atomic) if old.is_moved() => match apply_here(cx, rank, atomic) {
@@ -104,11 +114,13 @@ impl LockAgent {
                 None => {
                     cx.port.count("lock.recalls", 1);
                     Note::Apply(atomic).send(cx, rank, rank);
+                    has_recalled = true;
                     Next::Wait
                 }
             },
             _ => advance(cx, rank, claim, old),
         });
+        self.recalled.extend(has_recalled.then_some(rank));
     }
 
     pub fn on_peer_failed(&mut self, cx: &mut Context, failed: Rank, error: &Error) {

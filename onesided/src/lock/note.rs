@@ -3,8 +3,9 @@
 use ironrail_transport::Rank;
 use ironrail_transport::remote::{Atomic, Delivery};
 
+use super::Mode;
 use super::claim::Signal;
-use super::word::Word;
+use super::word::{KNOCK, MOVED, Word};
 use crate::agent::{Context, Part};
 
 #[derive(Clone, Copy, Debug)]
@@ -37,16 +38,25 @@ impl Note {
         cx.port.send(cx.site.seat(to).peer, Part::Lock.word(lock.0.into()), &[bytemuck::bytes_of(&fields)], delivery);
     }
 
-    pub fn parse(payload: &[u8]) -> Note {
-        match bytemuck::pod_read_unaligned::<[u64; 3]>(payload) {
+    /// `None` unless a rank of a window with so many could have sent it.
+    pub fn parse(payload: &[u8], ranks: u32) -> Option<Note> {
+        let is_state = |word: u64| {
+            let word = Word(word);
+            !word.is_moved() && [word.head(), word.tail()].into_iter().flatten().all(|waiter| waiter.0 < ranks)
+        };
+        let is_step = |addend: u64| {
+            let weights = [Mode::Exclusive, Mode::Shared].map(Mode::weight);
+            addend == KNOCK || weights.contains(&addend) || weights.contains(&addend.wrapping_neg())
+        };
+        Some(match bytemuck::try_pod_read_unaligned::<[u64; 3]>(payload).ok()? {
             [0, ..] => Note::Signal(Signal::Link),
-            [1, word, _] => Note::Signal(Signal::Call(Word(word))),
+            [1, word, _] if is_state(word) => Note::Signal(Signal::Call(Word(word))),
             [2, ..] => Note::Invite,
-            [3, addend, _] => Note::Apply(Atomic::FetchAdd(addend)),
-            [4, expected, new] => Note::Apply(Atomic::CompareSwap { expected, new }),
-            [5, word, _] => Note::Applied(Word(word)),
+            [3, addend, _] if is_step(addend) => Note::Apply(Atomic::FetchAdd(addend)),
+            [4, expected, new] if is_state(new) => Note::Apply(Atomic::CompareSwap { expected, new }),
+            [5, word, _] if word == MOVED || is_state(word) => Note::Applied(Word(word)),
             [6, ..] => Note::Lost,
-            [kind, ..] => unreachable!("no lock note is of kind {kind}"),
-        }
+            _ => return None,
+        })
     }
 }

@@ -171,7 +171,9 @@ impl Window {
         unsafe {
             let Some(spot) = self.locate(at, len, room)? else { return Ok(Issued::Done) };
             accumulate::check(&self.site, &spot, update)?;
-            if !self.site.seat(at.rank).busy.load(Acquire) && accumulate::try_apply(&self.site, &spot, update)? {
+            if !self.site.seat(at.rank).busy.load(Acquire)
+                && accumulate::try_apply(&self.endpoint, &self.site, &spot, update)?
+            {
                 return Ok(Issued::Done);
             }
             Ok(self.hand_over(&Operation { spot, access: Access::Update(*update) }))

@@ -131,6 +131,7 @@ impl Window {
             control: founding.control,
             ranks: team.members().iter().zip((0..).map(Rank)).collect(),
             team,
+            lost_neighbour: Default::default(),
             _mappings: [controls].into_iter().chain(memory).collect(),
         });
         let window = Window {

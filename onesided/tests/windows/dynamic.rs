@@ -157,3 +157,34 @@ fn accumulates_that_arrive_after_a_detach_are_refused_and_touch_nothing() {
         });
     }
 }
+
+#[test]
+fn a_transfer_that_fails_in_its_second_region_is_done_with_its_first() {
+    const PAGE: usize = 64 << 10;
+    let mut settings = ironrail_bootstrap::Settings::default();
+    settings.transport.helper = false;
+    run(Wiring::Shm, 2, &settings, 0, &|me| {
+        let mut memory = vec![7u8; 8 + PAGE];
+        let (window, base) = (me.window(Flavour::Dynamic, 0), memory.as_mut_ptr());
+        // SAFETY: the memory outlives the window.
+        unsafe { window.attach(base, 8).and_then(|()| window.attach(base.add(8), PAGE)) }.unwrap();
+        let theirs = me.gather(base.addr() as u64)[1];
+        if me.rank() == 0 {
+            // SAFETY: the pages are this test's own, and only the kernel touches the one that cannot be written.
+            window.locked(LockKind::Shared, 1, || unsafe {
+                window.flush(Rank(1)).unwrap();
+                let pages = libc::mmap(null_mut(), 2 * PAGE, 0, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0);
+                assert_eq!(libc::mprotect(pages, PAGE, libc::PROT_READ | libc::PROT_WRITE), 0);
+                // The short part waits for company, and the long one is copied at once.
+                let start = pages.cast::<u8>().add(PAGE - 8);
+                let outcome = window.get(Buffer::bytes(start, 8 + PAGE), place(1, theirs, 8 + PAGE));
+                refused(outcome, Class::Transport, "cannot copy");
+                start.write_bytes(0, 8);
+                window.flush(Rank(1)).unwrap();
+                assert_eq!(start.cast::<[u8; 8]>().read(), [0; 8], "the buffer was written after the error");
+                libc::munmap(pages, 2 * PAGE);
+            });
+        }
+        drop(window);
+    });
+}

@@ -214,11 +214,9 @@ impl Protocol {
     fn dispatch(&mut self, from: PeerId, header: Header, payload: &[u8]) {
         self.ask_for_flush();
         if self.peers.get(from).failure.is_none() && self.handle(from, header, payload).is_none() {
-            let cause = format!(
-                "it sent a packet (kind {}) that fits no transfer; run the same version of Ironrail on every host",
-                header.kind
-            );
-            self.peer_failed(from, cause);
+            let misfit = || format!("a packet (kind {}) that fits no transfer", header.kind);
+            let what = self.remote.take_rejection().map_or_else(misfit, String::from);
+            self.peer_failed(from, format!("it sent {what}; run the same version of Ironrail on every host"));
         }
     }
 

@@ -84,10 +84,15 @@ impl Hub {
         match Packet::decode(header)? {
             Packet::Service { context, word } => {
                 self.visit(context, |service, port| service.on_packet(port, from, word, payload));
-                Some(())
+                self.traffic.rejected.is_none().then_some(())
             }
             packet => self.traffic.emulate(&self.exposed, from, packet, payload),
         }
+    }
+
+    /// What a service called the packet that made no sense.
+    pub fn take_rejection(&mut self) -> Option<&'static str> {
+        self.traffic.rejected.take()
     }
 
     /// The adapter has ended a flight, with what it fetched unless it failed.

@@ -188,6 +188,13 @@ impl Port<'_> {
         self.traffic.poll_again(self.context);
     }
 
+    /// From [`Service::on_packet`](super::Service::on_packet): the packet makes no sense, so its sender has failed.
+    /// `what` follows "it sent" in the cause.
+    #[cold]
+    pub fn reject(&mut self, what: &'static str) {
+        self.traffic.rejected = Some(what);
+    }
+
     /// Ends a request of this endpoint.
     pub fn keep(&mut self, promise: Promise, outcome: Result<()>) {
         self.traffic.active = true;

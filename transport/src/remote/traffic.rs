@@ -64,6 +64,8 @@ pub(super) struct Traffic {
     pub pollers: Option<Vec<ContextId>>,
     /// Whether a service has done anything since this was cleared.
     pub active: bool,
+    /// What a service has [called](super::Port::reject) the packet that it was given.
+    pub rejected: Option<&'static str>,
     failures: FxHashMap<PeerId, Box<Error>>,
     /// Why no peer can be reached any more.
     closed: Option<Box<Error>>,
@@ -85,6 +87,7 @@ impl Traffic {
             ended: VecDeque::new(),
             pollers: Some(Vec::new()),
             active: false,
+            rejected: None,
             failures: FxHashMap::default(),
             closed: None,
             runs: Vec::new(),
