@@ -14,6 +14,7 @@
 //! | `send`, `receive` | Packets |
 //! | `rdma`, `sgrs`, `cut` | Transfers between the programs' own buffers |
 //! | `access` | Short writes, reads and atomics on exposed memory |
+//! | `trial` | Whether the adapter's atomics can be used |
 //! | `registrar`, `footprint` | Registering those buffers |
 //! | `frame`, `ring`, `credit`, `work` | The format, and the three things that are counted |
 
@@ -36,6 +37,7 @@ mod sgrs;
 mod tally;
 #[cfg(all(test, feature = "strict"))]
 mod tests;
+mod trial;
 mod work;
 
 use std::os::fd::RawFd;
@@ -104,7 +106,7 @@ impl Rc {
     }
 
     pub fn abilities(&self) -> Abilities {
-        Abilities { copies: true, atomics: on_driver!(self, driver => driver.fabric().port().atomics) }
+        Abilities { copies: true, atomics: on_driver!(self, driver => driver.has_atomics) }
     }
 
     /// See [`Channels::connect`](super::Channels::connect).

@@ -40,15 +40,16 @@ impl State {
     pub(super) fn load_word(&mut self, pair: u32, old: Span, other: usize, word: Remote, atomic: Atomic) {
         require!(self, word.address.is_multiple_of(8) && old.len == 8, "an atomic is not on 8 aligned bytes");
         self.store_word(other);
-        let found = self.word(other, word).load(SeqCst);
+        let order = if self.swaps_atomics { u64::swap_bytes } else { std::convert::identity };
+        let found = order(self.word(other, word).load(SeqCst));
         let new = match atomic {
             Atomic::FetchAdd(addend) => found.wrapping_add(addend),
             Atomic::CompareSwap { expected, new } if found == expected => new,
             Atomic::CompareSwap { .. } => found,
         };
         // SAFETY: the 8 bytes have just been checked against a live registration.
-        unsafe { self.destination(self.pairs[&pair].node, old).cast::<u64>().write_unaligned(found) };
-        self.nodes[other].unstored = Some((pair, word, new));
+        unsafe { self.destination(self.pairs[&pair].node, old).cast::<u64>().write_unaligned(order(found)) };
+        self.nodes[other].unstored = Some((pair, word, order(new)));
     }
 
     /// The second half of the atomic that a node's adapter has begun, if there is one.

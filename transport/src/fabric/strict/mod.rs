@@ -40,6 +40,11 @@ impl Network {
         self.lock().locked_limit = Some(bytes);
     }
 
+    /// Makes the adapters' atomics work in the byte order that is not the host's.
+    pub fn swap_atomics(&self) {
+        self.lock().swaps_atomics = true;
+    }
+
     /// Cuts the link between two ranks for good. As on hardware, a rank finds out only when it sends.
     pub fn fail_link(&self, rank: u32, other: u32) {
         self.lock().cut.insert((rank.min(other), rank.max(other)));

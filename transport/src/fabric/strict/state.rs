@@ -32,6 +32,8 @@ pub(super) struct State {
     /// The share of datagrams that are lost.
     pub loss: f32,
     pub locked_limit: Option<usize>,
+    /// Whether atomics take words to be in the other byte order.
+    pub swaps_atomics: bool,
     pub nodes: Vec<Node>,
     pub pairs: FxHashMap<u32, Pair>,
     /// By local key.
@@ -89,6 +91,7 @@ impl State {
             loss: [0.02, 0.1, 0.3][random.usize(..3)],
             random,
             locked_limit: None,
+            swaps_atomics: false,
             nodes: Vec::new(),
             pairs: FxHashMap::default(),
             grants: FxHashMap::default(),

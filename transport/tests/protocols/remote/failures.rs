@@ -141,3 +141,23 @@ fn every_token_comes_back_when_a_link_fails() {
         });
     }
 }
+
+#[test]
+fn an_adapter_whose_atomics_have_the_other_byte_order_is_taken_to_have_none() {
+    for is_swapped in [false, true] {
+        let network = Network::new(4);
+        if is_swapped {
+            network.swap_atomics();
+        }
+        let counters = at_desks(Wiring::Rc, 2, &settings(Emulation::None), &network, |desk| {
+            let mut memory = [255u64];
+            let exposures = desk.expose(buffer(bytemuck::cast_slice_mut(&mut memory)));
+            let target = exposures.targets[1 - desk.rank as usize];
+            assert_eq!(desk.atomic(target, 0, Atomic::FetchAdd(1), Order::Relaxed).unwrap(), 255);
+            desk.gather(0u8);
+            assert_eq!(memory, [256]);
+        });
+        let counts = ["remote.adapter_atomics", "remote.emulated_atomics"].map(|name| counters[0][name]);
+        assert_eq!(counts, if is_swapped { [0, 1] } else { [1, 0] });
+    }
+}

@@ -21,6 +21,7 @@ use super::notice::Card;
 use super::peer::Link;
 use super::rail::{Rail, RailMemory};
 use super::ring::RING_BYTES;
+use super::trial;
 use crate::channel::{Acceptance, Channel, Header, Limits, Read, Sink, Transfer, Urgency};
 use crate::counters::Counters;
 use crate::fabric::{Completion, Depths, Fabric, Fault, LockedLimit, POLL_BATCH};
@@ -44,6 +45,8 @@ pub(crate) struct Driver<F: Fabric> {
     job: Arc<dyn Job>,
     eager_limit: usize,
     pub lockable: Option<usize>,
+    /// Whether the adapter has atomics that passed their [trial].
+    pub has_atomics: bool,
     /// The peers that have a queue pair, by its number.
     by_queue: FxHashMap<u32, PeerId>,
     /// Those for which none could be made.
@@ -70,9 +73,14 @@ impl<F: Fabric> Driver<F> {
         // The other half is left for queue pairs and for the program's own buffers.
         let budget = limit.enforced().map_or(usize::MAX, |bytes| bytes / 2);
         let mut plans = Plan::candidates(ranks, budget);
-        let (plan, memory, fabric) = loop {
+        let mut equip = |plan: Plan| -> Result<_, Fault> {
+            let mut fabric = open(plan.depths())?;
+            let has_atomics = trial::has_native_atomics(&mut fabric)?;
+            Ok((plan, has_atomics, RailMemory::new(&fabric, plan, ranks)?, fabric))
+        };
+        let (plan, has_atomics, memory, fabric) = loop {
             let plan = plans.next().expect("the smallest plan ends the loop");
-            match open(plan.depths()).and_then(|fabric| Ok((plan, RailMemory::new(&fabric, plan, ranks)?, fabric))) {
+            match equip(plan) {
                 Ok(opened) => break opened,
                 Err(fault) if !fault.out_of_memory => return Err(fault.message),
                 Err(fault) if plan == Plan::smallest(ranks) => return Err(limit.explain(plan.locked_bytes(), &fault)),
@@ -92,6 +100,7 @@ impl<F: Fabric> Driver<F> {
             job: Arc::clone(job),
             eager_limit: settings.eager_limit.unwrap_or(usual_limit),
             lockable: limit.enforced(),
+            has_atomics,
             by_queue: FxHashMap::default(),
             unreachable: FxHashSet::default(),
             outage: None,
