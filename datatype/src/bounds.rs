@@ -12,15 +12,14 @@ pub(crate) struct Bounds {
     /// The offsets of the lowest byte of data and of the end of the highest; both 0 if there is none.
     pub low: isize,
     pub high: isize,
-    /// The markers that resizing leaves. They are sticky: they bound every type made of this one, whatever its data.
-    pub lower: Option<isize>,
-    pub upper: Option<isize>,
+    /// The lower and upper markers that resizing leaves. They bound every type made of this one, whatever its data.
+    pub markers: Option<(isize, isize)>,
     /// The strictest alignment of any member.
     pub align: usize,
 }
 
 impl Bounds {
-    pub const EMPTY: Bounds = Bounds { size: 0, low: 0, high: 0, lower: None, upper: None, align: 1 };
+    pub const EMPTY: Bounds = Bounds { size: 0, low: 0, high: 0, markers: None, align: 1 };
 
     /// The bounds of `count` copies, `stride` bytes apart, of which the first is moved by `offset`.
     pub fn repeat(&self, count: usize, stride: isize, offset: isize) -> Result<Bounds, Error> {
@@ -33,8 +32,11 @@ impl Bounds {
         let up = |bound: isize| fit(bound as i128 + offset as i128 + last.max(0) as i128);
         let (low, high) = if size == 0 { (0, 0) } else { (down(self.low)?, up(self.high)?) };
         fit(high as i128 - low as i128)?;
-        let (lower, upper) = (self.lower.map(down).transpose()?, self.upper.map(up).transpose()?);
-        Ok(Bounds { size, low, high, lower, upper, align: self.align })
+        let markers = match self.markers {
+            Some((lower, upper)) => Some((down(lower)?, up(upper)?)),
+            None => None,
+        };
+        Ok(Bounds { size, low, high, markers, align: self.align })
     }
 
     /// The bounds of both type maps together.
@@ -49,24 +51,18 @@ impl Bounds {
             size: data_len(self.size.checked_add(other.size))?,
             low,
             high,
-            lower: self.lower.into_iter().chain(other.lower).min(),
-            upper: self.upper.max(other.upper),
+            markers: self.markers.into_iter().chain(other.markers).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
             align: self.align.max(other.align),
         })
     }
 
-    /// The lower and upper bound. Without a marker, the upper is padded so that the next element is aligned.
+    /// The lower and upper bound. Without markers, the upper is padded so that the next element is aligned.
     pub fn outer(&self) -> Result<Range<isize>, Error> {
-        // A lone marker is also the first or last entry of the map, if there is no data beyond it.
-        let (low, high) = (Some(self.low).filter(|_| self.size > 0), Some(self.high).filter(|_| self.size > 0));
-        let lower = self.lower.or(low.into_iter().chain(self.upper).min()).unwrap_or(0) as i128;
-        let upper = self.upper.map_or_else(
-            || {
-                let unpadded = high.max(self.lower).unwrap_or(0) as i128;
-                unpadded + (lower - unpadded).rem_euclid(self.align as i128)
-            },
-            |upper| upper as i128,
-        );
+        let (low, high) = (self.low as i128, self.high as i128);
+        let (lower, upper) = match self.markers {
+            Some((lower, upper)) => (lower as i128, upper as i128),
+            None => (low, high + (low - high).rem_euclid(self.align as i128)),
+        };
         fit(upper - lower)?;
         Ok(lower as isize..fit(upper)?)
     }

@@ -63,22 +63,8 @@ impl Datatype {
     /// `MPI_Type_create_resized`: the same data within other bounds, which then stick to every type made of it.
     pub fn resized(&self, lower_bound: isize, extent: isize) -> Result<Datatype, Error> {
         let layout = self.layout();
-        let (lower, upper) = (Some(lower_bound), Some(fit(lower_bound as i128 + extent as i128)?));
-        Datatype::assemble(Bounds { lower, upper, ..layout.bounds }, layout.signature.clone(), layout.element.clone())
-    }
-
-    /// MPI-1's `MPI_LB`: no data, but a lower bound for the struct that it is a field of.
-    pub fn lower_marker() -> Datatype {
-        Datatype::marker(Bounds { lower: Some(0), ..Bounds::EMPTY })
-    }
-
-    /// MPI-1's `MPI_UB`: no data, but an upper bound for the struct that it is a field of.
-    pub fn upper_marker() -> Datatype {
-        Datatype::marker(Bounds { upper: Some(0), ..Bounds::EMPTY })
-    }
-
-    fn marker(bounds: Bounds) -> Datatype {
-        Datatype::assemble(bounds, Signature::Untyped, Piece::EMPTY).expect("bounds of 0 fit")
+        let markers = Some((lower_bound, fit(lower_bound as i128 + extent as i128)?));
+        Datatype::assemble(Bounds { markers, ..layout.bounds }, layout.signature.clone(), layout.element.clone())
     }
 
     pub(crate) fn assemble(bounds: Bounds, signature: Signature, element: Piece) -> Result<Datatype, Error> {

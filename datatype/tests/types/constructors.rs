@@ -36,11 +36,6 @@ fn extents_are_padded_unless_a_marker_sticks() -> Result<(), Error> {
     assert_eq!(bounds(Datatype::structure([(1, 0, &resized), (1, 100, DOUBLE)])), (-3, 6));
     assert_eq!(bounds(Datatype::structure([(0, 0, &resized), (1, 100, DOUBLE)])), (100, 108));
     assert_eq!(bounds(INT.resized(6, -9)?.contiguous(3)), (-12, -3));
-
-    let (lower, upper) = (Datatype::lower_marker(), Datatype::upper_marker());
-    assert_eq!(bounds(Datatype::structure([(1, -3, &lower), (1, 0, INT), (1, 6, &upper)])), (-3, 6));
-    assert_eq!(bounds(Datatype::structure([(1, 4, INT), (1, 30, &upper)])), (4, 30));
-    assert_eq!(bounds(Datatype::structure([(1, -3, &lower), (1, 0, INT)])), (-3, 5));
     Ok(())
 }
 
