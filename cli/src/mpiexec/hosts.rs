@@ -91,24 +91,23 @@ pub struct Placement {
 /// carries on where the one before it stopped.
 pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result<Placement, String> {
     let here = [Slots { host: own_name.to_owned(), count: 1, most: None }];
-    let (mut slots, mut default_ranks) = in_turn(&here, *dealing, own_name);
-    let mut limits = HashMap::new();
-    for (slots, most) in parts.iter().flat_map(|part| &part.hosts).filter_map(|slots| Some((slots, slots.most?))) {
-        *limits.entry(identity(&slots.host, own_name)).or_insert(0) += most as usize;
+    let mut roster = Roster { own_name, places: HashMap::new(), hosts: Vec::new() };
+    let (mut slots, mut default_ranks) = in_turn(&here, *dealing, &mut roster);
+    for slots in parts.iter().flat_map(|part| &part.hosts) {
+        let place = roster.place_of(&slots.host);
+        if let Some(most) = slots.most {
+            *roster.hosts[place].limit.get_or_insert(0) += most as usize;
+        }
     }
-    let mut ids = HashMap::new();
     let mut placement = Placement::default();
     for (program, part) in (0..).zip(parts) {
         if !part.hosts.is_empty() {
-            (slots, default_ranks) = in_turn(&part.hosts, *dealing, own_name);
+            (slots, default_ranks) = in_turn(&part.hosts, *dealing, &mut roster);
         }
         let listed = std::mem::replace(&mut default_ranks, 1);
-        for name in slots.by_ref().take(part.ranks.unwrap_or(listed) as usize) {
-            let key = identity(name, own_name);
-            let limit = limits.get(&key).copied();
-            let is_local = means_this_host(name, own_name);
-            let name = if is_local { own_name } else { name };
-            let id = *ids.entry(key).or_insert_with(|| {
+        for place in slots.by_ref().take(part.ranks.unwrap_or(listed) as usize) {
+            let Listed { name, is_local, limit, ref mut id } = roster.hosts[place];
+            let id = *id.get_or_insert_with(|| {
                 placement.hosts.push(Host { name: name.to_owned(), is_local, ranks: Vec::new() });
                 placement.hosts.len() - 1
             });
@@ -132,14 +131,42 @@ pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result
     Ok(placement)
 }
 
-/// The host of each slot, over and over, and the number of slots.
-fn in_turn<'a>(list: &'a [Slots], dealing: Dealing, own_name: &str) -> (Box<dyn Iterator<Item = &'a str> + 'a>, u32) {
-    let mut entries: Vec<(&str, u32)> = Vec::new();
-    let mut places = HashMap::new();
+/// The hosts that a job's lists name, each once, however it is spelt.
+struct Roster<'a> {
+    own_name: &'a str,
+    places: HashMap<String, usize>,
+    hosts: Vec<Listed<'a>>,
+}
+
+struct Listed<'a> {
+    name: &'a str,
+    is_local: bool,
+    limit: Option<usize>,
+    /// Its index in the placement, once it has a rank.
+    id: Option<usize>,
+}
+
+impl<'a> Roster<'a> {
+    /// The index in `hosts` of the one that `name` means.
+    fn place_of(&mut self, name: &'a str) -> usize {
+        let is_local = means_this_host(name, self.own_name);
+        let name = if is_local { self.own_name } else { name };
+        *self.places.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+            self.hosts.push(Listed { name, is_local, limit: None, id: None });
+            self.hosts.len() - 1
+        })
+    }
+}
+
+/// The place in the roster of each slot's host, over and over, and the number of slots.
+fn in_turn<'a>(list: &'a [Slots], dealing: Dealing, roster: &mut Roster<'a>) -> (Box<dyn Iterator<Item = usize>>, u32) {
+    let mut entries: Vec<(usize, u32)> = Vec::new();
+    let mut firsts = HashMap::new();
     for Slots { host, count, .. } in list {
+        let host = roster.place_of(host);
         // Only the plain order tells apart the entries of a host that is listed twice.
-        let place = *places.entry(identity(host, own_name)).or_insert(entries.len());
-        match entries.get_mut(place).filter(|_| dealing != Dealing::default()) {
+        let first = *firsts.entry(host).or_insert(entries.len());
+        match entries.get_mut(first).filter(|_| dealing != Dealing::default()) {
             Some((_, total)) => *total = dealing.per_host.unwrap_or(total.saturating_add(*count)),
             None => entries.push((host, dealing.per_host.unwrap_or(*count))),
         }
@@ -154,11 +181,6 @@ fn in_turn<'a>(list: &'a [Slots], dealing: Dealing, own_name: &str) -> (Box<dyn 
         (!rest.is_empty()).then_some(rest)
     });
     (Box::new(rounds.flatten().map(|(host, _)| host).cycle()), total)
-}
-
-/// The same for every name of one host.
-fn identity(name: &str, own_name: &str) -> String {
-    if means_this_host(name, own_name) { own_name } else { name }.to_ascii_lowercase()
 }
 
 fn means_this_host(name: &str, own_name: &str) -> bool {
