@@ -55,6 +55,22 @@ scalars! {
     };
 }
 
+/// An argument of a collective call, whose fault the other ranks must hear of before this one returns.
+pub struct Deferred<T>(pub(crate) Result<T>);
+
+impl<A: Abi, C, T: Argument<A, C>> Argument<A, C> for Deferred<T> {
+    unsafe fn convert(value: C, name: &'static str) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        Ok(Deferred(unsafe { T::convert(value, name) }))
+    }
+}
+
+impl<T> Deferred<T> {
+    pub(crate) fn check(&self) -> Result<()> {
+        self.0.as_ref().map(drop).map_err(Error::clone)
+    }
+}
+
 /// Which of C's integers a number came as.
 #[derive(Clone, Copy)]
 pub enum Width {

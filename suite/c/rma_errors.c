@@ -152,6 +152,44 @@ static void handlers(MPI_Win win) {
     EQUAL(handled, MPI_ERR_RMA_SYNC);
 }
 
+static void bad_pointers_and_hints(int last, const char *culprit) {
+    MPI_Info none = MPI_INFO_NULL, info, freed;
+    MPI_Win win, *no_win = last ? NULL : &win;
+    void *base, *no_base = last ? NULL : &base;
+
+    MPI_Info_create(&info);
+    freed = last ? info : none;
+    MPI_Info_free(&info);
+    FAILS(MPI_Win_create(got, 8, 1, freed, WORLD, &win), MPI_ERR_INFO, last ? "info" : culprit);
+    CHECK(win == MPI_WIN_NULL);
+    FAILS(MPI_Win_allocate(8, 1, freed, WORLD, &base, &win), MPI_ERR_INFO, "info");
+    FAILS(MPI_Win_allocate_shared(8, 1, freed, WORLD, &base, &win), MPI_ERR_INFO, "info");
+    FAILS(MPI_Win_create_dynamic(freed, WORLD, &win), MPI_ERR_INFO, "info");
+    FAILS(MPI_Win_create(got, 8, 1, none, WORLD, no_win), MPI_ERR_ARG, last ? "win is a null" : culprit);
+    FAILS(MPI_Win_allocate(8, 1, none, WORLD, &base, no_win), MPI_ERR_ARG, "win is a null");
+    FAILS(MPI_Win_allocate_shared(8, 1, none, WORLD, &base, no_win), MPI_ERR_ARG, "win is a null");
+    FAILS(MPI_Win_create_dynamic(none, WORLD, no_win), MPI_ERR_ARG, "win is a null");
+    FAILS(MPI_Win_allocate(8, 1, none, WORLD, no_base, &win), MPI_ERR_ARG, "baseptr is a null");
+    FAILS(MPI_Win_allocate_shared(8, 1, none, WORLD, no_base, &win), MPI_ERR_ARG, "baseptr is a null");
+}
+
+/* A fence opens an epoch only if an operation follows, and one that is refused does not count. */
+static void broken_promise(void) {
+    MPI_Info info;
+    MPI_Win win;
+    void *base;
+
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "ironrail_accumulate", "adapter");
+    MPI_Win_allocate(16, 1, info, WORLD, &base, &win);
+    MPI_Info_free(&info);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, win);
+    FAILS(MPI_Accumulate(ones, 1, MPI_INT, right, 0, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE, "4 bytes");
+    FAILS(MPI_Fetch_and_op(ones, got, MPI_LONG, right, 4, MPI_SUM, win), MPI_ERR_TYPE, "aligned");
+    EQUAL(MPI_Win_free(&win), MPI_SUCCESS);
+}
+
 /* Only the last rank is at fault, and every rank hears why. */
 static void failed_creations(int has_adapter) {
     int last = rank == size - 1;
@@ -166,6 +204,7 @@ static void failed_creations(int has_adapter) {
     FAILS(MPI_Win_allocate(8, last ? -6 : 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_DISP, "-6");
     FAILS(MPI_Win_allocate(last ? huge : 8, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM, "memory");
     FAILS(MPI_Win_allocate(last ? INTPTR_MAX : 8, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM, "");
+    bad_pointers_and_hints(last, culprit);
     if (last_flavour() == SHARED)
         FAILS(MPI_Win_allocate_shared(last ? huge : 8, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM, "memory");
     else
@@ -186,6 +225,7 @@ int main(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     const char *channels = getenv("IRONRAIL_CHANNELS");
     failed_creations(size > 1 && (last_flavour() != SHARED || (channels && !strstr(channels, "shm"))));
+    broken_promise();
     for (enum flavour flavour = CREATED, last = last_flavour(); flavour <= last; flavour++) {
         struct window w = open_window(flavour, CELLS);
         MPI_Win stale = w.win;

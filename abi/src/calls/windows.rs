@@ -8,7 +8,7 @@ use ironrail::Result;
 use ironrail::raw::{self, Comm, Destination, Flavour, Window, WindowMemory};
 
 use super::info::Hints;
-use crate::argument::{Address, Array, Integer, Out};
+use crate::argument::{Address, Array, Deferred, Integer, Out};
 use crate::{Abi, Argument, Calls, Handle};
 
 /// A window, and the values of its predefined attributes, to which the program is given pointers.
@@ -63,16 +63,25 @@ impl<A: Abi> Argument<A, Handle<A>> for &Win {
     }
 }
 
-impl<A: Abi> Out<Handle<A>> {
-    /// Makes a window, and gives the address of this rank's memory.
-    fn set_window(&self, comm: &Comm, memory: Result<WindowMemory>, disp_unit: i64, info: Hints) -> Result<*mut u8> {
-        self.set(Handle::new(A::WIN_NULL));
+impl<A: Abi> Deferred<Out<Handle<A>>> {
+    /// Makes a window, and gives the address of this rank's memory. A bad argument on any rank fails them all.
+    fn set_window(
+        self,
+        comm: &Comm,
+        memory: Result<WindowMemory>,
+        disp_unit: i64,
+        info: Deferred<Hints>,
+    ) -> Result<*mut u8> {
+        let memory = info.check().and(self.check()).and(memory);
+        let out = self.0.inspect(|out| out.set(Handle::new(A::WIN_NULL)));
+        let hints = info.0.ok().and_then(|hints| hints.0);
         // SAFETY: memory that is given has the promise of `Address`.
-        let window = unsafe { comm.new_window(memory, disp_unit, info.0.as_ref()) }?;
-        self.set(Handle::insert(Win::new::<A>(window))?);
+        let window = unsafe { comm.new_window(memory, disp_unit, hints.as_ref()) }?;
+        let out = out?;
+        out.set(Handle::insert(Win::new::<A>(window))?);
         // SAFETY: the program has not seen it yet.
-        let win = unsafe { self.get().get::<Win>(self.name) }?;
-        win.set_handle(self.get().bits() as usize);
+        let win = unsafe { out.get().get::<Win>(out.name) }?;
+        win.set_handle(out.get().bits() as usize);
         Ok(win.own().base)
     }
 }
@@ -83,9 +92,9 @@ impl<A: Abi> Calls<A> {
         base: Address<A>,
         size: i64,
         disp_unit: i64,
-        info: Hints,
+        info: Deferred<Hints>,
         comm: &Comm,
-        win: Out<Handle<A>>,
+        win: Deferred<Out<Handle<A>>>,
     ) -> Result<()> {
         let memory = base.of(size).map(|base| WindowMemory::Given(base.cast_mut(), size));
         win.set_window(comm, memory, disp_unit, info).map(drop)
@@ -95,28 +104,30 @@ impl<A: Abi> Calls<A> {
     pub fn win_allocate(
         size: i64,
         disp_unit: i64,
-        info: Hints,
+        info: Deferred<Hints>,
         comm: &Comm,
-        baseptr: Out<*mut u8>,
-        win: Out<Handle<A>>,
+        baseptr: Deferred<Out<*mut u8>>,
+        win: Deferred<Out<Handle<A>>>,
     ) -> Result<()> {
-        win.set_window(comm, Ok(WindowMemory::Allocated(size)), disp_unit, info).map(|base| baseptr.set(base))
+        let base = win.set_window(comm, baseptr.check().map(|()| WindowMemory::Allocated(size)), disp_unit, info)?;
+        baseptr.0.map(|baseptr| baseptr.set(base))
     }
 
     /// `MPI_Win_allocate_shared`.
     pub fn win_allocate_shared(
         size: i64,
         disp_unit: i64,
-        info: Hints,
+        info: Deferred<Hints>,
         comm: &Comm,
-        baseptr: Out<*mut u8>,
-        win: Out<Handle<A>>,
+        baseptr: Deferred<Out<*mut u8>>,
+        win: Deferred<Out<Handle<A>>>,
     ) -> Result<()> {
-        win.set_window(comm, Ok(WindowMemory::Shared(size)), disp_unit, info).map(|base| baseptr.set(base))
+        let base = win.set_window(comm, baseptr.check().map(|()| WindowMemory::Shared(size)), disp_unit, info)?;
+        baseptr.0.map(|baseptr| baseptr.set(base))
     }
 
     /// `MPI_Win_create_dynamic`.
-    pub fn win_create_dynamic(info: Hints, comm: &Comm, win: Out<Handle<A>>) -> Result<()> {
+    pub fn win_create_dynamic(info: Deferred<Hints>, comm: &Comm, win: Deferred<Out<Handle<A>>>) -> Result<()> {
         win.set_window(comm, Ok(WindowMemory::Dynamic), 1, info).map(drop)
     }
 

@@ -140,7 +140,7 @@ impl Window {
         let (source, room) = direction.ends(origin.len(), place.layout.len());
         // SAFETY: the caller lends the datatypes and the origin's memory.
         unsafe {
-            let Some(spot) = self.locate(place, source, room)? else { return Ok(Issued::Done) };
+            let Some(spot) = self.locate(place, source, room, |_| Ok(()))? else { return Ok(Issued::Done) };
             let here = origin.prefix(source);
             if self.attachments.is_some() && spot.handle.is_empty() {
                 return self.transfer_by_regions(direction, here, &spot);
@@ -169,8 +169,8 @@ impl Window {
         let len = if update.only_reads() { update.len().min(room) } else { update.len() };
         // SAFETY: the caller lends the datatypes and the origin's memory.
         unsafe {
-            let Some(spot) = self.locate(at, len, room)? else { return Ok(Issued::Done) };
-            accumulate::check(&self.site, &spot, update)?;
+            let check = |spot: &Spot| accumulate::check(&self.site, spot, update);
+            let Some(spot) = self.locate(at, len, room, check)? else { return Ok(Issued::Done) };
             if !self.site.seat(at.rank).busy.load(Acquire)
                 && accumulate::try_apply(&self.endpoint, &self.site, &spot, update)?
             {
@@ -192,9 +192,16 @@ impl Window {
         issued
     }
 
-    /// Checks an operation that moves `len` bytes to where there is `room`. `None` if it has nothing to do.
+    /// Checks an operation that moves `len` bytes to where there is `room`. `None` if it has nothing to do. It opens
+    /// no epoch and asks for no lock unless `check` passes too.
     #[inline]
-    unsafe fn locate(&self, place: Place, len: usize, room: usize) -> Result<Option<Spot>> {
+    unsafe fn locate(
+        &self,
+        place: Place,
+        len: usize,
+        room: usize,
+        check: impl FnOnce(&Spot) -> Result<()>,
+    ) -> Result<Option<Spot>> {
         let Place { rank, displacement, layout } = place;
         let seat = self.seat(rank)?;
         let is_open = self.is_open(seat);
@@ -227,10 +234,17 @@ impl Window {
             let near = is_mapped.then(|| layout.shifted(seat.near_memory.expose_provenance()));
             (layout.shifted(seat.memory.base() as usize), near, seat.memory)
         };
+        let spot = (len != 0).then(|| Spot {
+            rank,
+            there: there.prefix(len),
+            near: near.map(|near| near.prefix(len)),
+            handle,
+        });
+        spot.as_ref().map_or(Ok(()), check)?;
         if !is_open {
             self.admit(rank, seat);
         }
-        Ok((len != 0).then(|| Spot { rank, there: there.prefix(len), near: near.map(|near| near.prefix(len)), handle }))
+        Ok(spot)
     }
 }
 
