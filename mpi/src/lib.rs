@@ -70,13 +70,13 @@ pub use self::group::Group;
 pub use self::info::Info;
 pub use self::message::Message;
 pub use self::persistent::Persistent;
-pub use self::raw::{Comparison, MAX_TAG, SendMode, processor_name};
+pub use self::raw::{Assertions, Comparison, Flavour, MAX_TAG, SendMode, processor_name};
 pub use self::request::Request;
 pub use self::request_set::{Pending, RequestSet};
 pub use self::run::run;
 pub use self::scope::{Scope, ScopedRequest};
 pub use self::view::{OwnedView, Place, Ranges, Strided, View, ViewMut};
-pub use self::window::{Active, Epoch, Lock, Memory, Passive, Target, Transfer, Window};
+pub use self::window::{Active, Epoch, Exposure, Lock, Memory, Passive, Target, Transfer, Window};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

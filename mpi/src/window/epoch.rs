@@ -1,8 +1,13 @@
 //! Epochs. Each is a closure, so that its end cannot be skipped.
+//!
+//! Every assertion is safe. One changes only when an access happens, and memory is safe from accesses at any time; the
+//! end of an epoch completes this rank's operations whatever was asserted.
 
 use std::marker::PhantomData;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::{fmt, mem, thread};
+
+use parking_lot::Mutex;
 
 use super::gate::{ACCESS, EXPOSURE};
 use super::{Target, Window};
@@ -62,6 +67,44 @@ impl<T: Element> Epoch<'_, '_, T> {
     pub fn flush(self) -> Result<()> {
         self.raw.flush_all()
     }
+
+    /// Completes all that has been started, at this end (`MPI_Win_flush_local_all`): every
+    /// [`Transfer`](crate::Transfer) can then give its buffer back at once.
+    #[inline]
+    pub fn flush_local(self) -> Result<()> {
+        self.raw.flush_local_all()
+    }
+}
+
+/// The epoch of [`Window::expose`], in which other ranks access this one.
+pub struct Exposure<'window> {
+    /// Until the origins have finished.
+    open: Mutex<Option<&'window raw::Window>>,
+}
+
+impl Exposure<'_> {
+    /// Makes progress, and says whether every origin has finished (`MPI_Win_test`). Once it has said so, their
+    /// operations are complete here.
+    pub fn test(&self) -> Result<bool> {
+        let mut open = self.open.lock();
+        let Some(raw) = *open else { return Ok(true) };
+        let finished = raw.test();
+        // An error ends the epoch too.
+        if !matches!(finished, Ok(false)) {
+            *open = None;
+        }
+        finished
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.open.lock().take().map_or(Ok(()), raw::Window::wait)
+    }
+}
+
+impl fmt::Debug for Exposure<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exposure").finish_non_exhaustive()
+    }
 }
 
 impl<T, Mode> fmt::Debug for Epoch<'_, '_, T, Mode> {
@@ -99,11 +142,24 @@ impl<T: Element> Window<'_, T> {
         lock: Lock,
         body: impl for<'scope> FnOnce(Target<'scope, 'env, T>) -> Result<R>,
     ) -> Result<R> {
+        self.lock_with(rank, lock, Assertions::empty(), body)
+    }
+
+    /// [`lock`](Self::lock), with [`NO_CHECK`](Assertions::NO_CHECK) if no rank will want a lock that conflicts. None
+    /// is then taken, so if that is false, accesses may conflict.
+    #[inline]
+    pub fn lock_with<'env, R>(
+        &'env self,
+        rank: usize,
+        lock: Lock,
+        assertions: Assertions,
+        body: impl for<'scope> FnOnce(Target<'scope, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
         let (raw, destination) = (&self.parts.raw, Destination::Rank(rank as i64));
         // The raw layer explains a rank that does not exist.
         let _pass = (rank < self.size()).then(|| self.parts.gate.lock(rank)).transpose()?;
         let kind = if lock == Lock::Shared { LockKind::Shared } else { LockKind::Exclusive };
-        raw.lock(kind, destination, Assertions::empty())?;
+        raw.lock(kind, destination, assertions)?;
         within(raw.runtime(), || body(self.epoch().target(rank)), || raw.unlock(destination))
     }
 
@@ -112,8 +168,17 @@ impl<T: Element> Window<'_, T> {
         &'env self,
         body: impl for<'scope> FnOnce(Epoch<'scope, 'env, T>) -> Result<R>,
     ) -> Result<R> {
+        self.lock_all_with(Assertions::empty(), body)
+    }
+
+    /// [`lock_all`](Self::lock_all), with the assertion of [`lock_with`](Self::lock_with).
+    pub fn lock_all_with<'env, R>(
+        &'env self,
+        assertions: Assertions,
+        body: impl for<'scope> FnOnce(Epoch<'scope, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
         let (raw, _pass) = (&self.parts.raw, self.parts.gate.open(ACCESS)?);
-        raw.lock_all(Assertions::empty())?;
+        raw.lock_all(assertions)?;
         within(raw.runtime(), || body(self.epoch()), || raw.unlock_all())
     }
 
@@ -140,8 +205,18 @@ impl<T: Element> Window<'_, T> {
         &'env self,
         body: impl for<'scope> FnOnce(Epoch<'scope, 'env, T, Active>) -> Result<R>,
     ) -> Result<R> {
+        self.fence_with(Assertions::empty(), body)
+    }
+
+    /// [`fence`](Self::fence), with [`NO_STORE`](Assertions::NO_STORE) or [`NO_PUT`](Assertions::NO_PUT) for the first
+    /// of the two. That one always has `NO_PRECEDE`, and the second `NO_SUCCEED`, since the closure makes them true.
+    pub fn fence_with<'env, R>(
+        &'env self,
+        assertions: Assertions,
+        body: impl for<'scope> FnOnce(Epoch<'scope, 'env, T, Active>) -> Result<R>,
+    ) -> Result<R> {
         let (raw, _pass) = (&self.parts.raw, self.parts.gate.open(ACCESS | EXPOSURE)?);
-        raw.fence(Assertions::NO_PRECEDE)?;
+        raw.fence(assertions.difference(Assertions::NO_SUCCEED) | Assertions::NO_PRECEDE)?;
         within(raw.runtime(), || body(self.epoch()), || raw.fence(Assertions::NO_SUCCEED))
     }
 
@@ -154,7 +229,7 @@ impl<T: Element> Window<'_, T> {
     /// let (left, right) = ((rank + size - 1) % size, (rank + 1) % size);
     /// let (origins, targets) = (world.group().include([left])?, world.group().include([right])?);
     /// let window = world.allocate_window::<usize>(1)?;
-    /// window.expose(&origins, || window.access(&targets, |epoch| epoch.target(right).put(&rank, 0)))?;
+    /// window.expose(&origins, |_| window.access(&targets, |epoch| epoch.target(right).put(&rank, 0)))?;
     /// assert_eq!(window.local().get(0)?, left);
     /// # Ok(()) }).unwrap();
     /// ```
@@ -163,17 +238,55 @@ impl<T: Element> Window<'_, T> {
         targets: &Group,
         body: impl for<'scope> FnOnce(Epoch<'scope, 'env, T, Active>) -> Result<R>,
     ) -> Result<R> {
+        self.access_with(targets, Assertions::empty(), body)
+    }
+
+    /// [`access`](Self::access), with [`NO_CHECK`](Assertions::NO_CHECK) if every target is already in
+    /// [`expose_with`](Self::expose_with) and has asserted the same. If that is false, accesses may conflict, and an
+    /// epoch may never end.
+    pub fn access_with<'env, R>(
+        &'env self,
+        targets: &Group,
+        assertions: Assertions,
+        body: impl for<'scope> FnOnce(Epoch<'scope, 'env, T, Active>) -> Result<R>,
+    ) -> Result<R> {
         let (raw, _pass) = (&self.parts.raw, self.parts.gate.open(ACCESS)?);
-        raw.start(&targets.0, Assertions::empty())?;
+        raw.start(&targets.0, assertions)?;
         within(raw.runtime(), || body(self.epoch()), || raw.complete())
     }
 
     /// Lets `origins` [`access`](Self::access) this rank's part, calls `body`, and waits until they have all finished
-    /// (`MPI_Win_post` and `MPI_Win_wait`).
-    pub fn expose<R>(&self, origins: &Group, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    /// (`MPI_Win_post` and `MPI_Win_wait`). `body` can [ask](Exposure::test) whether they have.
+    ///
+    /// ```
+    /// # ironrail::run(|world| {
+    /// let (window, everyone) = (world.allocate_window::<u8>(1)?, world.group());
+    /// window.expose(&everyone, |exposure| {
+    ///     window.access(&everyone, |epoch| epoch.target(0).put(&7, 0))?;
+    ///     while !exposure.test()? {
+    ///         // compute here
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(window.local().get(0)?, 7);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn expose<R>(&self, origins: &Group, body: impl FnOnce(&Exposure<'_>) -> Result<R>) -> Result<R> {
+        self.expose_with(origins, Assertions::empty(), body)
+    }
+
+    /// [`expose`](Self::expose), with [`NO_STORE`](Assertions::NO_STORE), [`NO_PUT`](Assertions::NO_PUT), or the
+    /// [`NO_CHECK`](Assertions::NO_CHECK) of [`access_with`](Self::access_with), which saves a message to each origin.
+    pub fn expose_with<R>(
+        &self,
+        origins: &Group,
+        assertions: Assertions,
+        body: impl FnOnce(&Exposure<'_>) -> Result<R>,
+    ) -> Result<R> {
         let (raw, _pass) = (&self.parts.raw, self.parts.gate.open(EXPOSURE)?);
-        raw.post(&origins.0, Assertions::empty())?;
-        within(raw.runtime(), body, || raw.wait())
+        raw.post(&origins.0, assertions)?;
+        let exposure = Exposure { open: Mutex::new(Some(raw)) };
+        within(raw.runtime(), || body(&exposure), || exposure.wait())
     }
 
     #[inline]

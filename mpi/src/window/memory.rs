@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use crate::error::{Result, error};
 use crate::raw::{Data, Segment};
-use crate::{Buffer, BufferMut, Element, Place};
+use crate::{Buffer, BufferMut, Element, Place, view};
 
 /// Elements of a [`Window`](crate::Window) that are in this process's memory. Using them needs no epoch, and takes no
 /// lock: elements that another rank or thread is writing at that moment have unspecified values.
@@ -72,6 +72,11 @@ impl<T: Element> Memory<'_, T> {
         self.start
     }
 
+    /// The address of the first element (`MPI_WIN_BASE`).
+    pub fn as_ptr(&self) -> *mut T {
+        self.base
+    }
+
     /// One element.
     #[inline]
     pub fn get(&self, index: usize) -> Result<T> {
@@ -90,14 +95,14 @@ impl<T: Element> Memory<'_, T> {
     pub fn read<B: BufferMut<Element = T> + ?Sized>(&self, into: &mut B, at: impl Place) -> Result<()> {
         let len = into.element_count();
         // SAFETY: the buffer is borrowed, so it is not the window's memory.
-        self.with(at, len, |here| unsafe { copy(here, into.data_mut()) })
+        self.with(at, len, |here| unsafe { copy_volatile(here, into.data_mut()) })
     }
 
     /// Copies elements in.
     #[inline]
     pub fn write<B: Buffer<Element = T> + ?Sized>(&self, data: &B, at: impl Place) -> Result<()> {
         // SAFETY: as above.
-        self.with(at, data.element_count(), |here| unsafe { copy(data.data(), here) })
+        self.with(at, data.element_count(), |here| unsafe { copy_volatile(data.data(), here) })
     }
 
     /// A copy of all the elements.
@@ -123,19 +128,19 @@ impl<T: Element> Memory<'_, T> {
     }
 }
 
-/// Copies to or from memory that can change at any time. The compiler must therefore neither reuse an earlier read nor
+/// [`view::copy`], to or from memory that can change at any time. The compiler must neither reuse an earlier read nor
 /// repeat one for a later use of the copy, so it is told that unknown code touches both sides before and after.
 ///
 /// # Safety
 /// `from` is readable, `to` is writable, and they have no byte in common.
 #[inline]
-unsafe fn copy(from: Data<'_>, to: Data<'_>) {
+unsafe fn copy_volatile(from: Data<'_>, to: Data<'_>) {
     // SAFETY: it is only a comment.
     let conceal =
         || unsafe { asm!("/* {} {} */", in(reg) from.address, in(reg) to.address, options(nostack, preserves_flags)) };
     conceal();
     // SAFETY: the caller's promise.
-    unsafe { crate::view::copy(from, to) };
+    unsafe { view::copy(from, to) };
     conceal();
 }
 

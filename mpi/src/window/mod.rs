@@ -4,10 +4,13 @@
 //! write there at any time. That memory goes only when every rank has let go of the window. And an epoch is a closure,
 //! whose end completes the operations on the buffers that it borrowed.
 
+mod attributes;
+mod dynamic;
 mod epoch;
 mod gate;
 mod memory;
 mod target;
+mod transfer;
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -15,10 +18,13 @@ use std::{fmt, ptr};
 
 use parking_lot::Mutex;
 
-pub use self::epoch::{Active, Epoch, Lock, Passive};
+use self::attributes::Attributes;
+use self::dynamic::Heap;
+pub use self::epoch::{Active, Epoch, Exposure, Lock, Passive};
 use self::gate::Gate;
 pub use self::memory::Memory;
-pub use self::target::{Target, Transfer};
+pub use self::target::Target;
+pub use self::transfer::Transfer;
 use crate::error::{ErrorClass, Result, error};
 use crate::raw::{self, Flavour, Runtime, WindowMemory};
 use crate::{Communicator, Element, Group, Info};
@@ -69,7 +75,9 @@ struct Parts<T> {
     /// The memory of a created window, which is touched only through the window's pointer.
     given: Vec<T>,
     /// That of a dynamic one.
-    attached: Mutex<Vec<Vec<u8>>>,
+    attached: Mutex<Heap>,
+    /// Dropped only once the memory is in safe keeping, since the program's `drop` may panic.
+    attributes: Attributes,
 }
 
 impl<'mpi> Communicator<'mpi> {
@@ -137,10 +145,7 @@ impl<'mpi> Communicator<'mpi> {
     }
 
     fn window<T: Element>(&self, memory: Result<WindowMemory>, given: Vec<T>, info: &Info) -> Result<Window<'mpi, T>> {
-        let mut hints = raw::Info::new();
-        for (key, value) in info.iter().filter(|(key, _)| !UNCHECKED_HINTS.contains(&key.trim())) {
-            hints.set(key.as_bytes(), value.as_bytes())?;
-        }
+        let hints = trusted(info);
         let (unit, scale) =
             if let Ok(WindowMemory::Dynamic) = memory { (1, size_of::<T>()) } else { (size_of::<T>(), 1) };
         // SAFETY: the window keeps `given` until every rank has let go, and lends no reference to it.
@@ -154,9 +159,24 @@ impl<'mpi> Communicator<'mpi> {
                 return Err(error);
             }
         };
-        let parts = Parts { gate: Gate::new(self.size()), raw, scale, given, attached: Mutex::default() };
+        let parts = Parts {
+            gate: Gate::new(self.size()),
+            raw,
+            scale,
+            given,
+            attached: Mutex::default(),
+            attributes: Attributes::default(),
+        };
         Ok(Window { parts: ManuallyDrop::new(parts), mpi: PhantomData })
     }
+}
+
+fn trusted(info: &Info) -> raw::Info {
+    let mut hints = info.clone();
+    for (key, _) in info.iter().filter(|(key, _)| UNCHECKED_HINTS.contains(&key.trim())) {
+        hints.remove(key);
+    }
+    hints.0
 }
 
 fn bytes_of<T>(len: usize) -> Result<i64> {
@@ -195,6 +215,16 @@ impl<T: Element> Window<'_, T> {
         Info(self.parts.raw.info())
     }
 
+    /// Adds promises to the hints. Those that the window was made with cannot be taken back.
+    pub fn set_info(&self, info: &Info) {
+        self.parts.raw.set_info(&trusted(info));
+    }
+
+    /// How it was made.
+    pub fn flavour(&self) -> Flavour {
+        self.parts.raw.flavour()
+    }
+
     /// This rank's elements. A dynamic window has none but those [attached](Self::attach).
     #[inline]
     pub fn local(&self) -> Memory<'_, T> {
@@ -203,10 +233,15 @@ impl<T: Element> Window<'_, T> {
     }
 
     /// The elements of a rank whose memory is mapped here, as all of a [shared](Communicator::allocate_shared_window)
-    /// window's is.
-    pub fn shared(&self, rank: usize) -> Result<Memory<'_, T>> {
-        let segment = self.parts.raw.shared_query(raw::Destination::Rank(rank as i64))?;
-        if segment.len == 0 && self.parts.raw.len_of(rank as u32) != Some(0) {
+    /// window's is (`MPI_Win_shared_query`). `None` asks for the first such rank that has any.
+    pub fn shared(&self, rank: impl Into<Option<usize>>) -> Result<Memory<'_, T>> {
+        let rank = rank.into();
+        let destination = rank.map_or(raw::Destination::Null, |rank| raw::Destination::Rank(rank as i64));
+        let segment = self.parts.raw.shared_query(destination)?;
+        if let Some(rank) = rank
+            && segment.len == 0
+            && self.parts.raw.len_of(rank as u32) != Some(0)
+        {
             return Err(error!(
                 RmaShared,
                 "the memory of rank {rank} is not mapped here; use `allocate_shared_window`"
@@ -214,35 +249,6 @@ impl<T: Element> Window<'_, T> {
         }
         // SAFETY: the window keeps its mappings while it is borrowed.
         Ok(unsafe { Memory::new(segment, 0) })
-    }
-
-    /// Adds `len` zeroed elements to this rank's part of a [dynamic](Communicator::dynamic_window) window. Tell other
-    /// ranks their [`start`](Memory::start). They stay as long as the window does, since an origin cannot be made to
-    /// forget them.
-    ///
-    /// ```
-    /// # ironrail::run(|world| {
-    /// let heap = world.dynamic_window::<f64>()?;
-    /// let node = heap.attach(4)?;
-    /// let starts = world.all_gather_vec(&node.start())?;
-    /// heap.lock_all(|epoch| epoch.target(0).write(&2.5, starts[0] + 3))?;
-    /// assert_eq!(node.to_vec(), [0.0, 0.0, 0.0, 2.5]);
-    /// # Ok(()) }).unwrap();
-    /// ```
-    pub fn attach(&self, len: usize) -> Result<Memory<'_, T>> {
-        // An index is an address divided by the size, so one more element leaves room to start at a multiple of that.
-        let (bytes, size) = (bytes_of::<T>(len)? as usize, size_of::<T>());
-        let mut memory = Vec::<u8>::new();
-        let no_room = |_| error!(NoMem, "there is no memory for {len} elements of {size} bytes");
-        memory.try_reserve_exact(bytes + size).map_err(no_room)?;
-        memory.resize(bytes + size, 0);
-        let base = memory.as_mut_ptr().map_addr(|address| address.next_multiple_of(size));
-        let start = base.addr() / size;
-        // SAFETY: the window keeps the vector until every rank has let go, and lends no reference to it.
-        unsafe { self.parts.raw.attach(base, bytes as i64) }?;
-        self.parts.attached.lock().push(memory);
-        // SAFETY: as above.
-        Ok(unsafe { Memory::new(raw::Segment { base, len: bytes, unit: size }, start) })
     }
 
     /// Orders this thread's use of [`Memory`] against other ranks' accesses (`MPI_Win_sync`).
@@ -258,13 +264,14 @@ impl<T: Element> Window<'_, T> {
 
     /// [`free`](Self::free), and gives this rank's elements as every rank left them. A created window's are not copied.
     pub fn into_vec(self) -> Result<Vec<T>> {
-        let is_created = self.parts.raw.flavour() == Flavour::Created;
+        let is_created = self.flavour() == Flavour::Created;
         self.end(|local, given| if is_created { given } else { local.to_vec() })
     }
 
     fn end<R>(self, last: impl FnOnce(Memory<'_, T>, Vec<T>) -> R) -> Result<R> {
         // SAFETY: the window is not dropped, so its parts are taken once.
-        let Parts { raw, given, attached, .. } = unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).parts) };
+        let Parts { raw, given, attached, attributes: _last, .. } =
+            unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).parts) };
         // Leaked if the window cannot be freed, because it then stays exposed.
         let (memory, own) = (ManuallyDrop::new((given, attached)), raw.own());
         let (result, _attached) = raw.free_after(|| {
@@ -279,7 +286,7 @@ impl<T: Element> Window<'_, T> {
 impl<T: Element> Drop for Window<'_, T> {
     fn drop(&mut self) {
         // SAFETY: nothing uses them afterwards.
-        let Parts { raw, given, attached, .. } = unsafe { ManuallyDrop::take(&mut self.parts) };
+        let Parts { raw, given, attached, attributes: _last, .. } = unsafe { ManuallyDrop::take(&mut self.parts) };
         raw.abandon((given, attached));
     }
 }

@@ -1,16 +1,14 @@
 //! Puts, gets and atomic updates of one rank's part of a window.
 
-use std::marker::PhantomData;
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::{fmt, ptr};
 
-use super::{Epoch, Passive};
+use super::{Epoch, Passive, Transfer};
 use crate::buffer::sealed::{Buffer as _, BufferMut as _};
 use crate::error::{Result, error};
 use crate::op::{Accumulation, Integer};
-use crate::raw::{self, Access, Destination, Runtime};
-use crate::request_set::sealed::{self, Engine};
-use crate::{Buffer, BufferMut, Element, Pending, Place};
+use crate::raw::{self, Access, Destination};
+use crate::{Buffer, BufferMut, Element, Place};
 
 /// One rank's part of a window, during an epoch.
 ///
@@ -101,6 +99,22 @@ impl<'scope, T: Element, Mode> Target<'scope, '_, T, Mode> {
         unsafe { self.issue(reading(into.data_mut()), len, at) }
     }
 
+    /// Starts to set one element to `new` if it is `expected`, atomically, and to fetch what it was before. Under a
+    /// lock, [`compare_and_swap`](Target::compare_and_swap) gives that at once.
+    pub fn compare_and_swap_into(
+        self,
+        expected: &'scope T,
+        new: &'scope T,
+        old: &'scope mut T,
+        index: usize,
+    ) -> Result<()>
+    where
+        T: Integer,
+    {
+        // SAFETY: the borrows last for the epoch.
+        unsafe { self.issue(swapping(expected, new, old), 1, index) }
+    }
+
     /// # Safety
     /// The access's memory is its own until the epoch ends.
     #[inline(always)]
@@ -174,10 +188,8 @@ impl<'scope, T: Element> Target<'scope, '_, T> {
         T: Integer,
     {
         let mut old = T::zero();
-        let [new, expected] = [&new, &expected].map(|value| ptr::from_ref(value).cast());
-        let access = Access::CompareAndSwap { new, expected, result: (&raw mut old).cast() };
         // SAFETY: the three variables outlive the call.
-        unsafe { self.perform(access, 1, index) }.map(|()| old)
+        unsafe { self.perform(swapping(&expected, &new, &mut old), 1, index) }.map(|()| old)
     }
 
     /// [`put`](Self::put), with a request (`MPI_Rput`).
@@ -249,6 +261,25 @@ impl<'scope, T: Element> Target<'scope, '_, T> {
         Ok(self.transfer(request, loan))
     }
 
+    /// [`get_atomically`](Self::get_atomically), with a request that gives the buffer back.
+    pub fn start_get_atomically<B: BufferMut<Element = T> + ?Sized>(
+        self,
+        into: &'scope mut B,
+        at: impl Place,
+    ) -> Result<Transfer<'scope, &'scope mut B>> {
+        let (len, mut loan) = (into.element_count(), MaybeUninit::new(into));
+        // SAFETY: as in `start_get`.
+        let request = unsafe { self.start(reading(loan.assume_init_mut().data_mut()), len, at) }?;
+        Ok(self.transfer(request, loan))
+    }
+
+    /// Completes all that has been started on this target, at this end (`MPI_Win_flush_local`): each [`Transfer`] can
+    /// then give its buffer back at once.
+    #[inline]
+    pub fn flush_local(self) -> Result<()> {
+        self.epoch.raw.flush_local(self.destination())
+    }
+
     /// Completes all that has been started on this target, there too (`MPI_Win_flush`).
     #[inline]
     pub fn flush(self) -> Result<()> {
@@ -274,7 +305,8 @@ impl<'scope, T: Element> Target<'scope, '_, T> {
 
     #[inline]
     fn transfer<Loan>(&self, request: raw::Request, loan: MaybeUninit<Loan>) -> Transfer<'scope, Loan> {
-        Transfer { runtime: self.epoch.raw.runtime(), request, loan, epoch: PhantomData }
+        // SAFETY: each caller has just made the loan.
+        unsafe { Transfer::new(self.epoch.raw.runtime(), request, loan) }
     }
 }
 
@@ -290,89 +322,14 @@ fn reading(result: raw::Data<'_>) -> Access<'_> {
     Access::Fetch { origin: result, result, operation: raw::Accumulation::NoOp }
 }
 
+#[inline]
+fn swapping<'a, T>(expected: &'a T, new: &'a T, old: &'a mut T) -> Access<'a> {
+    let [new, expected] = [new, expected].map(|value| ptr::from_ref(value).cast());
+    Access::CompareAndSwap { new, expected, result: ptr::from_mut(old).cast() }
+}
+
 impl<T, Mode> fmt::Debug for Target<'_, '_, T, Mode> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Target").field("rank", &self.rank).finish()
-    }
-}
-
-/// An access in progress. Waiting for it gives back `Loan`, the reference to its buffer. Dropping it leaves the
-/// waiting to the epoch.
-///
-/// ```
-/// # ironrail::run(|world| {
-/// let window = world.create_window(vec![1, 2, 3])?;
-/// let mut room = [0; 3];
-/// let sum = window.lock_all(|epoch| {
-///     let fetch = epoch.target(0).start_get(&mut room, 0)?;
-///     // compute here
-///     Ok(fetch.wait()?.iter().sum::<i32>())
-/// })?;
-/// assert_eq!(sum, 6);
-/// # Ok(()) }).unwrap();
-/// ```
-///
-/// Forgetting it does not end the loan:
-///
-/// ```compile_fail,E0502
-/// # ironrail::run(|world| {
-/// let window = world.create_window(vec![1, 2, 3])?;
-/// let mut room = [0; 3];
-/// window.lock_all(|epoch| {
-///     std::mem::forget(epoch.target(0).start_get(&mut room, 0)?);
-///     println!("{room:?}");
-///     Ok(())
-/// })?;
-/// # Ok(()) });
-/// ```
-pub struct Transfer<'scope, Loan> {
-    runtime: &'static Runtime,
-    request: raw::Request,
-    /// Always initialised. Moving a bare `&mut` would claim memory that the library is writing.
-    loan: MaybeUninit<Loan>,
-    epoch: PhantomData<&'scope ()>,
-}
-
-impl<Loan> Transfer<'_, Loan> {
-    /// Waits until the buffer is no longer in use, and gives it back.
-    #[inline]
-    pub fn wait(mut self) -> Result<Loan> {
-        self.runtime.wait(&mut self.request)?;
-        // SAFETY: see the field, which is never dropped.
-        Ok(unsafe { self.loan.assume_init_read() })
-    }
-
-    /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
-    #[inline]
-    pub fn test(&self) -> bool {
-        self.runtime.poll(|| self.request.is_complete())
-    }
-}
-
-impl<Loan> Pending for Transfer<'_, Loan> {
-    type Output = Loan;
-
-    #[inline]
-    fn wait(self) -> Result<Loan> {
-        self.wait()
-    }
-}
-
-impl<Loan> sealed::Pending for Transfer<'_, Loan> {
-    #[inline]
-    fn engine(&self) -> Engine<'_> {
-        Engine(self.runtime)
-    }
-
-    #[inline]
-    fn is_complete(&self) -> bool {
-        self.request.is_complete()
-    }
-}
-
-impl<Loan> Drop for Transfer<'_, Loan> {
-    #[inline]
-    fn drop(&mut self) {
-        self.runtime.free(mem::replace(&mut self.request, raw::Request::inactive()));
     }
 }

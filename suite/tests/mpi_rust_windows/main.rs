@@ -1,59 +1,20 @@
 //! Windows from safe Rust.
 
+mod dynamic;
+mod properties;
+mod ring;
+mod synchronisation;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use std::{mem, thread};
 
 use ironrail::op::{Max, Replace, Sum};
-use ironrail::{Any, Communicator, Element, ErrorClass, Info, Lock, Memory, RequestSet, Result, Strided};
-use ironrail::{View, ViewMut, Window};
+use ironrail::{Any, Communicator, Element, ErrorClass, Info, Lock, RequestSet, Result, Strided};
+use ironrail::{View, ViewMut};
 use ironrail_suite::{Job, ranks};
 
-const LEN: usize = 6000;
-
-/// A rank's view of a window of any flavour. Its target is the rank to its right.
-struct Ring<'a, T: Element> {
-    world: &'a Communicator<'a>,
-    window: &'a Window<'a, T>,
-    mine: Memory<'a, T>,
-    /// The index of each rank's first element.
-    starts: Vec<usize>,
-    left: usize,
-    right: usize,
-}
-
-impl<T: Element> Ring<'_, T> {
-    fn meet(&self) -> Result<()> {
-        self.window.sync();
-        self.world.barrier().map(|()| self.window.sync())
-    }
-}
-
-fn on_each_flavour<T: Element>(world: &Communicator, blank: T, test: impl Fn(&Ring<T>) -> Result<()>) -> Result<()> {
-    let (rank, size) = (world.rank(), world.size());
-    let windows = [
-        world.allocate_window(LEN)?,
-        world.allocate_shared_window(LEN)?,
-        world.create_window(vec![blank; LEN])?,
-        world.dynamic_window()?,
-    ];
-    for window in &windows {
-        let mine = if window.local().is_empty() { window.attach(LEN)? } else { window.local() };
-        let (starts, left, right) = (world.all_gather_vec(&mine.start())?, (rank + size - 1) % size, (rank + 1) % size);
-        test(&Ring { world, window, mine, starts, left, right })?;
-    }
-    Ok(())
-}
-
-fn values(origin: usize) -> Vec<u64> {
-    (0..LEN).map(|index| (origin * LEN + index + 1) as u64).collect()
-}
-
-#[track_caller]
-fn assert_refused<T>(outcome: Result<T>, class: ErrorClass, value: &str) {
-    let error = outcome.err().expect("the call must fail");
-    assert!(error.class() == class && error.message().contains(value), "expected {class:?} and {value:?}: {error}");
-}
+use self::ring::{LEN, Ring, assert_refused, on_each_flavour, values};
 
 fn epochs(ring @ &Ring { window, mine, left, right, .. }: &Ring<u64>) -> Result<()> {
     let (out, at) = (values(window.rank()), ring.starts[right]);
@@ -62,7 +23,7 @@ fn epochs(ring @ &Ring { window, mine, left, right, .. }: &Ring<u64>) -> Result<
     assert_eq!(mine.to_vec(), values(left));
 
     let (origins, targets) = (window.group().include([left])?, window.group().include([right])?);
-    window.expose(&origins, || window.access(&targets, |epoch| epoch.target(right).accumulate(&out, at, Sum)))?;
+    window.expose(&origins, |_| window.access(&targets, |epoch| epoch.target(right).accumulate(&out, at, Sum)))?;
     assert_eq!(mine.to_vec(), times(left, 2));
     ring.meet()?;
 
@@ -248,11 +209,13 @@ fn lives(world: &Communicator) -> Result<()> {
 fn every_flavour_of_window() {
     for size in [1, 3] {
         ranks(size, |world| {
-            for test in [epochs, views, threads, misuse] {
+            for test in [epochs, views, threads, misuse, synchronisation::all] {
                 on_each_flavour(world, 0, test).unwrap();
             }
             on_each_flavour(world, Particle::default(), structs).unwrap();
-            lives(world).unwrap();
+            for test in [lives, dynamic::all, properties::all] {
+                test(world).unwrap();
+            }
         });
     }
 }
