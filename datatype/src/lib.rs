@@ -28,6 +28,7 @@ mod geometry;
 mod layout;
 mod primitive;
 mod reduction;
+mod short;
 mod signature;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -40,3 +41,4 @@ pub use datatype::Datatype;
 pub use error::{Class, Error};
 pub use primitive::Primitive;
 pub use reduction::{Kernel, Operator, kernel};
+pub use short::copy_short;

@@ -2,7 +2,8 @@
 //!
 //! ```text
 //!                    ┌─ mapped memory, and nothing pending ──▶ a copy, by the calling thread
-//!   Window::put ──▶ checks                                         ┌─▶ a copy between processes
+//!   Window::put ──▶ checks ─ a few bytes alone, to a neighbour ──▶ a copy by its poll, which that thread waits for
+//!                    │                                             ┌─▶ a copy between processes
 //!                    └─ otherwise ──▶ Agent ──▶ the target's Lane ─┼─▶ an RDMA write
 //!                                  (in the engine)                 └─▶ a parcel, which the target's Agent unpacks
 //! ```
@@ -37,6 +38,7 @@ mod agent;
 mod control;
 mod dynamic;
 mod error;
+mod habit;
 mod hints;
 mod lock;
 mod nesting;

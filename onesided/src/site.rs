@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Hints;
 use crate::control::{Column, Layout};
+use crate::habit::Habit;
 
 /// How a window got its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,7 @@ pub(crate) struct Seat {
     pub near_memory: *mut u8,
     /// The way into its private memory, if the kernel allows one.
     pub neighbour: Option<Neighbour>,
+    pub habit: Habit,
     /// Whether the agent has anything unfinished for this rank. Only the agent writes it.
     pub busy: AtomicBool,
     /// The program's claim on this rank. See `window::epoch`.

@@ -3,9 +3,10 @@
 //! They name only the bytes of the blocks. Where the compiler widens a load over a gap, it stays between two blocks,
 //! and it never widens a store.
 
-use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::LazyLock;
+
+use crate::short::word_at;
 
 /// From this length on, the C library's `memcpy` is faster between addresses that are aligned alike. Between others it
 /// can be ten times slower on AMD's processors, where it uses `rep movsb`.
@@ -127,13 +128,6 @@ unsafe fn every<T: Copy, const STEP: usize>(&Strided { from, to, count, .. }: &S
         // SAFETY: these are the addresses of block `i`.
         unsafe { word_at::<T>(from.cast::<T>().add(i * STEP), to.cast::<T>().add(i)) };
     }
-}
-
-/// A program may send bytes that it never wrote, so they are not taken for a `T`.
-#[inline(always)]
-unsafe fn word_at<T: Copy>(from: *const T, to: *mut T) {
-    // SAFETY: the caller's promise.
-    unsafe { to.cast::<MaybeUninit<T>>().write_unaligned(from.cast::<MaybeUninit<T>>().read_unaligned()) }
 }
 
 #[inline(always)]

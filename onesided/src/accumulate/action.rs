@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::copy_nonoverlapping;
 
-use ironrail_datatype::{Buffer, Kernel, Operator, Primitive, kernel};
+use ironrail_datatype::{Buffer, Kernel, Operator, Primitive, copy_short, kernel};
 
 use super::Operation;
 
@@ -103,9 +103,9 @@ impl Action {
                 // Programs do pass one variable as both the result and an operand, though MPI forbids it.
                 Some(old) if len <= ELEMENT => {
                     let mut kept = Element::uninit();
-                    copy(values, kept.as_mut_ptr().cast(), len);
+                    copy_short(values, kept.as_mut_ptr().cast(), len);
                     self.change(values, operands, len);
-                    copy(kept.as_ptr().cast(), old, len);
+                    copy_short(kept.as_ptr().cast(), old, len);
                 }
                 Some(old) => {
                     copy_nonoverlapping(values, old, len);
@@ -125,7 +125,7 @@ impl Action {
                     kernel.apply(operand, values, len >> size.trailing_zeros());
                 }
                 Effect::Reduce(_, kernel) => self.reduce_pairs(kernel, values, operand, len),
-                _ if self.changes(values, compare, len) => copy(operand, values, len),
+                _ if self.changes(values, compare, len) => copy_short(operand, values, len),
                 _ => {}
             }
         }
@@ -147,19 +147,6 @@ impl Action {
                 kernel.apply(input, value, 1);
                 spread_value.pack(0, values.add(offset), size);
             }
-        }
-    }
-}
-
-/// Moves a lone integer in one store. `memcpy` makes two, and the second could undo the target's answer to the first.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: both have `len` bytes, and are apart.
-    unsafe {
-        match len {
-            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            _ => copy_nonoverlapping(from, to, len),
         }
     }
 }

@@ -141,21 +141,42 @@ impl Way<'_> {
                     }
                 }
                 Memory::Copied(neighbour) if matches!(action.effect, Effect::Replace) && operands.old.is_none() => {
-                    neighbour.write_list(runs, &[run(operands.operand.expose_provenance(), len)])?;
+                    write(neighbour, runs, operands.operand, len)?;
                 }
                 Memory::Copied(neighbour) => {
                     let values = room(stage, len);
-                    let here = [run(values.expose_provenance(), len)];
-                    neighbour.read_list(runs, &here)?;
+                    read(neighbour, runs, values, len)?;
                     let changes = action.changes(values, operands.compare, len);
                     action.apply(values, operands, len);
                     if changes {
-                        neighbour.write_list(runs, &here)?;
+                        write(neighbour, runs, values, len)?;
                     }
                 }
             }
         }
         Ok(())
+    }
+}
+
+/// Copies a neighbour's `runs`, which hold `len` bytes, to `here`.
+unsafe fn read(neighbour: &Neighbour, runs: &[iovec], here: *mut u8, len: usize) -> io::Result<()> {
+    // SAFETY: the promise of `advance`'s caller.
+    unsafe {
+        match runs {
+            [only] => neighbour.read_run(only.iov_base.addr(), here, len),
+            _ => neighbour.read_list(runs, &[run(here.expose_provenance(), len)]),
+        }
+    }
+}
+
+/// The reverse of [`read`].
+unsafe fn write(neighbour: &Neighbour, runs: &[iovec], here: *const u8, len: usize) -> io::Result<()> {
+    // SAFETY: the promise of `advance`'s caller.
+    unsafe {
+        match runs {
+            [only] => neighbour.write_run(only.iov_base.addr(), here, len),
+            _ => neighbour.write_list(runs, &[run(here.expose_provenance(), len)]),
+        }
     }
 }
 

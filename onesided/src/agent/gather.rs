@@ -8,7 +8,7 @@
 
 use std::ptr;
 
-use ironrail_datatype::{Buffer, Hold};
+use ironrail_datatype::{Buffer, Hold, copy_short};
 use ironrail_transport::remote::{Handle, Port, Target};
 use slab::Slab;
 
@@ -16,7 +16,6 @@ use super::desk::{Desk, Step};
 use super::lane::Books;
 use super::ledger::Period;
 use super::operation::copy_failed;
-use super::parcel::copy;
 use super::schedule::Block;
 use crate::site::bytes_at;
 
@@ -158,7 +157,7 @@ impl Gathering {
             unsafe {
                 let from = self.stage.as_ptr().add(address as usize);
                 match here.contiguous() {
-                    Some(to) => copy(from, to.add(offset), len),
+                    Some(to) => copy_short(from, to.add(offset), len),
                     None => here.unpack(offset, from, len),
                 }
             }

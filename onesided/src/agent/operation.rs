@@ -3,6 +3,7 @@
 use std::io;
 
 use ironrail_datatype::{Buffer, Hold};
+use ironrail_transport::remote::Neighbour;
 use ironrail_transport::{Error, PeerId, Result};
 
 use crate::Update;
@@ -68,6 +69,22 @@ impl Direction {
             }
         };
         outcome.map_err(|cause| copy_failed(seat.peer, &cause))
+    }
+
+    /// Copies one run to or from a neighbour, which may lend a hand.
+    ///
+    /// # Safety
+    /// `here` is lent, and the bytes at the address `there` are open to this rank.
+    #[inline(always)]
+    pub unsafe fn copy_run(self, peer: PeerId, with: &Neighbour, here: Buffer, there: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let outcome = unsafe {
+            match self {
+                Direction::Put => with.write_run(there, here.base(), here.len()),
+                Direction::Get => with.read_run(there, here.base(), here.len()),
+            }
+        };
+        outcome.map_err(|cause| copy_failed(peer, &cause))
     }
 }
 

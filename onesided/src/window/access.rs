@@ -1,9 +1,10 @@
 //! Put, get and accumulate: the checks, and the copies that the calling thread can make itself.
 
 use std::ptr;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use ironrail_datatype::Buffer;
+use ironrail_datatype::{Buffer, copy_short};
+use ironrail_transport::remote::Neighbour;
 use ironrail_transport::{Rank, Request};
 
 use super::Window;
@@ -38,8 +39,8 @@ impl Window {
                     copy_run(origin.base(), seat.near_memory.add(offset), origin.len());
                     return Ok(());
                 }
-                if self.put_short(to.rank, offset, origin.base(), origin.len()) {
-                    return Ok(());
+                if let Some(outcome) = self.put_short(to.rank, offset, origin.base(), origin.len()) {
+                    return outcome;
                 }
             }
             self.transfer_aside(Direction::Put, origin, to)
@@ -108,10 +109,39 @@ impl Window {
         (fits && self.is_open(seat)).then_some((seat, offset))
     }
 
+    /// Makes a put that goes alone, or that can join a parcel. `None` if it is neither.
     #[inline(never)]
-    unsafe fn put_short(&self, rank: Rank, offset: usize, from: *const u8, len: usize) -> bool {
+    unsafe fn put_short(&self, rank: Rank, offset: usize, from: *mut u8, len: usize) -> Option<Result<()>> {
+        let seat = self.site.seat(rank);
+        if !(1..SHORT).contains(&len) {
+            return None;
+        }
         // SAFETY: the promise of `put`'s caller. A dynamic window has no plain runs.
-        (1..SHORT).contains(&len) && self.agent.with(|agent, _| unsafe { agent.put_short(rank, offset, from, len) })
+        unsafe {
+            if !seat.busy.load(Acquire) {
+                let there = seat.memory.base() as usize + offset;
+                return self.try_alone(Direction::Put, seat, Buffer::bytes(from, len), there);
+            }
+            self.agent.with(|agent, _| agent.put_short(rank, offset, from, len)).then(|| {
+                seat.habit.count();
+                Ok(())
+            })
+        }
+    }
+
+    /// Copies one run to or from a neighbour at once, if it is very short and no company is expected for it.
+    ///
+    /// # Safety
+    /// `here` is one run and is lent, the bytes at the address `there` are in the window, and the seat is open and not busy.
+    #[inline(always)]
+    unsafe fn try_alone(&self, direction: Direction, seat: &Seat, here: Buffer, there: usize) -> Option<Result<()>> {
+        let neighbour = seat.neighbour.as_ref()?;
+        let is_alone = seat.habit.goes_alone(self.ticks.load(Relaxed)) || !self.site.settings.aggregate;
+        (is_alone && here.len() <= Neighbour::SHORT).then(|| {
+            seat.habit.count();
+            // SAFETY: the caller's promise.
+            unsafe { direction.copy_run(seat.peer, neighbour, here, there) }.map_err(Error::transport)
+        })
     }
 
     /// The arguments are built anew here, or the compiler would put them in memory on the fast path too.
@@ -155,10 +185,17 @@ impl Window {
         let seat = self.site.seat(spot.rank);
         // SAFETY: the caller lends the datatypes and the origin's memory, and the spot is open once the lane is.
         unsafe {
+            if let (Some(_), Some(there)) = (here.contiguous(), spot.there.contiguous())
+                && !seat.busy.load(Acquire)
+                && let Some(outcome) = self.try_alone(direction, seat, here, there.addr())
+            {
+                return outcome.map(|()| Issued::Done);
+            }
             let is_mine = spot.near.is_some() || seat.neighbour.is_some() && !self.site.gathers(&spot.there);
             if is_mine && (!seat.busy.load(Acquire) || self.agent.with(|agent, _| agent.is_open(spot.rank))) {
                 return direction.copy(seat, here, spot).map(|()| Issued::Done).map_err(Error::transport);
             }
+            seat.habit.count();
             Ok(self.hand_over(&Operation { spot: *spot, access: Access::Transfer(direction, here) }))
         }
     }
@@ -254,7 +291,7 @@ fn is_ready(seat: &Seat) -> bool {
     !seat.near_memory.is_null() && !seat.busy.load(Acquire)
 }
 
-/// A word is copied by one load and one store, so a rank that polls it sees it whole, and once.
+/// [`copy_short`] for mapped memory, where a run may be long, and may overlap its destination.
 ///
 /// # Safety
 /// As for [`ptr::copy`].
@@ -266,7 +303,7 @@ unsafe fn copy_run(from: *mut u8, to: *mut u8, len: usize) {
         unsafe {
             match len {
                 0 => {}
-                4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+                4 => copy_short(from, to, len),
                 _ if from.addr().abs_diff(to.addr()) < len => ptr::copy(from, to, len),
                 _ => Buffer::bytes(to, len).unpack(0, from, len),
             }
@@ -275,7 +312,7 @@ unsafe fn copy_run(from: *mut u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         if len == 8 {
-            return to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned());
+            return copy_short(from, to, len);
         }
         copy_any(from, to, len);
     }

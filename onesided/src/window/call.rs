@@ -32,18 +32,26 @@ impl Window {
         let request = self.begin(ask)?;
         if request.is_immediate() {
             self.tick();
+        } else {
+            self.count_tick();
         }
         self.endpoint.wait(request).map(drop).map_err(Error::transport)
     }
 
-    /// Threads may lose each other's ticks, which does no harm.
+    /// Ends a call that has completed operations without any progress.
     #[inline(always)]
     pub(super) fn tick(&self) {
-        let ticks = self.ticks.load(Relaxed).wrapping_add(1);
-        self.ticks.store(ticks, Relaxed);
-        if ticks.is_multiple_of(TICKS) {
+        if self.count_tick().is_multiple_of(TICKS) {
             self.progress();
         }
+    }
+
+    /// Threads may lose each other's ticks, which does no harm.
+    #[inline(always)]
+    fn count_tick(&self) -> u32 {
+        let ticks = self.ticks.load(Relaxed).wrapping_add(1);
+        self.ticks.store(ticks, Relaxed);
+        ticks
     }
 
     #[cold]

@@ -307,6 +307,7 @@ impl<'a> Founding<'a> {
                 near_control: place.map_or(ptr::null_mut(), control),
                 near_memory,
                 neighbour: is_private.then(|| self.endpoint.neighbour(peer)).flatten(),
+                habit: Default::default(),
                 busy: false.into(),
                 claim: 0.into(),
             }

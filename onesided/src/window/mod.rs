@@ -51,7 +51,7 @@ pub struct Window {
     exposure: Mutex<Option<Request>>,
     /// Whether the program may load and store other ranks' memory, so that epochs must really be open when they open.
     is_seen: AtomicBool,
-    /// Roughly counts the calls that have made no progress.
+    /// Roughly counts the calls that complete operations.
     ticks: AtomicU32,
 }
 

@@ -85,6 +85,49 @@ fn puts_and_gets_complete_while_their_target_is_stopped() {
     }
 }
 
+/// Writes, doubles and reads the second word of rank 1, each in an epoch of its own.
+fn exercise_alone(window: &Fixture, value: u64) {
+    let (bytes, mut old) = (value.to_ne_bytes(), [0; 8]);
+    window.locked(LockKind::Exclusive, 1, || window.write(1, 8, &bytes));
+    let update = Update::fetching(source(&bytes), sink(&mut old), Primitive::U64, Operation::Reduce(Operator::Sum));
+    // SAFETY: the bytes outlive the epoch.
+    window.locked(LockKind::Shared, 1, || unsafe { window.update(&update.unwrap(), window.at(1, 8, 8)) }.unwrap());
+    assert_eq!(old, bytes);
+    assert_eq!(window.locked(LockKind::Shared, 1, || window.read(1, 8, 8)), (2 * value).to_ne_bytes());
+}
+
+#[test]
+fn a_neighbour_makes_lone_copies_while_it_polls_and_none_that_it_has_missed() {
+    let mut settings = Settings::default();
+    settings.transport.helper = false;
+    run(Wiring::Shm, 2, &settings, 0, &|me| {
+        for flavour in [Flavour::Created, Flavour::Dynamic] {
+            let window = me.window(flavour, 24);
+            let has_grown = |name, before| me.counter(name) > before || me.endpoint.is_oversubscribed();
+            let (copies, mut value) = (me.counter("shm.hatch_copies"), 0);
+            while me.rank() == 0 && !has_grown("shm.hatch_copies", copies) {
+                value += 1;
+                exercise_alone(&window, value);
+            }
+            window.barrier().unwrap();
+            // It opens the hatch again, if the last order was missed.
+            window.sync();
+            me.meet();
+            if me.rank() == 0 {
+                let [copies, misses] = ["shm.hatch_copies", "shm.hatch_misses"].map(|name| me.counter(name));
+                (1..=20).for_each(|value| exercise_alone(&window, value << 32));
+                assert!(has_grown("shm.hatch_misses", misses) && me.counter("shm.hatch_copies") == copies);
+                assert_eq!(me.counter("rma.parcels"), 0);
+            }
+            me.meet();
+            window.sync();
+            if me.rank() == 1 {
+                assert_eq!(window.bytes(), [0, 40u64 << 32, 0].map(u64::to_ne_bytes).concat());
+            }
+        }
+    });
+}
+
 /// Makes no progress.
 fn away_until(me: &Member, done: impl Fn() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);

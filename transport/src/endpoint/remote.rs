@@ -15,7 +15,8 @@ impl Endpoint {
     /// and the settings allow it. Ask only once some message has shown that the peer's endpoint is open.
     pub fn neighbour(&self, peer: PeerId) -> Option<Neighbour> {
         let is_allowed = self.reach(peer) == Reach::SharedMemory && self.emulation != Emulation::All;
-        is_allowed.then(|| self.engine.own().channels.neighbour(peer))?
+        let neighbour = is_allowed.then(|| self.engine.own().channels.neighbour(peer))??;
+        Some(if self.oversubscribed { neighbour.sharing_a_cpu() } else { neighbour })
     }
 
     pub(crate) fn router(&self) -> &Router {

@@ -10,10 +10,12 @@
 
 mod board;
 mod copier;
+mod hatch;
 mod invitation;
 mod knock;
 mod neighbour;
 mod neighbourhood;
+mod patience;
 pub mod ring;
 mod segment;
 mod stream;
@@ -122,7 +124,7 @@ impl Shm {
     /// The way into a peer's private memory, if the kernel allows it. The peer has opened its channel.
     pub(crate) fn neighbour(&self, peer: PeerId) -> Option<Neighbour> {
         let number = self.number(peer);
-        self.neighbourhood.can_copy(number).then(|| Neighbour { neighbourhood: self.neighbourhood.clone(), number })
+        self.neighbourhood.can_copy(number).then(|| Neighbour::new(self.neighbourhood.clone(), number))
     }
 
     /// Whether [`Self::take_chunk`] may have something.
@@ -318,7 +320,8 @@ impl Channel for Shm {
 
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let mut progressed = false;
+        // SAFETY: it is this rank's own.
+        let mut progressed = unsafe { self.mailbox.hatch.serve() };
         for (ring, sender) in &mut self.rings {
             if ring.is_ready() {
                 let peer = self.peers[usize::from(*sender)];
@@ -384,5 +387,7 @@ impl Channel for Shm {
         let [read, written] = &self.neighbourhood.window_bytes;
         counters.add("shm.window_read_bytes", read.load(Relaxed));
         counters.add("shm.window_written_bytes", written.load(Relaxed));
+        counters.add("shm.hatch_copies", self.neighbourhood.hatch_copies.load(Relaxed));
+        counters.add("shm.hatch_misses", self.neighbourhood.hatch_misses.load(Relaxed));
     }
 }

@@ -7,18 +7,54 @@ use std::sync::atomic::Ordering::Relaxed;
 use ironrail_datatype::Buffer;
 use libc::iovec;
 
+use super::hatch::{self, Outcome};
 use super::neighbourhood::{Direction, LIST, List, Neighbourhood};
+use super::patience::{Backoff, Patience};
 
 /// A rank whose memory the kernel lets this one copy. The copies need no engine, and nothing of that rank's CPU.
 ///
 /// In each call, `there` has that rank's addresses. The bytes are in place when it returns.
-#[derive(Clone)]
 pub struct Neighbour {
-    pub(super) neighbourhood: Arc<Neighbourhood>,
-    pub(super) number: u16,
+    neighbourhood: Arc<Neighbourhood>,
+    number: u16,
+    /// `None` if it is never asked to make a copy itself.
+    backoff: Option<Backoff>,
 }
 
 impl Neighbour {
+    /// The longest run that [`Self::write_run`] and [`Self::read_run`] can copy with no system call.
+    pub const SHORT: usize = hatch::ROOM;
+
+    pub(super) fn new(neighbourhood: Arc<Neighbourhood>, number: u16) -> Self {
+        Self { neighbourhood, number, backoff: Some(Backoff::default()) }
+    }
+
+    /// For a rank that may be waiting for this one's CPU, and so cannot answer while this one waits.
+    pub(crate) fn sharing_a_cpu(self) -> Self {
+        Self { backoff: None, ..self }
+    }
+
+    /// Copies `len` bytes from `here` to the address `there`. If they are [few](Self::SHORT) and that rank is polling,
+    /// it copies them itself, which is several times quicker than the kernel.
+    ///
+    /// # Safety
+    /// Both places are mapped and have `len` bytes, and the destination's owner lets it be written.
+    #[inline]
+    pub unsafe fn write_run(&self, there: usize, here: *const u8, len: usize) -> io::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_run(Direction::ToPeer, there, here.cast_mut(), len) }
+    }
+
+    /// As [`Self::write_run`], from `there` to `here`.
+    ///
+    /// # Safety
+    /// As for [`Self::write_run`].
+    #[inline]
+    pub unsafe fn read_run(&self, there: usize, here: *mut u8, len: usize) -> io::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_run(Direction::FromPeer, there, here, len) }
+    }
+
     /// Copies `here` to `there`.
     ///
     /// # Safety
@@ -53,6 +89,53 @@ impl Neighbour {
     pub unsafe fn read_list(&self, there: &[iovec], here: &[iovec]) -> io::Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.copy_lists(Direction::FromPeer, there, here) }
+    }
+
+    unsafe fn copy_run(&self, direction: Direction, there: usize, here: *mut u8, len: usize) -> io::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.try_hatch(direction, there, here, len) {
+                return Ok(());
+            }
+            self.copy(
+                direction,
+                &Buffer::bytes(std::ptr::without_provenance_mut(there), len),
+                &Buffer::bytes(here, len),
+            )
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn try_hatch(&self, direction: Direction, there: usize, here: *mut u8, len: usize) -> bool {
+        let Some(backoff) = self.backoff.as_ref().filter(|backoff| len <= Self::SHORT && !backoff.skips()) else {
+            return false;
+        };
+        let neighbourhood = &*self.neighbourhood;
+        let [ours, theirs] = [neighbourhood.me, self.number].map(|number| neighbourhood.segment.mailbox(number));
+        let mut patience = Patience::default();
+        // SAFETY: the caller's promise, and the length was checked. The hatch that is served is this rank's own.
+        let outcome = unsafe {
+            theirs.hatch.order(direction, here, there, len, || {
+                // The neighbour may be waiting for this rank in the same way.
+                ours.hatch.serve();
+                patience.lasts()
+            })
+        };
+        match outcome {
+            Outcome::Copied => {
+                backoff.on_answer();
+                neighbourhood.hatch_copies.fetch_add(1, Relaxed);
+                return true;
+            }
+            Outcome::Missed => {
+                backoff.on_miss();
+                neighbourhood.hatch_misses.fetch_add(1, Relaxed);
+                // One that sleeps in a wait has nothing better to do than to serve the next.
+                neighbourhood.rouse(theirs, self.number);
+            }
+            Outcome::Shut => {}
+        }
+        false
     }
 
     unsafe fn copy(&self, direction: Direction, there: &Buffer, here: &Buffer) -> io::Result<()> {

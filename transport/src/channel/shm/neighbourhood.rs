@@ -38,6 +38,9 @@ pub(super) struct Neighbourhood {
     access: Box<[AtomicU8]>,
     /// What [neighbours](super::Neighbour) have copied, in each [`Direction`].
     pub window_bytes: [AtomicU64; 2],
+    /// The copies that they have had made at a [hatch](super::hatch), and those that they took back.
+    pub hatch_copies: AtomicU64,
+    pub hatch_misses: AtomicU64,
     _proof: Box<u64>,
 }
 
@@ -58,7 +61,17 @@ impl Neighbourhood {
             proof.value.store(*secret, Relaxed);
         }
         let access = (0..ranks).map(|_| AtomicU8::new(if direct { UNTRIED } else { DENIED })).collect();
-        Ok(Self { segment, me, doorbells, doorbell, access, window_bytes: Default::default(), _proof: secret })
+        Ok(Self {
+            segment,
+            me,
+            doorbells,
+            doorbell,
+            access,
+            window_bytes: Default::default(),
+            hatch_copies: 0.into(),
+            hatch_misses: 0.into(),
+            _proof: secret,
+        })
     }
 
     pub fn doorbell(&self) -> RawFd {

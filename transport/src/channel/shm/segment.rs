@@ -10,6 +10,7 @@ use crossbeam_utils::CachePadded;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::board::Board;
+use super::hatch::Hatch;
 use super::ring::Ring;
 use super::summons::Summons;
 
@@ -53,6 +54,8 @@ pub(super) struct Mailbox {
     pub rings_taken: AtomicU32,
     pub proof: Proof,
     pub boards: [CachePadded<Board>; BOARDS],
+    /// Every poll reads it.
+    pub hatch: CachePadded<Hatch>,
     /// For the senders that have no ring.
     pub queue: Ring,
     pub rings: [Ring; RINGS],

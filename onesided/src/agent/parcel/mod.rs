@@ -15,31 +15,27 @@
 //!
 //! Each side writes its byte before it reads the other's, so a parcel that the origin writes is never unpacked.
 
+mod bypass;
+mod records;
+mod target;
+
 use std::collections::VecDeque;
-use std::ptr;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ironrail_datatype::Buffer;
-use ironrail_transport::Rank;
-use ironrail_transport::remote::{Delivery, Flush, Handle, MAX_PACKET, Port, Target};
+use ironrail_datatype::{Buffer, copy_short};
+use ironrail_transport::remote::{Delivery, Flush, Handle, Port};
 
+use self::bypass::{Bypass, write_alone, write_runs};
+use self::records::{Filling, MOST_OFFSETS, runs};
+pub(super) use self::target::receive;
 use super::desk::{Desk, Note, Step};
 use super::lane::Books;
 use super::ledger::Period;
-use super::operation::copy_failed;
 use super::schedule::Block;
 use crate::control::Column;
-use crate::site::{Site, bytes_at};
-
-/// A packet has its region's base and then records. Each has a word, with its offset in the region above its length,
-/// and then its bytes.
-const WORD: usize = size_of::<u64>();
-const LEN_BITS: u32 = 16;
-const MOST_OFFSETS: u64 = 1 << (u64::BITS - LEN_BITS);
-const ROOM: usize = MAX_PACKET - WORD;
-const _: () = assert!(Block::LONGEST + WORD <= ROOM && ROOM < 1 << LEN_BITS);
+use crate::site::bytes_at;
 
 const MOST_IN_FLIGHT: usize = 8;
 const MOST_WAITING: usize = 32;
@@ -51,91 +47,11 @@ pub(super) struct Label {
     pub round: u8,
 }
 
-/// How else a parcel's runs can be written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Bypass {
-    Kernel,
-    Adapter,
-    /// Only by a packet each, so the target is waited for anyway.
-    None,
-}
-
-impl Bypass {
-    fn of(site: &Site, rank: Rank, handle: &Handle) -> Bypass {
-        match site.seat(rank) {
-            seat if seat.neighbour.is_some() => Bypass::Kernel,
-            seat if seat.near_control.is_null() && handle.is_registered() => Bypass::Adapter,
-            _ => Bypass::None,
-        }
-    }
-
-    /// The fewest runs for which a packet and its answer are quicker.
-    fn least_runs(self, site: &Site) -> u32 {
-        match self {
-            Bypass::Kernel if site.oversubscribed => u32::MAX,
-            Bypass::Kernel => 1,
-            Bypass::Adapter => 8,
-            Bypass::None => 2,
-        }
-    }
-
-    /// A neighbour answers at once if it is in MPI, and otherwise waking its helper would take longer than the writes.
-    fn patience(self, runs: u32) -> Option<Duration> {
-        match self {
-            Bypass::Kernel => Some(Duration::from_nanos(4000 + 100 * u64::from(runs))),
-            Bypass::Adapter => Some(Duration::from_millis(50)),
-            Bypass::None => None,
-        }
-    }
-}
-
 struct Parcel {
     records: Vec<u8>,
     runs: u32,
     handle: Handle,
     period: Period,
-}
-
-/// The parcel that is being filled.
-struct Filling {
-    parcel: Parcel,
-    blocks: u32,
-    /// How many there were at the last poll.
-    seen: u32,
-    /// Where the last record begins, and the offset at which a block would continue it.
-    last: usize,
-    end: u64,
-}
-
-impl Filling {
-    #[inline(always)]
-    fn has_room(&self, len: usize) -> bool {
-        self.parcel.records.len() + WORD + len <= ROOM
-    }
-
-    /// Adds a block, and gives the place for its bytes.
-    ///
-    /// # Safety
-    /// There is room, and the caller writes the bytes at once.
-    #[inline(always)]
-    unsafe fn extend(&mut self, offset: u64, len: usize) -> *mut u8 {
-        let records = &mut self.parcel.records;
-        let (start, mut at) = (records.as_mut_ptr(), records.len());
-        self.blocks += 1;
-        // SAFETY: the vector has `ROOM`, and `last` is a record's word.
-        unsafe {
-            if std::mem::replace(&mut self.end, offset + len as u64) == offset {
-                let word = start.add(self.last).cast::<u64>();
-                word.write_unaligned(word.read_unaligned() + len as u64);
-            } else {
-                start.add(at).cast::<u64>().write_unaligned(offset << LEN_BITS | len as u64);
-                (self.last, at) = (at, at + WORD);
-                self.parcel.runs += 1;
-            }
-            records.set_len(at + len);
-            start.add(at)
-        }
-    }
 }
 
 #[derive(Default)]
@@ -188,7 +104,7 @@ impl Parcels {
             };
             let to = filling.extend(offset, block.len);
             match block.here.contiguous() {
-                Some(from) => copy(from.add(block.offset), to, block.len),
+                Some(from) => copy_short(from.add(block.offset), to, block.len),
                 None => block.here.pack(block.offset, to, block.len),
             }
         }
@@ -202,23 +118,20 @@ impl Parcels {
     pub unsafe fn try_add(&mut self, offset: u64, from: *const u8, len: usize) -> bool {
         let filling = self.filling.as_mut().filter(|filling| filling.has_room(len) && offset < MOST_OFFSETS);
         // SAFETY: the caller's promise, and there is room.
-        filling.map(|filling| unsafe { copy(from, filling.extend(offset, len), len) }).is_some()
+        filling.map(|filling| unsafe { copy_short(from, filling.extend(offset, len), len) }).is_some()
     }
 
     /// Whether the parcel that is being filled has not grown since the last call.
     pub fn has_stopped_growing(&mut self) -> bool {
-        self.filling
-            .as_mut()
-            .is_some_and(|filling| std::mem::replace(&mut filling.seen, filling.blocks) == filling.blocks)
+        self.filling.as_mut().is_some_and(Filling::has_stopped_growing)
     }
 
     #[inline(never)]
     fn begin(&mut self, books: &mut Books, desk: &mut Desk, port: &mut Port<'_>, handle: &Handle) -> &mut Filling {
         self.dispatch(books, desk, port);
-        let mut records = desk.spares.pop().unwrap_or_default();
-        records.reserve(ROOM);
+        let records = desk.spares.pop().unwrap_or_default();
         let parcel = Parcel { records, runs: 0, handle: *handle, period: books.copied.enter(books.copied.now()) };
-        self.filling.insert(Filling { parcel, blocks: 0, seen: 0, last: 0, end: u64::MAX })
+        self.filling.insert(Filling::new(parcel))
     }
 
     /// Sends or writes the parcel that is being filled, and says whether there was one.
@@ -347,80 +260,5 @@ impl Parcel {
     fn end(self, books: &mut Books, desk: &mut Desk) {
         books.copied.leave(self.period);
         desk.recycle(self.records);
-    }
-}
-
-fn write_runs<'a>(
-    books: &mut Books,
-    desk: &mut Desk,
-    port: &mut Port<'_>,
-    handle: &Handle,
-    runs: impl Iterator<Item = (u64, &'a [u8])>,
-) {
-    let target = Target { peer: books.peer, handle: *handle };
-    let Some(neighbour) = &desk.site.seat(books.rank).neighbour else {
-        return runs.for_each(|(address, bytes)| port.put_bytes(target, address, bytes));
-    };
-    let [there, here] = &mut desk.lists;
-    there.clear();
-    here.clear();
-    for (address, bytes) in runs {
-        there.push(libc::iovec { iov_base: ptr::without_provenance_mut(address as usize), iov_len: bytes.len() });
-        here.push(libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() });
-    }
-    // SAFETY: the runs were checked against the target's window, which is open to this rank.
-    books.note(unsafe { neighbour.write_list(there, here) }.map_err(|cause| copy_failed(target.peer, &cause)));
-}
-
-/// For a block whose offset a record cannot hold.
-#[cold]
-unsafe fn write_alone(books: &mut Books, desk: &mut Desk, port: &mut Port<'_>, handle: &Handle, block: Block) {
-    let mut bytes = vec![0; block.len];
-    // SAFETY: the promise of `add`'s caller.
-    unsafe { block.here.pack(block.offset, bytes.as_mut_ptr(), block.len) };
-    write_runs(books, desk, port, handle, [(block.address, &bytes[..])].into_iter());
-}
-
-/// Unpacks a parcel into this rank's window, unless its origin has taken it back, and answers.
-pub(super) fn receive(desk: &Desk, port: &mut Port<'_>, from: Rank, label: Label, payload: &[u8]) {
-    desk.site.own_byte(Column::Begun, from).store(label.serial, SeqCst);
-    let is_revoked = desk.site.own_byte(Column::Revoked, from).load(SeqCst) == label.round;
-    let answer = if !is_revoked && unpack(desk, payload).is_some() { Note::Unpacked } else { Note::Returned };
-    desk.send(port, from, answer, &[], Delivery::default());
-}
-
-/// `None` if a run lies outside the window. The origin's own write then reports that.
-fn unpack(desk: &Desk, payload: &[u8]) -> Option<()> {
-    let (base, records) = payload.split_first_chunk()?;
-    let region = desk.region_at(u64::from_ne_bytes(*base))?;
-    runs(records).try_for_each(|(offset, bytes)| {
-        let to = bytes_at(region.start + offset, bytes.len()).base();
-        // SAFETY: the run lies in memory that the program has lent to the window.
-        (offset + bytes.len() as u64 <= region.end - region.start)
-            .then(|| unsafe { copy(bytes.as_ptr(), to, bytes.len()) })
-    })
-}
-
-/// The offset and bytes of each record.
-fn runs(mut records: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
-    std::iter::from_fn(move || {
-        let (word, rest) = records.split_first_chunk()?;
-        let word = u64::from_ne_bytes(*word);
-        let bytes;
-        (bytes, records) = rest.split_at_checked(word as usize & ((1 << LEN_BITS) - 1))?;
-        Some((word >> LEN_BITS, bytes))
-    })
-}
-
-/// As [`ptr::copy_nonoverlapping`], without a call for the usual lengths.
-#[inline(always)]
-pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match len {
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
-            _ => ptr::copy_nonoverlapping(from, to, len),
-        }
     }
 }
