@@ -44,6 +44,7 @@ mod ownership;
 mod protocol;
 pub mod remote;
 mod request;
+mod secret;
 mod sync;
 mod team;
 

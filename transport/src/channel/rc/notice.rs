@@ -23,6 +23,7 @@ use super::rail::Rail;
 use super::ring::{RingReader, RingWriter};
 use super::work::Ticket;
 use crate::fabric::{Address, DATAGRAM_PREFIX, Datagram, Fabric, Port, QueueId, Remote};
+use crate::secret::Secret;
 
 /// The size of a datagram buffer.
 pub(super) const DATAGRAM_SLOT: usize = (DATAGRAM_PREFIX + size_of::<Notice>()).next_multiple_of(64);
@@ -48,7 +49,7 @@ impl Card {
     pub const KEY: &str = "rc.3";
 
     pub fn new(port: &Port) -> Card {
-        Card { address: port.address, datagram_queue: port.datagram_queue, secret: fastrand::u64(..) }
+        Card { address: port.address, datagram_queue: port.datagram_queue, secret: Secret::random().word() }
     }
 }
 

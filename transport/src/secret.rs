@@ -1,0 +1,29 @@
+//! What only the ranks of a job know. Each rank makes its own, and publishes it through the launcher.
+
+use bytemuck::{Pod, Zeroable};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+/// 128 bits that nobody can guess.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Secret([u8; 16]);
+
+impl Secret {
+    /// # Panics
+    /// If the system has no source of randomness, as the standard library's hash tables do.
+    pub fn random() -> Self {
+        let mut bytes = [0; 16];
+        // So short a request is never cut short, but a sandbox may refuse it.
+        if getrandom(&mut bytes, GetRandomFlags::empty()).is_err() {
+            std::fs::File::open("/dev/urandom")
+                .and_then(|mut device| std::io::Read::read_exact(&mut device, &mut bytes))
+                .expect("getrandom is refused and /dev/urandom cannot be read; allow one of them");
+        }
+        Self(bytes)
+    }
+
+    /// Half of it, for a packet's header. One comparison of words takes the same time whatever they hold.
+    pub fn word(self) -> u64 {
+        u128::from_le_bytes(self.0) as u64
+    }
+}
