@@ -208,6 +208,13 @@ impl Channels {
         self.rc.as_mut().is_some_and(|rc| rc.connect(peer))
     }
 
+    /// Whether this rank's adapter can now carry an atomic to the adapter that keeps a peer's words. If not, the atomic goes
+    /// in a packet. For this rank itself, false means that nothing reaches its words through that adapter any more.
+    #[inline]
+    pub fn updates_by_adapter(&self, path: Path, _peer: PeerId) -> bool {
+        matches!(path, Path::Loopback | Path::Shm | Path::Rc) && self.rc.as_deref().is_some_and(Rc::takes_atomics)
+    }
+
     /// Has the adapter write `1..=MAX_BOUNCE` bytes, which `fill` gives as for [`Channel::try_send`]. False if it has no
     /// room, or is not [connected](Self::connect) yet.
     #[inline]

@@ -6,9 +6,10 @@
 //!     │── Get: runs ──────────────────────▶│
 //!     │── Update: address, operands ──────▶│
 //!     │── Ping ───────────────────────────▶│
-//!     │◀────────────── Answer, or Refusal ─│  for each of the last three, in order
+//!     │◀────────────── Answer, or Refusal ─│  for each of the last three
 //! ```
-//! The target checks every run against its own table, so a stale or wrong handle touches nothing.
+//! The target checks every run against its own table, so a stale or wrong handle touches nothing. It
+//! [forwards](super::forward) the update of a word that is in its adapter's care.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -17,10 +18,11 @@ use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
 use super::exposure::Exposed;
+use super::forward::{Caller, Forwarded};
 use super::issue::Issuer;
 use super::stream::{Carrier, Entry, FlightId, Letter, Purpose, StreamId};
 use super::traffic::Traffic;
-use super::{Atomic, Delivery, MAX_PACKET};
+use super::{Atomic, Delivery, Handle, MAX_PACKET};
 use crate::channel::{Header, Urgency};
 use crate::error::Error;
 use crate::team::{ContextId, PeerId};
@@ -35,6 +37,7 @@ const PING: u8 = 36;
 const ANSWER: u8 = 37;
 const REFUSAL: u8 = 38;
 const REJECTED: u8 = 39;
+const DOUBT: u8 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Packet {
@@ -65,6 +68,8 @@ pub(super) enum Packet {
     Refusal(FlightId),
     /// The same for a put.
     Rejected(ContextId),
+    /// The adapter failed while it had a forwarded update.
+    Doubt(FlightId),
 }
 
 impl Packet {
@@ -79,6 +84,7 @@ impl Packet {
             Self::Answer(flight) => (ANSWER, [flight.0.into(), 0]),
             Self::Refusal(flight) => (REFUSAL, [flight.0.into(), 0]),
             Self::Rejected(context) => (REJECTED, [context.0, 0]),
+            Self::Doubt(flight) => (DOUBT, [flight.0.into(), 0]),
         };
         Header { kind, words }
     }
@@ -95,6 +101,7 @@ impl Packet {
             ANSWER => Self::Answer(flight),
             REFUSAL => Self::Refusal(flight),
             REJECTED => Self::Rejected(context),
+            DOUBT => Self::Doubt(flight),
             _ => return None,
         })
     }
@@ -176,44 +183,54 @@ impl Issuer<'_> {
 impl Traffic {
     /// Handles any packet but a service's. `None` if it makes no sense.
     pub(super) fn emulate(&mut self, exposed: &Exposed, from: PeerId, packet: Packet, payload: &[u8]) -> Option<()> {
-        let letter = |packet, payload: &[u8]| Entry::Letter(Letter::new(packet, &[payload], Delivery::default()));
-        let answer = match packet {
+        match packet {
             Packet::Put { context, exposure, runs } => {
                 let (runs, bytes) = payload.split_at_checked(runs as usize * size_of::<Run>())?;
                 let runs = Some(bytemuck::cast_slice(runs)).filter(|runs| total(runs) == bytes.len())?;
-                (!apply_put(exposed, exposure, runs, bytes)).then(|| letter(Packet::Rejected(context), &[]))
+                if !apply_put(exposed, exposure, runs, bytes) {
+                    self.answer(from, Packet::Rejected(context), &[]);
+                }
             }
             Packet::Get { flight, exposure } => {
                 let runs = bytemuck::try_cast_slice(payload).ok().filter(|runs| total(runs) <= MAX_PACKET)?;
-                Some(Entry::Excerpt(Excerpt { flight, exposure, runs: SmallVec::from_slice(runs) }))
+                self.reply(from, Entry::Excerpt(Excerpt { flight, exposure, runs: SmallVec::from_slice(runs) }));
             }
             Packet::Update { flight, exposure } => {
-                let (address, atomic) = decode_update(payload)?;
-                Some(match apply_atomic(exposed, exposure, address, atomic) {
-                    Some(old) => letter(Packet::Answer(flight), &old.to_ne_bytes()),
-                    None => letter(Packet::Refusal(flight), &[]),
-                })
+                let ((address, atomic), caller) = (decode_update(payload)?, Caller { peer: from, flight });
+                if exposed.handle(exposure).is_some_and(Handle::has_adapter_atomics) {
+                    self.forwarded.push_back(Forwarded { caller, exposure, address, atomic });
+                } else {
+                    self.answer_update(caller, apply_atomic(exposed, exposure, address, atomic));
+                }
             }
-            Packet::Ping(flight) => Some(letter(Packet::Answer(flight), &[])),
+            Packet::Ping(flight) => self.answer(from, Packet::Answer(flight), &[]),
             Packet::Answer(flight) => {
                 return (self.awaited_len(from, flight)? == payload.len()).then(|| self.land(flight, Ok(payload)));
             }
             Packet::Refusal(flight) => {
                 return self.awaited_len(from, flight).map(|_| self.land(flight, Err(not_exposed(from))));
             }
+            Packet::Doubt(flight) => {
+                return self.awaited_len(from, flight).map(|_| self.land(flight, Err(in_doubt(from))));
+            }
             Packet::Rejected(context) => {
                 self.find(context, from).inspect(|&id| self.end(id, None, Err(not_exposed(from))));
                 return Some(());
             }
             Packet::Service { .. } => return None,
-        };
-        self.tally.served += 1;
-        if let Some(answer) = answer {
-            // Answers have a stream of their own, in which nothing waits for a flight.
-            let id = self.open(ContextId::UNSET, from);
-            self.enqueue(id, answer);
         }
+        self.tally.served += 1;
         Some(())
+    }
+
+    pub(super) fn answer(&mut self, to: PeerId, packet: Packet, payload: &[u8]) {
+        self.reply(to, Entry::Letter(Letter::new(packet, &[payload], Delivery::default())));
+    }
+
+    /// Answers have a stream of their own, in which nothing waits for a flight.
+    fn reply(&mut self, to: PeerId, answer: Entry) {
+        let id = self.open(ContextId::UNSET, to);
+        self.enqueue(id, answer);
     }
 
     /// How many bytes the answer to a flight must have, if it awaits one from this peer.
@@ -223,7 +240,7 @@ impl Traffic {
             match &flight.purpose {
                 Purpose::Bytes { range, .. } => range.len(),
                 Purpose::Atomic(..) => size_of::<u64>(),
-                Purpose::Transfer { .. } | Purpose::Proof => 0,
+                Purpose::Transfer { .. } | Purpose::Forwarded(_) | Purpose::Proof => 0,
             }
         })
     }
@@ -241,7 +258,7 @@ fn apply_put(exposed: &Exposed, exposure: u32, runs: &[Run], mut bytes: &[u8]) -
 }
 
 /// Updates an aligned word if it is exposed, and gives what it held.
-fn apply_atomic(exposed: &Exposed, exposure: u32, address: u64, atomic: Atomic) -> Option<u64> {
+pub(super) fn apply_atomic(exposed: &Exposed, exposure: u32, address: u64, atomic: Atomic) -> Option<u64> {
     exposed.holds(exposure, [(address, size_of::<u64>())].into_iter()).then(|| {
         // SAFETY: whoever exposed the word lets peers update it, and it is aligned.
         let word = unsafe { AtomicU64::from_ptr(pointer(address).cast()) };
@@ -259,6 +276,14 @@ fn not_exposed(peer: PeerId) -> Box<Error> {
     Error::remote(format!("{peer} no longer exposes that memory; complete all accesses to it before it is withdrawn"))
 }
 
+#[cold]
+fn in_doubt(peer: PeerId) -> Box<Error> {
+    Error::remote(format!(
+        "the adapter of {peer} failed during an atomic operation, which may or may not have taken effect; see `rdma \
+         link` and the kernel's log on its host"
+    ))
+}
+
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
@@ -268,7 +293,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for kind in 0..128 {
             let packet = Packet::decode(Header { kind, words: [random.u64(..), random.u64(..)] });
-            assert_eq!(packet.is_some(), (FIRST_KIND..=REJECTED).contains(&kind));
+            assert_eq!(packet.is_some(), (FIRST_KIND..=DOUBT).contains(&kind));
             assert_eq!(packet.and_then(|packet| Packet::decode(packet.encode())), packet);
         }
     }

@@ -85,8 +85,9 @@ impl Handle {
         self.flags & REGISTERED != 0
     }
 
-    /// Whether the [atomics](super::Port::atomic) of every origin, the owner included, go through the owner's adapter.
-    /// They are then not atomic against any CPU. Otherwise the owner's engine applies them with atomic instructions.
+    /// Whether the [atomics](super::Port::atomic) of every origin, the owner included, go through the owner's adapter,
+    /// where its engine forwards those of origins that cannot reach it. They are then not atomic against any CPU.
+    /// Otherwise the owner's engine applies them with atomic instructions.
     #[inline]
     pub fn has_adapter_atomics(&self) -> bool {
         self.flags & ADAPTER_ATOMICS != 0
@@ -123,7 +124,7 @@ impl Exposure {
 
 impl Drop for Exposure {
     fn drop(&mut self) {
-        self.endpoint.engine().own().protocol.remote.exposed.ranges.remove(&self.handle.id);
+        self.endpoint.engine().own().protocol.remote.exposed.handles.remove(&self.handle.id);
     }
 }
 
@@ -135,7 +136,7 @@ impl Endpoint {
     pub unsafe fn expose(self: &Arc<Self>, base: *mut u8, len: usize, pinning: Pinning) -> Result<Exposure> {
         let start = base.expose_provenance() as u64;
         let wraps = || Error::remote(format!("{len} bytes at {start:#x} pass the end of the address space"));
-        let end = start.checked_add(len as u64).ok_or_else(wraps)?;
+        start.checked_add(len as u64).ok_or_else(wraps)?;
         let mut handle = Handle { base: start, len: len as u64, ..Handle::default() };
 
         let abilities = self.router().adapter();
@@ -153,7 +154,7 @@ impl Endpoint {
         }
 
         let mut engine = self.engine().own();
-        handle.id = engine.protocol.remote.exposed.add(start..end);
+        handle.id = engine.protocol.remote.exposed.add(handle);
         engine.note_need();
         self.depart(engine);
         Ok(Exposure { endpoint: self.clone(), handle, _registration: registration })
@@ -172,18 +173,18 @@ impl Endpoint {
 /// This rank's exposures, for the accesses that its engine serves.
 #[derive(Default)]
 pub(crate) struct Exposed {
-    ranges: FxHashMap<u32, Range<u64>>,
+    handles: FxHashMap<u32, Handle>,
     /// How many have ever been made. Ids come from it, so that a stale handle names no later exposure.
     pub(super) made: u64,
 }
 
 impl Exposed {
-    fn add(&mut self, range: Range<u64>) -> u32 {
+    fn add(&mut self, handle: Handle) -> u32 {
         loop {
             self.made += 1;
             let id = self.made as u32;
-            if id != 0 && !self.ranges.contains_key(&id) {
-                self.ranges.insert(id, range);
+            if id != 0 && !self.handles.contains_key(&id) {
+                self.handles.insert(id, Handle { id, ..handle });
                 return id;
             }
         }
@@ -191,12 +192,17 @@ impl Exposed {
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.ranges.is_empty()
+        self.handles.is_empty()
+    }
+
+    pub(super) fn handle(&self, id: u32) -> Option<&Handle> {
+        self.handles.get(&id)
     }
 
     /// Whether the exposure exists, and holds each of these addresses and lengths.
     pub(super) fn holds(&self, id: u32, mut runs: impl Iterator<Item = (u64, usize)>) -> bool {
-        self.ranges.get(&id).is_some_and(|range| {
+        self.handle(id).is_some_and(|handle| {
+            let range = handle.base..handle.base + handle.len;
             runs.all(|(address, len)| range.contains(&address) && len as u64 <= range.end - address)
         })
     }

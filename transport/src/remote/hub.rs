@@ -135,7 +135,7 @@ impl Hub {
     /// Whether [`Self::flush`] has anything to try.
     #[inline]
     pub fn has_output(&self) -> bool {
-        !(self.traffic.listed.is_empty() && self.traffic.ended.is_empty())
+        !(self.traffic.listed.is_empty() && self.traffic.ended.is_empty() && self.traffic.forwarded.is_empty())
     }
 
     /// Hands the channels all that they will take, and gives tokens back. Says whether anything happened.
@@ -196,6 +196,7 @@ impl Hub {
         counters.add("remote.emulated_bytes", tally.emulated_bytes);
         counters.add("remote.adapter_atomics", tally.adapter_atomics);
         counters.add("remote.emulated_atomics", tally.emulated_atomics);
+        counters.add("remote.forwarded_atomics", tally.forwarded_atomics);
         counters.add("remote.adapter_flushes", tally.adapter_flushes);
         counters.add("remote.emulated_flushes", tally.emulated_flushes);
         counters.add("remote.packets", tally.packets);

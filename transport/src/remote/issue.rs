@@ -5,6 +5,8 @@
 //! | Writes by the adapter | A read or an atomic behind them | Follows at once | Waits for those with no copy |
 //! | Reads by the adapter | Their completion | Waits | Waits |
 //! | Packets that count as puts | A request behind them, once answered | Sends one, and waits | Follows at once |
+//!
+//! An atomic that goes by the adapter waits for earlier ones that went by packets, and the reverse.
 
 use std::collections::VecDeque;
 
@@ -29,6 +31,7 @@ pub(super) struct Issuer<'a> {
 impl Issuer<'_> {
     /// Hands the channels all that they will take.
     pub fn run(&mut self) {
+        self.forward();
         let mut at = 0;
         while let Some(&id) = self.traffic.listed.get(at) {
             if self.drain(id) {
@@ -154,7 +157,12 @@ impl Issuer<'_> {
     fn update(&mut self, id: StreamId, update: &Update) -> bool {
         let Update { handle, address, atomic, order, token } = *update;
         let release = order == Order::Release;
-        if handle.has_adapter_atomics() {
+        let stream = &self.traffic.streams[id];
+        let by_adapter = handle.has_adapter_atomics() && self.channels.updates_by_adapter(stream.path, stream.peer);
+        if stream.would_pass_atomic(if by_adapter { Carrier::Adapter } else { Carrier::Packets }) {
+            return false;
+        }
+        if by_adapter {
             let must_wait = release && (!self.prove_packets(id) || self.traffic.streams[id].passable > 0);
             if must_wait || !self.fetch(id, Fetch::Atomic(handle.at(address), atomic)) {
                 return false;

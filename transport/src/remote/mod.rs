@@ -21,6 +21,7 @@
 mod copy;
 mod emulation;
 mod exposure;
+mod forward;
 mod hub;
 mod issue;
 mod port;

@@ -121,10 +121,6 @@ impl Port<'_> {
             Ok(()) if !address.is_multiple_of(8) => {
                 Error::remote(format!("the word at {address:#x} of {peer} is not aligned to 8 bytes"))
             }
-            Ok(()) if handle.has_adapter_atomics() && !self.traffic.router.adapter().atomics => Error::remote(format!(
-                "{peer} keeps a word in its adapter's care, and this rank has no adapter with atomics; set \
-                 IRONRAIL_RMA_EMULATE=atomics in every rank"
-            )),
             Ok(()) => return self.traffic.enqueue(id, Entry::Update(Update { handle, address, atomic, order, token })),
         };
         self.traffic.end(id, token, Err(error));

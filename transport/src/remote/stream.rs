@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::copy::Haul;
 use super::emulation::{Excerpt, Packet};
+use super::forward::Caller;
 use super::{Atomic, Delivery, Flush, Handle, Order, Token};
 use crate::channel::rc::Registration;
 use crate::channel::{Header, Path};
@@ -92,6 +93,8 @@ pub(super) enum Purpose {
         range: Range<usize>,
     },
     Atomic(Order, Option<Token>),
+    /// Another origin's atomic.
+    Forwarded(Caller),
     /// Proves that what went before has taken effect.
     Proof,
 }
@@ -144,6 +147,8 @@ pub(super) struct Stream {
     landed: VecDeque<bool>,
     /// How many of those that have not are [passable](Flight::passable).
     pub passable: u32,
+    /// Who carries the latest atomic, and its flight's number.
+    last_atomic: Option<(Carrier, u64)>,
     pub waiters: VecDeque<Waiter>,
     /// Those that no token has reported, with the flight that each came from.
     errors: Vec<(Option<u64>, Box<Error>)>,
@@ -165,6 +170,7 @@ impl Stream {
             oldest: 0,
             landed: VecDeque::new(),
             passable: 0,
+            last_atomic: None,
             waiters: VecDeque::new(),
             errors: Vec::new(),
         }
@@ -193,6 +199,16 @@ impl Stream {
         self.passable += u32::from(passable);
         self.landed.push_back(false);
         self.next() - 1
+    }
+
+    /// Whether an atomic that went this way now could pass an earlier one, which went the other.
+    pub fn would_pass_atomic(&self, carrier: Carrier) -> bool {
+        self.last_atomic.is_some_and(|(last, number)| last != carrier && number >= self.oldest)
+    }
+
+    /// Notes that the next flight is an atomic.
+    pub fn note_atomic(&mut self, carrier: Carrier) {
+        self.last_atomic = Some((carrier, self.next()));
     }
 
     pub fn land(&mut self, flight: &Flight) {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::emulation::Run;
+use super::forward::Forwarded;
 use super::stream::{Carrier, Entry, Flight, FlightId, Purpose, Stream, StreamId, Waiter};
 use super::{Order, Token};
 use crate::channel::Router;
@@ -40,6 +41,7 @@ pub(super) struct Tally {
     pub emulated_bytes: u64,
     pub adapter_atomics: u64,
     pub emulated_atomics: u64,
+    pub forwarded_atomics: u64,
     pub adapter_flushes: u64,
     pub emulated_flushes: u64,
     pub packets: u64,
@@ -58,6 +60,8 @@ pub(super) struct Traffic {
     /// The streams with a queue.
     pub listed: Vec<StreamId>,
     pub flights: Slab<Flight>,
+    /// Other origins' atomics that wait for room in this rank's adapter.
+    pub forwarded: VecDeque<Forwarded>,
     /// Tokens that have yet to be given back.
     pub ended: VecDeque<(ContextId, Token, Result<u64>)>,
     /// The services that want a poll. `None` once the endpoint is closing, which they must not put off.
@@ -84,6 +88,7 @@ impl Traffic {
             index: FxHashMap::default(),
             listed: Vec::new(),
             flights: Slab::new(),
+            forwarded: VecDeque::new(),
             ended: VecDeque::new(),
             pollers: Some(Vec::new()),
             active: false,
@@ -184,6 +189,9 @@ impl Traffic {
     pub fn take_off(&mut self, id: StreamId, carrier: Carrier, purpose: Purpose) {
         let reads = matches!(purpose, Purpose::Bytes { .. } | Purpose::Transfer { reads: true, .. });
         let passable = reads || carrier != Carrier::Adapter;
+        if let Purpose::Atomic(..) = purpose {
+            self.streams[id].note_atomic(carrier);
+        }
         let number = self.streams[id].take_off(passable);
         self.flights.insert(Flight { stream: id, number, carrier, passable, purpose });
     }
@@ -203,6 +211,7 @@ impl Traffic {
                 let earlier = is_flush.then(|| stream.take_error(None, number)).flatten();
                 self.end(id, token, earlier.map_or(outcome.map(bytemuck::pod_read_unaligned), Err));
             }
+            (Purpose::Forwarded(caller), outcome) => self.relay(caller, outcome),
             (_, Err(error)) => stream.note_error(Some(number), error),
             (Purpose::Bytes { here, range, _layout }, Ok(bytes)) => {
                 // SAFETY: the get has lent the buffer until this lands, and the range lies within it.

@@ -109,6 +109,12 @@ impl Rc {
         Abilities { copies: true, atomics: on_driver!(self, driver => driver.has_atomics) }
     }
 
+    /// Whether the adapter has atomics, and its queue pairs have not been stopped.
+    #[inline]
+    pub fn takes_atomics(&self) -> bool {
+        on_driver!(self, driver => driver.takes_atomics())
+    }
+
     /// See [`Channels::connect`](super::Channels::connect).
     pub fn connect(&mut self, peer: PeerId) -> bool {
         on_driver!(self, driver => driver.reach(peer).is_some_and(|(peer, rail)| peer.connect(rail)))

@@ -48,7 +48,7 @@ impl Adapter {
             max_inline: state.max_inline,
             max_message: state.max_message,
             max_list,
-            atomics: true,
+            atomics: !state.without_atomics.contains(&rank),
             software: false,
         };
         Adapter { network: network.clone(), node, port, idle: false }

@@ -45,6 +45,11 @@ impl Network {
         self.lock().swaps_atomics = true;
     }
 
+    /// Gives a rank an adapter with no atomics, if it has not opened one yet.
+    pub fn deny_atomics(&self, rank: u32) {
+        self.lock().without_atomics.insert(rank);
+    }
+
     /// Cuts the link between two ranks for good. As on hardware, a rank finds out only when it sends.
     pub fn fail_link(&self, rank: u32, other: u32) {
         self.lock().cut.insert((rank.min(other), rank.max(other)));

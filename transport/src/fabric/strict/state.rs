@@ -34,6 +34,8 @@ pub(super) struct State {
     pub locked_limit: Option<usize>,
     /// Whether atomics take words to be in the other byte order.
     pub swaps_atomics: bool,
+    /// The ranks whose adapters have none.
+    pub without_atomics: FxHashSet<u32>,
     pub nodes: Vec<Node>,
     pub pairs: FxHashMap<u32, Pair>,
     /// By local key.
@@ -92,6 +94,7 @@ impl State {
             random,
             locked_limit: None,
             swaps_atomics: false,
+            without_atomics: FxHashSet::default(),
             nodes: Vec::new(),
             pairs: FxHashMap::default(),
             grants: FxHashMap::default(),

@@ -2,6 +2,7 @@
 
 mod desk;
 mod failures;
+mod forwarding;
 mod neighbours;
 mod scenarios;
 mod services;

@@ -111,6 +111,11 @@ impl<F: Fabric> Driver<F> {
         })
     }
 
+    #[inline]
+    pub fn takes_atomics(&self) -> bool {
+        self.has_atomics && self.outage.is_none()
+    }
+
     pub fn fabric(&self) -> &F {
         &self.rail.fabric
     }
