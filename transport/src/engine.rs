@@ -235,7 +235,7 @@ impl Charge for Engine {
 
     #[inline]
     fn need(&self) -> Need {
-        if self.channels.needs_poll() { Need::Everything } else { self.protocol.need() }
+        self.channels.need().max(self.protocol.need())
     }
 
     #[inline(never)]

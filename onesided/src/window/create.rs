@@ -156,7 +156,7 @@ impl Window {
 
 impl<'a> Founding<'a> {
     fn new(endpoint: &'a Arc<Endpoint>, team: &Team, flavour: Flavour) -> Self {
-        let is_near = |peer| flavour == Flavour::Shared || !matches!(endpoint.reach(peer), Reach::Adapter);
+        let is_near = |peer| flavour == Flavour::Shared || !matches!(endpoint.reach(peer), Reach::Network);
         let members = team.members().iter().zip((0..).map(Rank));
         let near: Vec<_> = members.filter(|&(peer, _)| is_near(peer)).map(|(_, rank)| rank).collect();
         Founding {

@@ -5,17 +5,23 @@
 
 mod access;
 mod loopback;
+mod profile;
 pub(crate) mod rc;
+mod router;
 mod set;
 pub mod shm;
 mod transfer;
+mod uplink;
 
 use std::os::fd::RawFd;
 
 pub(crate) use self::access::{Abilities, Fetch, MAX_BOUNCE};
-pub(crate) use self::set::{Channels, Copying, Path, Router};
+pub(crate) use self::router::{Path, Router};
+pub(crate) use self::set::{Channels, Copying};
 pub(crate) use self::transfer::{Key, Keyring, Read, Transfer, Verb};
+pub(crate) use self::uplink::{Hardware, Uplink};
 use crate::counters::Counters;
+use crate::helper::Need;
 use crate::team::PeerId;
 
 /// What the protocols put in front of each packet. Channels carry it and do not look inside.
@@ -109,6 +115,11 @@ pub(crate) trait Channel {
     /// Does a bounded amount of work, and says whether anything happened, room for a refused packet included. It makes
     /// no system call when idle.
     fn poll(&mut self, sink: &mut impl Sink) -> bool;
+
+    /// What the channel itself needs of the helper while the program is away, such as to send a lost packet again.
+    fn need(&self) -> Need {
+        Need::Nothing
+    }
 
     /// Whether all that was accepted has left this process for good.
     fn is_flushed(&self) -> bool;

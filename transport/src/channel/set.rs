@@ -1,4 +1,4 @@
-//! The closed set of channels, and the choice among them.
+//! The closed set of channels.
 
 use std::ops::Range;
 use std::os::fd::RawFd;
@@ -10,60 +10,12 @@ use ironrail_datatype::Buffer;
 use super::loopback::Loopback;
 use super::rc::Rc;
 use super::shm::{Chunk, Neighbour, Shm};
-use super::{Abilities, Acceptance, Channel, Fetch, Header, Limits, Read, Sink, Transfer, Urgency};
+use super::uplink::Uplink;
+use super::{Acceptance, Channel, Fetch, Header, Limits, Path, Read, Router, Sink, Transfer, Urgency};
 use crate::counters::Counters;
 use crate::fabric::Remote;
+use crate::helper::Need;
 use crate::team::PeerId;
-
-/// Which channel reaches a peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Path {
-    Loopback,
-    Shm,
-    Rc,
-}
-
-impl Path {
-    /// Whether reads on it need both buffers registered.
-    pub fn needs_registration(self) -> bool {
-        self == Self::Rc
-    }
-}
-
-/// Chooses each peer's path. It never changes, so it can be asked outside the engine.
-#[derive(Clone)]
-pub(crate) struct Router {
-    job: Arc<dyn Job>,
-    loopback: Limits,
-    shm: Option<Limits>,
-    rc: Option<Limits>,
-    adapter: Abilities,
-}
-
-impl Router {
-    /// What this rank's adapter can do, if it has one open.
-    #[inline]
-    pub fn adapter(&self) -> Abilities {
-        self.adapter
-    }
-
-    pub fn abilities(&self, path: Path) -> Abilities {
-        match path {
-            Path::Rc => self.adapter,
-            Path::Loopback | Path::Shm => Abilities::default(),
-        }
-    }
-
-    pub fn route(&self, peer: PeerId) -> (Path, Limits) {
-        let me = self.job.rank();
-        match (self.shm, self.rc) {
-            _ if peer.0 == me => (Path::Loopback, self.loopback),
-            (Some(shm), _) if self.job.host_of(peer.0) == self.job.host_of(me) => (Path::Shm, shm),
-            (_, Some(rc)) => (Path::Rc, rc),
-            _ => unreachable!("an endpoint opens only if it can reach every rank, and {peer} is not one"),
-        }
-    }
-}
 
 /// A copy that is too long to make inside the engine.
 pub(crate) enum Copying {
@@ -91,7 +43,7 @@ impl Copying {
 /// The channels that an endpoint has open.
 pub(crate) struct Channels {
     shm: Option<Shm>,
-    rc: Option<Box<Rc>>,
+    uplink: Option<Box<Uplink>>,
     loopback: Loopback,
     /// What the channels that are gone had counted.
     closed: Counters,
@@ -103,7 +55,7 @@ macro_rules! for_each {
         if let Some($channel) = &$($borrow)? $set.shm {
             $body;
         }
-        if let Some($channel) = &$($borrow)? $set.rc {
+        if let Some($channel) = &$($borrow)? $set.uplink {
             $body;
         }
         let $channel = &$($borrow)? $set.loopback;
@@ -112,25 +64,35 @@ macro_rules! for_each {
 }
 
 impl Channels {
-    pub fn new(me: PeerId, shm: Option<Shm>, rc: Option<Rc>) -> Self {
-        Self { shm, rc: rc.map(Box::new), loopback: Loopback::new(me), closed: Counters::default() }
+    pub fn new(me: PeerId, shm: Option<Shm>, uplink: Option<Uplink>) -> Self {
+        Self { shm, uplink: uplink.map(Box::new), loopback: Loopback::new(me), closed: Counters::default() }
     }
 
     pub fn router(&self, job: Arc<dyn Job>) -> Router {
-        let (shm, rc) = (self.shm.as_ref().map(Shm::limits), self.rc.as_deref().map(Rc::limits));
-        let adapter = self.rc.as_deref().map(Rc::abilities).unwrap_or_default();
-        Router { job, loopback: self.loopback.limits(), shm, rc, adapter }
+        let uplink = self.uplink.as_deref();
+        let limits = |path| match path {
+            Path::Loopback | Path::Nowhere => Some(self.loopback.limits()),
+            Path::Shm => self.shm.as_ref().map(Shm::limits),
+            _ => uplink?.limits(path),
+        };
+        let adapter = uplink.and_then(|uplink| uplink.rc.as_ref()).map(Rc::abilities).unwrap_or_default();
+        Router::new(job, limits, adapter, uplink.map(|uplink| uplink.profile.clone()))
+    }
+
+    #[inline(always)]
+    fn rc(&mut self) -> Option<&mut Rc> {
+        self.uplink.as_mut()?.rc.as_mut()
     }
 
     /// Peers may finish and leave from now on, so one that falls silent has not failed.
     pub fn expect_departures(&mut self) {
-        self.rc.iter_mut().for_each(|rc| rc.expect_departures());
+        self.uplink.iter_mut().for_each(|uplink| uplink.expect_departures());
     }
 
     /// Releases everything. Nothing may be sent afterwards.
     pub fn close(&mut self) {
         self.shm.take().inspect(|shm| shm.report(&mut self.closed));
-        self.rc.take().inspect(|rc| rc.report(&mut self.closed));
+        self.uplink.take().inspect(|uplink| uplink.report(&mut self.closed));
     }
 
     /// See [`Channel::try_send`].
@@ -144,10 +106,10 @@ impl Channels {
         urgency: Urgency,
         fill: impl FnOnce(*mut u8),
     ) -> Acceptance {
-        match (path, &mut self.shm, &mut self.rc) {
+        match (path, &mut self.shm, &mut self.uplink) {
             (Path::Shm, Some(shm), _) => shm.try_send(to, header, len, urgency, fill),
-            (Path::Rc, _, Some(rc)) => rc.try_send(to, header, len, urgency, fill),
             (Path::Loopback, ..) => self.loopback.try_send(to, header, len, urgency, fill),
+            (_, _, Some(uplink)) => uplink.try_send(path, to, header, len, urgency, fill),
             _ => Acceptance::Refused,
         }
     }
@@ -181,10 +143,10 @@ impl Channels {
     pub unsafe fn read(&mut self, path: Path, from: PeerId, read: Read) {
         // SAFETY: as the caller promises.
         unsafe {
-            match (path, &mut self.shm, &mut self.rc) {
-                (Path::Shm, Some(shm), _) => shm.read(from, read),
-                (Path::Rc, _, Some(rc)) => rc.read(from, read),
-                (Path::Loopback, ..) => self.loopback.read(from, read),
+            match path {
+                Path::Shm if let Some(shm) = &mut self.shm => shm.read(from, read),
+                Path::Rc if let Some(rc) = self.rc() => rc.read(from, read),
+                Path::Loopback => self.loopback.read(from, read),
                 _ => unreachable!("the peers of a closed channel have failed"),
             }
         }
@@ -196,7 +158,7 @@ impl Channels {
     /// The range of `transfer.here` belongs to the adapter, its registration lasts, and both datatypes stay alive, until
     /// [`Sink::transfer_ended`] reports the token.
     pub unsafe fn transfer(&mut self, path: Path, peer: PeerId, transfer: Transfer) {
-        match (path, &mut self.rc) {
+        match (path, self.rc()) {
             // SAFETY: as the caller promises.
             (Path::Rc, Some(rc)) => unsafe { rc.transfer(peer, transfer) },
             _ => unreachable!("only an adapter makes transfers, and the peers of a closed channel have failed"),
@@ -205,26 +167,27 @@ impl Channels {
 
     /// Whether the adapter can reach a peer, whatever its path. If not, this sees that it will or that the peer fails.
     pub fn connect(&mut self, peer: PeerId) -> bool {
-        self.rc.as_mut().is_some_and(|rc| rc.connect(peer))
+        self.rc().is_some_and(|rc| rc.connect(peer))
     }
 
     /// Whether this rank's adapter can now carry an atomic to the adapter that keeps a peer's words. If not, the atomic goes
     /// in a packet. For this rank itself, false means that nothing reaches its words through that adapter any more.
     #[inline]
     pub fn updates_by_adapter(&self, path: Path, _peer: PeerId) -> bool {
-        matches!(path, Path::Loopback | Path::Shm | Path::Rc) && self.rc.as_deref().is_some_and(Rc::takes_atomics)
+        let rc = self.uplink.as_ref().and_then(|uplink| uplink.rc.as_ref());
+        matches!(path, Path::Loopback | Path::Shm | Path::Rc) && rc.is_some_and(Rc::takes_atomics)
     }
 
     /// Has the adapter write `1..=MAX_BOUNCE` bytes, which `fill` gives as for [`Channel::try_send`]. False if it has no
     /// room, or is not [connected](Self::connect) yet.
     #[inline]
     pub fn try_write(&mut self, to: PeerId, at: Remote, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
-        self.rc.as_mut().is_some_and(|rc| rc.try_write(to, at, len, fill))
+        self.rc().is_some_and(|rc| rc.try_write(to, at, len, fill))
     }
 
     /// The same for a fetch.
     pub fn try_fetch(&mut self, from: PeerId, fetch: Fetch, token: u32) -> bool {
-        self.rc.as_mut().is_some_and(|rc| rc.try_fetch(from, fetch, token))
+        self.rc().is_some_and(|rc| rc.try_fetch(from, fetch, token))
     }
 
     /// See [`Shm::neighbour`]. The peer's path is [`Path::Shm`].
@@ -235,8 +198,8 @@ impl Channels {
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let mut progressed = self.shm.as_mut().is_some_and(|shm| shm.poll(sink));
-        if let Some(rc) = &mut self.rc {
-            progressed |= rc.poll(sink);
+        if let Some(uplink) = &mut self.uplink {
+            progressed |= uplink.poll(sink);
         }
         if !self.loopback.is_flushed() {
             progressed |= self.loopback.poll(sink);
@@ -261,10 +224,14 @@ impl Channels {
         chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback))
     }
 
-    /// Whether packets wait that only a poll of ours can move.
+    /// What the channels need of the helper, whatever the operations above them need.
     #[inline]
-    pub fn needs_poll(&self) -> bool {
-        !self.loopback.is_flushed()
+    pub fn need(&self) -> Need {
+        match &self.uplink {
+            _ if !self.loopback.is_flushed() => Need::Everything,
+            Some(uplink) => uplink.need(),
+            None => Need::Nothing,
+        }
     }
 
     pub fn is_flushed(&self) -> bool {

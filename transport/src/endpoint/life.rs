@@ -7,9 +7,9 @@ use ironrail_bootstrap::{ChannelKind, Job, Settings};
 
 use super::Endpoint;
 use crate::bedroom::Bedroom;
-use crate::channel::Channels;
 use crate::channel::rc::{Rc, Registrar};
 use crate::channel::shm::Shm;
+use crate::channel::{Channels, Hardware, Uplink};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::helper::{Duty, Helper, Post, SystemAlarm};
@@ -33,32 +33,23 @@ const _: () = assert!(ironrail_bootstrap::MAX_RANKS as u64 <= ContextId::MAX_PEE
 impl Endpoint {
     /// Joins the job's other ranks, which all call this too. It opens only the channels that the job needs.
     pub fn open(job: Arc<dyn Job>, settings: &Settings) -> Result<Arc<Self>> {
-        Self::open_with(job, settings, |job| Rc::open(job, settings))
+        Self::open_with(job, settings, &Hardware::Real)
     }
 
     /// As [`Self::open`], with the in-process fabric in place of an adapter.
     #[cfg(feature = "strict")]
     pub fn open_strict(job: Arc<dyn Job>, settings: &Settings, network: &crate::strict::Network) -> Result<Arc<Self>> {
-        Self::open_with(job, settings, |job| Rc::open_strict(job, settings, network))
+        Self::open_with(job, settings, &Hardware::Strict(network.clone()))
     }
 
-    fn open_with(
-        job: Arc<dyn Job>,
-        settings: &Settings,
-        open_rc: impl FnOnce(&Arc<dyn Job>) -> Result<Rc, String>,
-    ) -> Result<Arc<Self>> {
+    fn open_with(job: Arc<dyn Job>, settings: &Settings, hardware: &Hardware) -> Result<Arc<Self>> {
         // Before any thread of ours exists: the kernel takes milliseconds over this once there are several.
         crate::sync::enable_heavy_fence();
         let using_shm = settings.channels.contains(ChannelKind::Shm);
         let has_neighbours = job.neighbours().len() > 1;
-        let rc = match why_rc_is_needed(&*job, using_shm) {
-            None => None,
-            Some(why) if settings.channels.contains(ChannelKind::Rc) => Some(
-                open_rc(&job)
-                    .map_err(|cause| Error::setup(format!("{why}, and the rc channel cannot open: {cause}")))?,
-            ),
-            Some(why) => return Err(Error::setup(format!("{why}, and IRONRAIL_CHANNELS leaves out rc; add it there"))),
-        };
+        let open_uplink =
+            |why| Uplink::open(&job, settings, hardware).map_err(|cause| Error::setup(format!("{why}, and {cause}")));
+        let uplink = why_a_network_is_needed(&*job, using_shm).map(open_uplink).transpose()?;
 
         let sharing = |cause| Error::setup(format!("cannot set up this host's shared memory: {cause}"));
         let meeting = has_neighbours.then(|| Meeting::call(&*job)).transpose().map_err(sharing)?;
@@ -69,11 +60,12 @@ impl Endpoint {
             Shm::open(minutes.segment, &minutes.name, job.neighbours(), job.rank(), settings.transport.shm_direct)
         });
 
-        let registrar = rc.as_ref().map(Rc::registrar);
-        let policy = Policy::new(&settings.rc, rc.as_ref().and_then(Rc::lockable));
-        let software = rc.as_ref().is_some_and(Rc::is_software);
-        let default_spin = if rc.is_some() { NETWORK_SPIN } else { SPIN };
-        let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, rc);
+        let rc = uplink.as_ref().and_then(|uplink| uplink.rc.as_ref());
+        let registrar = rc.map(Rc::registrar);
+        let policy = Policy::new(&settings.rc, rc.and_then(Rc::lockable));
+        let software = uplink.as_ref().is_some_and(Uplink::is_software);
+        let default_spin = if uplink.is_some() { NETWORK_SPIN } else { SPIN };
+        let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, uplink);
         let router = channels.router(job.clone());
         let bedroom = Bedroom::new(channels.descriptors());
         let bedroom = Arc::new(bedroom.map_err(|cause| Error::setup(format!("cannot make an eventfd: {cause}")))?);
@@ -139,7 +131,7 @@ impl Endpoint {
     }
 }
 
-fn why_rc_is_needed(job: &dyn Job, using_shm: bool) -> Option<&'static str> {
+fn why_a_network_is_needed(job: &dyn Job, using_shm: bool) -> Option<&'static str> {
     if job.neighbours().len() < job.size() as usize {
         Some("the job spans several hosts")
     } else {

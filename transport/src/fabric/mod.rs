@@ -4,6 +4,7 @@
 //! two implementations: [`verbs`] for rdma-core, and `strict` for tests. The rules below are those of the least
 //! forgiving hardware, and `strict` enforces every one.
 
+pub(crate) mod face;
 #[cfg(feature = "strict")]
 pub mod strict;
 pub(crate) mod verbs;
@@ -13,6 +14,8 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
+
+use self::face::Face;
 
 /// The adapter puts this many bytes of its own in front of each datagram that it receives.
 pub(crate) const DATAGRAM_PREFIX: usize = 40;
@@ -32,6 +35,7 @@ pub(crate) struct Port {
     /// The device's name, such as `mlx5_0`.
     pub name: String,
     pub address: Address,
+    pub face: Face,
     /// The number of the one datagram queue pair.
     pub datagram_queue: u32,
     /// Known once a queue pair has been created.

@@ -39,7 +39,7 @@ pub enum Reach {
     /// It is on this host, and `shm` is open.
     SharedMemory,
     /// Any other.
-    Adapter,
+    Network,
 }
 
 /// What a peer needs to reach an [`Exposure`]. The default names no memory.
@@ -79,7 +79,7 @@ impl Handle {
         self.base <= addresses.start && addresses.start <= addresses.end && addresses.end - self.base <= self.len
     }
 
-    /// Whether puts and gets that come [through the adapter](Reach::Adapter) need nothing of the owner's CPU.
+    /// Whether puts and gets that come through an adapter need nothing of the owner's CPU.
     #[inline]
     pub fn is_registered(&self) -> bool {
         self.flags & REGISTERED != 0
@@ -162,10 +162,10 @@ impl Endpoint {
 
     /// Which channel carries a peer's packets.
     pub fn reach(&self, peer: PeerId) -> Reach {
-        match self.router().route(peer).0 {
-            Path::Loopback => Reach::Itself,
-            Path::Shm => Reach::SharedMemory,
-            Path::Rc => Reach::Adapter,
+        match self.router().local_path(peer) {
+            Some(Path::Loopback) => Reach::Itself,
+            Some(_) => Reach::SharedMemory,
+            None => Reach::Network,
         }
     }
 }

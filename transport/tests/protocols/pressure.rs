@@ -121,7 +121,7 @@ fn channels_that_cannot_reach_every_rank_are_refused() {
         settings
     };
     let error = Endpoint::open(in_process(&[0, 1]).remove(0), &only(ChannelKind::Shm)).err().unwrap();
-    assert_eq!(error.to_string(), "the job spans several hosts, and IRONRAIL_CHANNELS leaves out rc; add it there");
+    assert!(error.to_string().starts_with("the job spans several hosts, and IRONRAIL_CHANNELS names no"), "{error}");
 
     let network = &Network::new(0);
     std::thread::scope(|scope| {

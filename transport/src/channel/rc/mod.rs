@@ -44,11 +44,13 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use ironrail_bootstrap::{Job, Settings};
+use smallvec::{SmallVec, smallvec};
 
 use self::driver::Driver;
 pub(crate) use self::registrar::{Access, Registrar, Registration};
 use super::{Abilities, Acceptance, Channel, Fetch, Header, Limits, Read, Sink, Transfer, Urgency};
 use crate::counters::Counters;
+use crate::fabric::face::{Face, MAX_RAILS};
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
 use crate::fabric::{Fabric, Remote, verbs};
@@ -73,8 +75,8 @@ macro_rules! on_driver {
 
 impl Rc {
     /// Opens the first usable port and publishes this rank's card, or says why there is no `rc` channel.
-    pub fn open(job: &Arc<dyn Job>, settings: &Settings) -> Result<Rc, String> {
-        let site = verbs::Site::choose(settings)?;
+    pub fn open(job: &Arc<dyn Job>, settings: &Settings, mut sites: Vec<verbs::Site>) -> Result<Rc, String> {
+        let site = sites.swap_remove(0);
         let open = |depths| verbs::Adapter::open(&site, depths);
         let driver = Driver::open(job, &settings.rc, verbs::locked_limit(), open)?;
         let caches = [(); 2].map(|()| Arc::new(site.cache(&settings.rc)));
@@ -87,6 +89,11 @@ impl Rc {
         let driver = Driver::open(job, &settings.rc, network.locked_limit(), attach)?;
         let registrar = Registrar::Strict(driver.fabric().domain(), Arc::default());
         Ok(Rc::Strict(Box::new(driver), registrar))
+    }
+
+    /// One for each rail.
+    pub fn faces(&self) -> SmallVec<[Face; MAX_RAILS]> {
+        on_driver!(self, driver => smallvec![driver.fabric().port().face])
     }
 
     /// Whether the adapter needs the CPUs that waiting ranks would spin on.

@@ -9,6 +9,7 @@ use super::datagrams::Mailbox;
 use super::state::{Frees, require};
 use super::wire::{Order, Pair};
 use super::{Domain, Network, Region};
+use crate::fabric::face::Face;
 use crate::fabric::{
     Address, Atomic, Completion, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST, Operation,
     POLL_BATCH, Port, QueueId, Receive, Remote, Rights, Span, Work,
@@ -44,6 +45,7 @@ impl Adapter {
         let port = Port {
             name: "strict0".into(),
             address: spell(node),
+            face: Face::default(),
             datagram_queue: state.nodes[node].mailbox.number,
             max_inline: state.max_inline,
             max_message: state.max_message,

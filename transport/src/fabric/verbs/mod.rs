@@ -83,6 +83,7 @@ impl Adapter {
             port: Port {
                 name: context.device().name().into(),
                 address: site.port.address().to_bytes(),
+                face: site.face(),
                 datagram_queue: datagrams.number().0,
                 max_inline: INLINE_WANTED,
                 max_message: site.port.port().max_message_len as usize,

@@ -8,6 +8,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::fabric::LockedLimit;
+use crate::fabric::face::Face;
 
 /// An active port, and a protection domain on its device.
 pub(crate) struct Site {
@@ -17,7 +18,7 @@ pub(crate) struct Site {
 
 impl Site {
     /// Takes the first port that the settings name, all of which must be usable, or else the first that is usable.
-    pub fn choose(settings: &Settings) -> Result<Site, String> {
+    pub fn survey(settings: &Settings) -> Result<Vec<Site>, String> {
         let devices = ironrail_verbs::devices().map_err(|error| error.to_string())?;
         let mut options = PortOptions::default();
         (options.gid_index, options.pkey) = (settings.rc.gid_index, settings.rc.pkey);
@@ -31,7 +32,11 @@ impl Site {
             Some(first) => first,
             None => first_success(devices.iter().map(|device| open(device, None, &options)), || inventory(&devices))?,
         };
-        Ok(Site { port, domain: context.protection_domain().map_err(|error| error.to_string())? })
+        Ok(vec![Site { port, domain: context.protection_domain().map_err(|error| error.to_string())? }])
+    }
+
+    pub fn face(&self) -> Face {
+        Face { protocol: self.port.gid().kind as u8 }
     }
 
     /// Each of a rank's two caches gets at most an eighth of the lockable memory, so that connections still fit.

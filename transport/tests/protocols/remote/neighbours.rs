@@ -45,7 +45,7 @@ fn neighbours_copy_lists_of_any_length_where_that_is_allowed() {
             let (mut memory, mut source, mut copy) = (vec![0; 2 * LEN], bytes(1, LEN), vec![0; LEN]);
             let exposures = desk.expose(buffer(&mut memory));
             let target = exposures.targets[1 - desk.rank as usize];
-            let reach = if wiring == Wiring::Rc { Reach::Adapter } else { Reach::SharedMemory };
+            let reach = if wiring == Wiring::Rc { Reach::Network } else { Reach::SharedMemory };
             assert_eq!([PeerId(desk.rank), target.peer].map(|peer| desk.endpoint.reach(peer)), [Reach::Itself, reach]);
             let neighbour = desk.endpoint.neighbour(target.peer);
             assert_eq!(neighbour.is_some(), (wiring, emulation) == (Wiring::Shm, Emulation::None));

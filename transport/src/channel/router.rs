@@ -1,0 +1,100 @@
+//! The choice of a channel for each peer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use ironrail_bootstrap::Job;
+
+use super::profile::Profile;
+use super::{Abilities, Limits};
+use crate::team::PeerId;
+
+/// Which channel reaches a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Path {
+    Loopback,
+    Shm,
+    Rc,
+    /// None does, and the peer fails when it is first used.
+    Nowhere,
+}
+
+impl Path {
+    /// In the order of their values.
+    pub(super) const ALL: [Path; Path::Nowhere as usize + 1] = [Path::Loopback, Path::Shm, Path::Rc, Path::Nowhere];
+
+    /// Whether reads on it need both buffers registered.
+    pub fn needs_registration(self) -> bool {
+        self == Self::Rc
+    }
+}
+
+/// Chooses the path on which each peer starts. That never changes, so it can be asked outside the engine.
+#[derive(Clone)]
+pub(crate) struct Router(Arc<Routes>);
+
+struct Routes {
+    job: Arc<dyn Job>,
+    /// By path, for those that are open.
+    limits: [Option<Limits>; Path::ALL.len()],
+    adapter: Abilities,
+    /// This rank's, if it has a way off the host.
+    profile: Option<Profile>,
+    /// For each rank, if there is a profile: its path, or [`UNKNOWN`].
+    chosen: Box<[AtomicU8]>,
+}
+
+const UNKNOWN: u8 = u8::MAX;
+
+impl Router {
+    pub(super) fn new(
+        job: Arc<dyn Job>,
+        limits: impl Fn(Path) -> Option<Limits>,
+        adapter: Abilities,
+        profile: Option<Profile>,
+    ) -> Router {
+        let chosen = (0..profile.as_ref().map_or(0, |_| job.size())).map(|_| UNKNOWN.into()).collect();
+        Router(Arc::new(Routes { job, limits: Path::ALL.map(limits), adapter, profile, chosen }))
+    }
+
+    /// What this rank's adapter can do, if it has one open.
+    #[inline]
+    pub fn adapter(&self) -> Abilities {
+        self.0.adapter
+    }
+
+    pub fn abilities(&self, path: Path) -> Abilities {
+        if path == Path::Rc { self.adapter() } else { Abilities::default() }
+    }
+
+    /// The limits of a path that is open.
+    pub fn limits(&self, path: Path) -> Limits {
+        self.0.limits[path as usize].expect("the path is open")
+    }
+
+    /// A peer's path, unless that is across a network. It does no I/O.
+    pub fn local_path(&self, peer: PeerId) -> Option<Path> {
+        let Routes { job, limits, .. } = &*self.0;
+        if peer.0 == job.rank() {
+            return Some(Path::Loopback);
+        }
+        (limits[Path::Shm as usize].is_some() && job.host_of(peer.0) == job.host_of(job.rank())).then_some(Path::Shm)
+    }
+
+    /// The first call for a peer across a network asks the launcher for its profile.
+    pub fn route(&self, peer: PeerId) -> (Path, Limits) {
+        let path = self.local_path(peer).unwrap_or_else(|| self.remote_path(peer));
+        (path, self.limits(path))
+    }
+
+    fn remote_path(&self, peer: PeerId) -> Path {
+        let Routes { job, profile, chosen, .. } = &*self.0;
+        let ours = profile.as_ref().expect("an endpoint with peers across a network has a profile");
+        let chosen = &chosen[peer.index()];
+        Path::ALL.get(usize::from(chosen.load(Relaxed))).copied().unwrap_or_else(|| {
+            let path = Profile::of(&**job, peer).ok().and_then(|theirs| ours.path_to(&theirs)).unwrap_or(Path::Nowhere);
+            chosen.store(path as u8, Relaxed);
+            path
+        })
+    }
+}

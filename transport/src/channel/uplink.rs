@@ -1,0 +1,159 @@
+//! The channels that can leave the host. A job that needs none has no `Uplink`, and its polls pay one test for them all.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use ironrail_bootstrap::{ChannelKind, Job, Settings};
+use rustc_hash::FxHashSet;
+
+use super::profile::Profile;
+use super::rc::Rc;
+use super::{Acceptance, Channel, Header, Limits, Path, Sink, Urgency};
+use crate::counters::Counters;
+#[cfg(feature = "strict")]
+use crate::fabric::strict;
+use crate::fabric::verbs::Site;
+use crate::helper::Need;
+use crate::team::PeerId;
+
+/// Where a rank finds its adapters.
+pub(crate) enum Hardware {
+    Real,
+    #[cfg(feature = "strict")]
+    Strict(strict::Network),
+}
+
+pub(crate) struct Uplink {
+    pub rc: Option<Rc>,
+    pub profile: Profile,
+    job: Arc<dyn Job>,
+    /// The peers whose path is [`Path::Nowhere`] and that have been used, and those of them that have yet to be reported.
+    strangers: FxHashSet<PeerId>,
+    unreported: Vec<PeerId>,
+}
+
+/// Runs `$body` for each open channel.
+macro_rules! for_each {
+    ($channel:ident in $($borrow:ident)? ($uplink:expr) => $body:expr) => {{
+        if let Some($channel) = &$($borrow)? $uplink.rc {
+            $body;
+        }
+    }};
+}
+
+impl Uplink {
+    /// Opens what the settings allow and this host has, and publishes the profile. The error says why nothing opened.
+    pub fn open(job: &Arc<dyn Job>, settings: &Settings, hardware: &Hardware) -> Result<Uplink, String> {
+        if !settings.channels.contains(ChannelKind::Rc) {
+            return Err("IRONRAIL_CHANNELS names no channel that can leave a host; add rc there".into());
+        }
+        let rc = match hardware {
+            Hardware::Real => Site::survey(settings).and_then(|sites| Rc::open(job, settings, sites)),
+            #[cfg(feature = "strict")]
+            Hardware::Strict(network) => Rc::open_strict(job, settings, network),
+        };
+        let rc = rc.map_err(|cause| format!("the rc channel cannot open: {cause}"))?;
+        let profile =
+            Profile { open: [ChannelKind::Rc].into_iter().collect(), faces: rc.faces(), excuse: String::new() };
+        profile.publish(&**job)?;
+        Ok(Uplink { rc: Some(rc), profile, job: job.clone(), strangers: FxHashSet::default(), unreported: Vec::new() })
+    }
+
+    pub fn limits(&self, path: Path) -> Option<Limits> {
+        match path {
+            Path::Rc => self.rc.as_ref().map(Rc::limits),
+            Path::Loopback | Path::Shm | Path::Nowhere => None,
+        }
+    }
+
+    /// Whether the kernel carries the traffic, on the CPUs that waiting ranks would spin on.
+    pub fn is_software(&self) -> bool {
+        self.rc.as_ref().is_some_and(Rc::is_software)
+    }
+
+    /// See [`Channel::try_send`].
+    #[inline(always)]
+    pub fn try_send(
+        &mut self,
+        path: Path,
+        to: PeerId,
+        header: Header,
+        len: usize,
+        urgency: Urgency,
+        fill: impl FnOnce(*mut u8),
+    ) -> Acceptance {
+        match path {
+            Path::Rc if let Some(rc) = &mut self.rc => rc.try_send(to, header, len, urgency, fill),
+            _ => self.refuse_stranger(to),
+        }
+    }
+
+    #[cold]
+    fn refuse_stranger(&mut self, peer: PeerId) -> Acceptance {
+        if self.strangers.insert(peer) {
+            self.unreported.push(peer);
+        }
+        Acceptance::Refused
+    }
+
+    #[inline]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let mut progressed = !self.unreported.is_empty() && self.report_strangers(sink);
+        for_each!(channel in mut (self) => progressed |= channel.poll(sink));
+        progressed
+    }
+
+    #[cold]
+    fn report_strangers(&mut self, sink: &mut impl Sink) -> bool {
+        for peer in self.unreported.drain(..) {
+            let cause = Profile::of(&*self.job, peer).map(|theirs| self.profile.explain(&theirs));
+            sink.peer_failed(peer, cause.unwrap_or_else(|cause| cause));
+        }
+        true
+    }
+
+    /// What the channels need of the helper, whatever the operations above them need.
+    #[inline]
+    pub fn need(&self) -> Need {
+        let mut need = Need::Nothing;
+        for_each!(channel in (self) => need = need.max(channel.need()));
+        need
+    }
+
+    /// Peers may finish and leave from now on, so one that falls silent has not failed.
+    pub fn expect_departures(&mut self) {
+        for_each!(channel in mut (self) => channel.expect_departures());
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        let mut flushed = true;
+        for_each!(channel in (self) => flushed &= channel.is_flushed());
+        flushed
+    }
+
+    pub fn arm(&mut self) {
+        for_each!(channel in mut (self) => channel.arm());
+    }
+
+    pub fn disarm(&mut self) {
+        for_each!(channel in mut (self) => channel.disarm());
+    }
+
+    pub fn listen(&mut self) {
+        for_each!(channel in mut (self) => channel.listen());
+    }
+
+    pub fn acknowledge(&mut self) {
+        for_each!(channel in mut (self) => channel.acknowledge());
+    }
+
+    pub fn descriptors(&self) -> Vec<RawFd> {
+        let mut all = Vec::new();
+        for_each!(channel in (self) => all.extend(channel.descriptors()));
+        all
+    }
+
+    pub fn report(&self, counters: &mut Counters) {
+        for_each!(channel in (self) => channel.report(counters));
+    }
+}
