@@ -42,21 +42,9 @@ impl ProtectionDomain {
         options: &QueuePairOptions<'_>,
     ) -> Result<UdQueuePair> {
         check_datagrams(self.context())?;
-        // Keys with the top bit set are reserved for privileged users.
-        check_range("a queue key", key.0, 0, u32::MAX >> 1)?;
-        let queue_pair = QueuePair::create(self, port, ibv_qp_type::IBV_QPT_UD, options)?;
-        let initial = ibv_qp_attr {
-            pkey_index: port.pkey_index,
-            port_num: port.port().number,
-            qkey: key.0,
-            ..attributes(ibv_qp_state::IBV_QPS_INIT)
-        };
-        queue_pair
-            .modify(initial, Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY)
-            .and_then(|()| queue_pair.modify(attributes(ibv_qp_state::IBV_QPS_RTR), Mask(0)))
-            .and_then(|()| queue_pair.modify(attributes(ibv_qp_state::IBV_QPS_RTS), Mask::IBV_QP_SQ_PSN))
-            .map_err(|cause| self.context().refused("start a datagram queue pair", cause))?;
-        Ok(UdQueuePair(queue_pair))
+        let queue_pair = UdQueuePair(QueuePair::create(self, port, ibv_qp_type::IBV_QPT_UD, options)?);
+        queue_pair.start(port, key)?;
+        Ok(queue_pair)
     }
 
     /// Resolves the path from `port` to `peer`. On RoCE this may wait for ARP or neighbour discovery.
@@ -157,6 +145,30 @@ unsafe impl Chained for DatagramRequest<'_> {
 }
 
 impl UdQueuePair {
+    /// Makes the queue pair as new, under the same number, whatever its state. Outstanding requests are abandoned, and
+    /// their buffers are free.
+    pub fn restart(&self, port: &LocalPort, key: QueueKey) -> Result<()> {
+        self.context().check_owns(&port.context)?;
+        self.modify(attributes(ibv_qp_state::IBV_QPS_RESET), Mask(0))
+            .map_err(|cause| self.context().refused("reset a datagram queue pair", cause))?;
+        self.start(port, key)
+    }
+
+    fn start(&self, port: &LocalPort, key: QueueKey) -> Result<()> {
+        // Keys with the top bit set are reserved for privileged users.
+        check_range("a queue key", key.0, 0, u32::MAX >> 1)?;
+        let initial = ibv_qp_attr {
+            pkey_index: port.pkey_index,
+            port_num: port.port().number,
+            qkey: key.0,
+            ..attributes(ibv_qp_state::IBV_QPS_INIT)
+        };
+        self.modify(initial, Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY)
+            .and_then(|()| self.modify(attributes(ibv_qp_state::IBV_QPS_RTR), Mask(0)))
+            .and_then(|()| self.modify(attributes(ibv_qp_state::IBV_QPS_RTS), Mask::IBV_QP_SQ_PSN))
+            .map_err(|cause| self.context().refused("start a datagram queue pair", cause))
+    }
+
     /// Posts datagrams, in order, with one doorbell.
     ///
     /// # Safety

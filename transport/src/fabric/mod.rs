@@ -5,6 +5,7 @@
 //! forgiving hardware, and `strict` enforces every one.
 
 pub(crate) mod face;
+pub(crate) mod pinned;
 #[cfg(feature = "strict")]
 pub mod strict;
 pub(crate) mod verbs;
@@ -38,6 +39,10 @@ pub(crate) struct Port {
     pub face: Face,
     /// The number of the one datagram queue pair.
     pub datagram_queue: u32,
+    /// The longest datagram. Between two ports, the smaller of the two counts.
+    pub mtu: usize,
+    /// The longest that may be inline.
+    pub datagram_inline: usize,
     /// Known once a queue pair has been created.
     pub max_inline: usize,
     pub max_message: usize,
@@ -154,7 +159,7 @@ pub(crate) struct Work {
     pub inline: bool,
 }
 
-/// A send on the datagram queue pair.
+/// A send on the datagram queue pair. Its slot is free once its completion, or a later one, has been polled.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Datagram {
     pub id: u64,
@@ -163,6 +168,9 @@ pub(crate) struct Datagram {
     pub queue: u32,
     /// As for [`Operation::Send`].
     pub solicited: bool,
+    pub signalled: bool,
+    /// As for [`Work`].
+    pub inline: bool,
 }
 
 /// An empty buffer for a send or a datagram to land in.
@@ -231,15 +239,15 @@ impl LockedLimit {
     }
 
     /// Says why `needed` bytes could not be locked.
-    pub fn explain(self, needed: usize, fault: &Fault) -> String {
+    pub fn explain(self, channel: &str, needed: usize, fault: &Fault) -> String {
         let needed = needed.div_ceil(1024);
         match self.bytes {
             Some(limit) => format!(
-                "the limit on locked memory (RLIMIT_MEMLOCK) is {} KiB, and the rc channel needs {needed} KiB besides \
-                 what the device's queues take; raise it with `ulimit -l unlimited`, or in /etc/security/limits.conf",
+                "the limit on locked memory (RLIMIT_MEMLOCK) is {} KiB, and the {channel} channel needs {needed} KiB \
+                 besides what the device's queues take; raise it with `ulimit -l unlimited`, or in /etc/security/limits.conf",
                 limit / 1024
             ),
-            None => format!("the rc channel needs {needed} KiB of locked memory: {fault}"),
+            None => format!("the {channel} channel needs {needed} KiB of locked memory: {fault}"),
         }
     }
 }
@@ -257,6 +265,12 @@ pub(crate) trait Fabric: Send {
 
     /// The time since some fixed moment. The strict fabric's time is virtual, so that a seed repeats a run.
     fn now(&self) -> Duration;
+
+    /// Whether a port that has not answered for long may be taken for lost. Virtual clocks run at different speeds, so
+    /// the strict fabric says so only of one that is.
+    fn may_be_lost(&self, _route: &Self::Route) -> bool {
+        true
+    }
 
     /// # Safety
     /// The memory must stay mapped while the region lives, and must tolerate the writes that `rights` allow.
@@ -317,11 +331,15 @@ pub(crate) trait Fabric: Send {
     /// Each buffer belongs to the adapter until its completion is polled or the fabric is dropped.
     unsafe fn post_receives(&mut self, receives: &[Receive]) -> Result<(), Fault>;
 
-    /// Sends a datagram, which may be lost, doubled or overtaken. It is always signalled.
+    /// Sends datagrams, any of which may be lost, doubled or overtaken.
     ///
     /// # Safety
-    /// The bytes belong to the adapter, and the route must live, until the completion is polled or the fabric is dropped.
-    unsafe fn post_datagram(&mut self, datagram: Datagram, route: &Self::Route) -> Result<(), Fault>;
+    /// The bytes belong to the adapter, and the route must live, until the slot is free or the fabric is dropped.
+    unsafe fn post_datagrams(&mut self, datagrams: &[Datagram], route: &Self::Route) -> Result<(), Fault>;
+
+    /// Makes a broken datagram queue pair as new, under the same number. Its sends and receives are abandoned, though
+    /// their completions may still be queued.
+    fn restart_datagrams(&mut self) -> Result<(), Fault>;
 
     /// # Safety
     /// As for [`Fabric::post_receives`].

@@ -214,8 +214,9 @@ impl<F: Fabric> Peer<F> {
         let posted = unsafe {
             buffers.start(buffer).cast::<Notice>().write_unaligned(notice);
             let bytes = buffers.span(buffer, size_of::<Notice>());
-            let datagram = Datagram { id, bytes, queue: self.card.datagram_queue, solicited: self.is_starved() };
-            rail.fabric.post_datagram(datagram, &self.route)
+            let (queue, solicited) = (self.card.datagram_queue, self.is_starved());
+            let datagram = Datagram { id, bytes, queue, solicited, signalled: true, inline: false };
+            rail.fabric.post_datagrams(&[datagram], &self.route)
         };
         rail.tally.datagrams += 1;
         rail.check(posted);

@@ -47,6 +47,8 @@ impl Adapter {
             address: spell(node),
             face: Face::default(),
             datagram_queue: state.nodes[node].mailbox.number,
+            mtu: state.mtu_of(node),
+            datagram_inline: state.max_inline,
             max_inline: state.max_inline,
             max_message: state.max_message,
             max_list,
@@ -90,6 +92,10 @@ impl Fabric for Adapter {
 
     fn now(&self) -> Duration {
         self.network.lock().nodes[self.node].clock
+    }
+
+    fn may_be_lost(&self, route: &usize) -> bool {
+        !self.network.lock().carries_datagrams(self.node, *route)
     }
 
     unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Region, Keys), Fault> {
@@ -183,8 +189,14 @@ impl Fabric for Adapter {
         Ok(())
     }
 
-    unsafe fn post_datagram(&mut self, datagram: Datagram, route: &usize) -> Result<(), Fault> {
-        self.network.lock().send_datagram(self.node, datagram, *route);
+    unsafe fn post_datagrams(&mut self, datagrams: &[Datagram], route: &usize) -> Result<(), Fault> {
+        let mut state = self.network.lock();
+        datagrams.iter().for_each(|&datagram| state.send_datagram(self.node, datagram, *route));
+        Ok(())
+    }
+
+    fn restart_datagrams(&mut self) -> Result<(), Fault> {
+        self.network.lock().nodes[self.node].mailbox.restart();
         Ok(())
     }
 
@@ -206,7 +218,7 @@ impl Fabric for Adapter {
             let Some((completion, frees)) = state.nodes[self.node].completions.pop_front() else { break };
             match frees {
                 Frees::Nothing => {}
-                Frees::Datagram => state.nodes[self.node].mailbox.sending -= 1,
+                Frees::Datagrams(count) => state.nodes[self.node].mailbox.free(count),
                 Frees::Work(count) => {
                     state.pairs.get_mut(&completion.queue).into_iter().for_each(|pair| pair.freed = count)
                 }

@@ -2,47 +2,97 @@
 
 use std::collections::VecDeque;
 
+use super::Network;
 use super::state::{Frees, State, require};
-use crate::fabric::{Completion, DATAGRAM_PREFIX, Datagram, Receive, Span};
+use crate::fabric::{Completion, DATAGRAM_PREFIX, Datagram, Receive};
 
 /// The smallest that InfiniBand allows.
-const MTU: u16 = 256;
+const SMALLEST_MTU: usize = 256;
+
+/// What happens to datagrams, as shares from 0 to 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Weather {
+    /// Those that never arrive.
+    pub loss: f32,
+    /// Those that arrive twice.
+    pub duplication: f32,
+    /// The arrivals that are any of the datagrams on their way, and not the oldest.
+    pub reordering: f32,
+}
+
+impl Weather {
+    /// Only a receiver that has run out of buffers loses datagrams.
+    pub const CALM: Weather = Weather { loss: 0.0, duplication: 0.0, reordering: 0.0 };
+}
+
+impl Network {
+    /// Replaces the weather that the seed chose.
+    pub fn set_weather(&self, weather: Weather) {
+        self.lock().weather = weather;
+    }
+
+    /// Gives this MTU, in place of 256 bytes, to the ports that a rank opens from now on.
+    pub fn set_mtu(&self, rank: u32, bytes: usize) {
+        self.lock().mtus.insert(rank, bytes);
+    }
+}
 
 /// A datagram queue pair.
 pub(super) struct Mailbox {
     pub number: u32,
     pub receives: VecDeque<Receive>,
-    /// Send slots in use.
-    pub sending: u32,
-    /// Sends that have not completed, each with its id and the digest of its bytes.
-    pub leaving: VecDeque<(u64, Span, u64)>,
+    posted: u64,
+    /// How many of the posted sends have given their slots back.
+    freed: u64,
+    /// Sends that have not completed, each with its count and the digest of its bytes.
+    leaving: VecDeque<(Datagram, u64, u64)>,
     /// Datagrams on their way here, and whether each is solicited.
-    pub arriving: Vec<(Vec<u8>, bool)>,
+    arriving: VecDeque<(Vec<u8>, bool)>,
 }
 
 impl Mailbox {
     pub fn new(number: u32) -> Mailbox {
-        Mailbox { number, receives: VecDeque::new(), sending: 0, leaving: VecDeque::new(), arriving: Vec::new() }
+        let (receives, leaving, arriving) = Default::default();
+        Mailbox { number, receives, posted: 0, freed: 0, leaving, arriving }
+    }
+
+    pub fn free(&mut self, count: u64) {
+        self.freed = self.freed.max(count);
+    }
+
+    pub fn restart(&mut self) {
+        *self = Mailbox { posted: self.posted, freed: self.posted, ..Mailbox::new(self.number) };
     }
 }
 
 impl State {
+    pub(super) fn mtu_of(&self, node: usize) -> usize {
+        self.mtus.get(&self.nodes[node].rank).copied().unwrap_or(SMALLEST_MTU)
+    }
+
+    pub(super) fn carries_datagrams(&self, from: usize, to: usize) -> bool {
+        self.is_linked(from, to)
+    }
+
     pub(super) fn send_datagram(&mut self, from: usize, datagram: Datagram, to: usize) {
-        let Datagram { id, bytes: span, queue, solicited } = datagram;
-        let depth = self.nodes[from].depths.datagram_sends;
-        require!(self, self.nodes[from].mailbox.sending < depth, "a datagram send queue of {depth} slots overflowed");
-        require!(self, span.len <= MTU.into(), "a datagram of {} bytes is above the MTU", span.len);
+        let Datagram { bytes: span, queue, solicited, inline, .. } = datagram;
+        let (depth, len) = (self.nodes[from].depths.datagram_sends, span.len as usize);
+        let Mailbox { posted, freed, .. } = self.nodes[from].mailbox;
+        require!(self, posted - freed < depth.into(), "a datagram send queue of {depth} slots overflowed");
+        require!(self, len <= self.mtu_of(from).min(self.mtu_of(to)), "a datagram of {len} bytes is above the MTU");
+        require!(self, !inline || len <= self.max_inline, "a datagram of {len} bytes is above the inline limit");
         // SAFETY: `source` has checked that a live registration covers the bytes.
-        let bytes = unsafe { std::slice::from_raw_parts(self.source(from, span), span.len as usize) }.to_vec();
+        let bytes = unsafe { std::slice::from_raw_parts(self.source(from, span), len) }.to_vec();
         let digest = self.digest(from, span);
         let mailbox = &mut self.nodes[from].mailbox;
-        mailbox.sending += 1;
-        mailbox.leaving.push_back((id, span, digest));
-        if self.is_linked(from, to) && self.nodes[to].mailbox.number == queue && self.random.f32() >= self.loss {
-            if self.random.u8(..8) == 0 {
-                self.nodes[to].mailbox.arriving.push((bytes.clone(), solicited));
+        mailbox.posted += 1;
+        mailbox.leaving.push_back((datagram, posted + 1, digest));
+        let is_addressed = self.carries_datagrams(from, to) && self.nodes[to].mailbox.number == queue;
+        if is_addressed && self.random.f32() >= self.weather.loss {
+            if self.random.f32() < self.weather.duplication {
+                self.nodes[to].mailbox.arriving.push_back((bytes.clone(), solicited));
             }
-            self.nodes[to].mailbox.arriving.push((bytes, solicited));
+            self.nodes[to].mailbox.arriving.push_back((bytes, solicited));
         }
         for node in [from, to] {
             if self.nodes[node].armed || node == to && solicited && self.nodes[to].listening {
@@ -55,14 +105,19 @@ impl State {
     pub(super) fn move_datagrams(&mut self, node: usize, all: bool) {
         let queue = self.nodes[node].mailbox.number;
         while (all || self.random.u8(..4) != 0)
-            && let Some((id, span, digest)) = self.nodes[node].mailbox.leaving.pop_front()
+            && let Some((datagram, count, digest)) = self.nodes[node].mailbox.leaving.pop_front()
         {
-            require!(self, self.digest(node, span) == digest, "a datagram's source changed before it completed");
-            self.complete(node, Completion { id, queue, outcome: Ok(0) }, Frees::Datagram);
+            let is_intact = datagram.inline || self.digest(node, datagram.bytes) == digest;
+            require!(self, is_intact, "a datagram's source changed before it completed");
+            if datagram.signalled {
+                self.complete(node, Completion { id: datagram.id, queue, outcome: Ok(0) }, Frees::Datagrams(count));
+            }
         }
         while !self.nodes[node].mailbox.arriving.is_empty() && (all || self.random.u8(..4) != 0) {
             let mailbox = &mut self.nodes[node].mailbox;
-            let (bytes, solicited) = mailbox.arriving.swap_remove(self.random.usize(..mailbox.arriving.len()));
+            let overtakes = self.random.f32() < self.weather.reordering;
+            let index = if overtakes { self.random.usize(..mailbox.arriving.len()) } else { 0 };
+            let (bytes, solicited) = mailbox.arriving.remove(index).expect("the index is in range");
             let Some(Receive { id, buffer }) = mailbox.receives.pop_front() else { continue };
             let len = DATAGRAM_PREFIX + bytes.len();
             require!(self, len <= buffer.len as usize, "a datagram needs {len} bytes, and its receive is too short");

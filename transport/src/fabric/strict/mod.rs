@@ -21,6 +21,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) use self::adapter::Adapter;
+pub use self::datagrams::Weather;
 pub(crate) use self::memory::{Domain, Region};
 use self::state::State;
 use super::LockedLimit;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::datagrams::Mailbox;
+use super::datagrams::{Mailbox, Weather};
 use super::exposed::LateBytes;
 use super::memory::Grant;
 use super::wire::Pair;
@@ -29,8 +29,9 @@ pub(super) struct State {
     pub random: fastrand::Rng,
     pub max_inline: usize,
     pub max_message: usize,
-    /// The share of datagrams that are lost.
-    pub loss: f32,
+    pub weather: Weather,
+    /// By rank, where it is not the smallest.
+    pub mtus: FxHashMap<u32, usize>,
     pub locked_limit: Option<usize>,
     /// Whether atomics take words to be in the other byte order.
     pub swaps_atomics: bool,
@@ -78,7 +79,8 @@ pub(super) struct Node {
 #[derive(Clone, Copy)]
 pub(super) enum Frees {
     Nothing,
-    Datagram,
+    /// Those of the datagram queue pair, up to this count of posted datagrams.
+    Datagrams(u64),
     /// Those of its queue pair, up to this count of posted work.
     Work(u64),
 }
@@ -90,7 +92,8 @@ impl State {
             seed,
             max_inline: [0, 64, 192][random.usize(..3)],
             max_message: [12_000, 1 << 16, 1 << 30][random.usize(..3)],
-            loss: [0.02, 0.1, 0.3][random.usize(..3)],
+            weather: Weather { loss: [0.02, 0.1, 0.3][random.usize(..3)], duplication: 0.125, reordering: 1.0 },
+            mtus: FxHashMap::default(),
             random,
             locked_limit: None,
             swaps_atomics: false,

@@ -52,7 +52,7 @@ impl Link {
         let network = Network::new(seed);
         {
             let mut state = network.lock();
-            (state.max_inline, state.max_message, state.loss) = (64, LEN, 0.2);
+            (state.max_inline, state.max_message, state.weather.loss) = (64, LEN, 0.2);
         }
         let [mut near, mut far] = [0, 1].map(|rank| Adapter::attach(&network, rank, DEPTHS));
         let ((mut queue, id), (mut far_queue, far_id)) = (near.create_queue().unwrap(), far.create_queue().unwrap());
@@ -90,8 +90,15 @@ impl Link {
         let route = self.near.route(&self.far.port().address).unwrap();
         // SAFETY: as in `post`.
         unsafe {
-            self.near.post_datagram(
-                Datagram { id: 0, bytes, queue: self.far.port().datagram_queue, solicited: false },
+            self.near.post_datagrams(
+                &[Datagram {
+                    id: 0,
+                    bytes,
+                    queue: self.far.port().datagram_queue,
+                    solicited: false,
+                    signalled: true,
+                    inline: false,
+                }],
                 &route,
             )
         }

@@ -26,7 +26,7 @@ const QUEUE_KEY: QueueKey = QueueKey(0x4972_6f6e);
 /// With its own segments, that fills four of mlx5's 64-byte blocks.
 const INLINE_WANTED: usize = 188;
 
-/// The most receives in one chain.
+/// The most receives or datagrams in one chain.
 const CHAIN: usize = 16;
 
 const _: () = assert!(DATAGRAM_PREFIX == verbs::GRH_LEN);
@@ -77,7 +77,7 @@ impl Adapter {
         let mut options = QueuePairOptions::new(&completions, &completions);
         let capacity = &mut options.capacity;
         (capacity.send_depth, capacity.receive_depth) = (depths.datagram_sends, depths.datagram_receives);
-        capacity.inline_len = 0;
+        capacity.inline_len = INLINE_WANTED as u32;
         let datagrams = domain.ud_queue_pair(&site.port, QUEUE_KEY, &options)?;
         Ok(Adapter {
             port: Port {
@@ -85,6 +85,8 @@ impl Adapter {
                 address: site.port.address().to_bytes(),
                 face: site.face(),
                 datagram_queue: datagrams.number().0,
+                mtu: site.port.address().mtu().bytes(),
+                datagram_inline: INLINE_WANTED.min(datagrams.capacity().inline_len as usize),
                 max_inline: INLINE_WANTED,
                 max_message: site.port.port().max_message_len as usize,
                 max_list: MAX_LIST.min(context.limits().max_sges as usize),
@@ -285,14 +287,24 @@ impl Fabric for Adapter {
         self.chain(receives, |requests| unsafe { self.receives.post_receive(requests) })
     }
 
-    unsafe fn post_datagram(&mut self, datagram: Datagram, route: &AddressHandle) -> Result<(), Fault> {
-        let Datagram { id, bytes, queue, solicited } = datagram;
-        let list = list_of(bytes);
-        DatagramRequest::new(&list, route, QueuePairNumber(queue), QUEUE_KEY)
-            .map(|request| if solicited { request.solicited() } else { request })
+    unsafe fn post_datagrams(&mut self, datagrams: &[Datagram], route: &AddressHandle) -> Result<(), Fault> {
+        datagrams.chunks(CHAIN).try_for_each(|datagrams| {
+            let lists: SmallVec<[_; CHAIN]> = datagrams.iter().map(|datagram| list_of(datagram.bytes)).collect();
+            let mut requests = SmallVec::<[_; CHAIN]>::new();
+            for (datagram, list) in datagrams.iter().zip(&lists) {
+                let request = DatagramRequest::new(list, route, QueuePairNumber(datagram.queue), QUEUE_KEY);
+                let request = request.map_err(|cause| self.refused(cause))?.id(datagram.id);
+                let request = if datagram.solicited { request.solicited() } else { request };
+                let request = if datagram.signalled { request.signalled() } else { request };
+                requests.push(if datagram.inline { request.inline() } else { request });
+            }
             // SAFETY: the caller lends the bytes and the route.
-            .and_then(|request| unsafe { self.datagrams.post(&mut [request.id(id).signalled()]) }.map_err(|e| e.cause))
-            .map_err(|cause| self.refused(cause))
+            unsafe { self.datagrams.post(&mut requests) }.map_err(|error| self.refused(error.cause))
+        })
+    }
+
+    fn restart_datagrams(&mut self) -> Result<(), Fault> {
+        Ok(self.datagrams.restart(&self.local_port, QUEUE_KEY)?)
     }
 
     unsafe fn post_datagram_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {

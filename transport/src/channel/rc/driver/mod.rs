@@ -83,7 +83,9 @@ impl<F: Fabric> Driver<F> {
             match equip(plan) {
                 Ok(opened) => break opened,
                 Err(fault) if !fault.out_of_memory => return Err(fault.message),
-                Err(fault) if plan == Plan::smallest(ranks) => return Err(limit.explain(plan.locked_bytes(), &fault)),
+                Err(fault) if plan == Plan::smallest(ranks) => {
+                    return Err(limit.explain("rc", plan.locked_bytes(), &fault));
+                }
                 Err(_) => {}
             }
         };
