@@ -4,6 +4,11 @@
 //! as the messages that it stores stay under a limit. A sender with no credit left offers its messages instead, so they
 //! stay in its own buffers until they are received. Channels are always drained, and so a message that a receive does
 //! want gets past any number that it does not.
+//!
+//! In a large job a window for everybody would be too much, so peers on other hosts start with a narrow one. The receiver
+//! widens those of the first few hundred that outgrow it.
+
+use std::ops::RangeInclusive;
 
 use super::Protocol;
 use super::wire::Packet;
@@ -11,6 +16,31 @@ use crate::team::PeerId;
 
 /// Roughly what it costs to store a message, beside its bytes.
 const OVERHEAD: usize = 128;
+
+/// What all the first windows come to, and also all the widenings.
+const ALL_WINDOWS: usize = 64 << 20;
+const NARROWEST: usize = 4 * OVERHEAD;
+/// A wide window holds the longest message that is pushed by default, and in a small job is above any channel's buffers.
+const WIDE: RangeInclusive<usize> = 128 << 10..=2 << 20;
+/// How often a peer must have needed more than a narrow window before it is widened.
+const SHORTAGES: u8 = 16;
+
+/// The two widths of a window. They are the same on all ranks, since they depend only on the size of the job.
+#[derive(Clone, Copy)]
+pub(super) struct Widths {
+    pub narrow: u32,
+    pub wide: u32,
+}
+
+impl Widths {
+    pub fn of(job_size: u32) -> Self {
+        let share = ALL_WINDOWS / job_size as usize;
+        Self {
+            narrow: share.clamp(NARROWEST, *WIDE.end()) as u32,
+            wide: share.clamp(*WIDE.start(), *WIDE.end()) as u32,
+        }
+    }
+}
 
 /// What a message of `len` bytes takes from a window, or from the limit.
 #[inline]
@@ -20,8 +50,8 @@ pub(super) fn cost(len: usize) -> usize {
 
 /// The receiver's account of what it stores.
 pub(super) struct Ledger {
-    /// The same on all ranks, since it depends only on the size of the job.
-    pub window: usize,
+    wide: u32,
+    widenings_left: usize,
     limit: usize,
     stored: usize,
     pub peak: usize,
@@ -30,10 +60,8 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(limit: usize, job_size: u32) -> Self {
-        // Wider than any channel's buffers in a small job, and together not much above the default limit in a large one.
-        let window = ((64 << 20) / job_size as usize).clamp(128 << 10, 2 << 20);
-        Self { window, limit, stored: 0, peak: 0, throttled: Vec::new() }
+    pub fn new(limit: usize, Widths { wide, .. }: Widths) -> Self {
+        Self { wide, widenings_left: ALL_WINDOWS / wide as usize, limit, stored: 0, peak: 0, throttled: Vec::new() }
     }
 
     pub fn has_room(&self) -> bool {
@@ -52,8 +80,30 @@ impl Protocol {
     pub(super) fn charge(&mut self, from: PeerId, len: usize) {
         let peer = self.peers.get(from);
         peer.owed += cost(len);
-        if peer.owed >= self.ledger.window / 4 {
+        if peer.owed >= peer.window as usize / 4 {
             self.renew(from);
+            self.note_shortage(from);
+        }
+    }
+
+    /// Notes that a peer has used up part of its window, or has offered a message that it could otherwise have pushed.
+    #[cold]
+    pub(super) fn note_shortage(&mut self, id: PeerId) {
+        let peer = self.peers.get(id);
+        peer.shortages = peer.shortages.saturating_add(1);
+        if peer.shortages == SHORTAGES && peer.window < self.ledger.wide && self.ledger.widenings_left > 0 {
+            self.ledger.widenings_left -= 1;
+            self.widen(id);
+        }
+    }
+
+    pub(super) fn widen(&mut self, id: PeerId) {
+        let peer = self.peers.get(id);
+        let more = self.ledger.wide - std::mem::replace(&mut peer.window, self.ledger.wide);
+        if more > 0 {
+            peer.owed += more as usize;
+            self.tally.widenings += 1;
+            self.renew(id);
         }
     }
 

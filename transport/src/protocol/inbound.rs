@@ -96,6 +96,8 @@ impl Protocol {
         if pushed {
             self.peers.get(from).pushed = Some(id);
             self.charge(from, len);
+        } else if len <= self.peers.get(from).limits.eager {
+            self.note_shortage(from);
         }
         if matched {
             self.moving += 1;

@@ -25,7 +25,7 @@ use std::collections::VecDeque;
 
 use slab::Slab;
 
-use self::credit::Ledger;
+use self::credit::{Ledger, Widths};
 use self::eager::Arrival;
 pub use self::eager::Message;
 use self::errand::{Errand, ErrandId};
@@ -113,16 +113,17 @@ struct Tally {
     absorbed: u64,
     unexpected_messages: u64,
     throttles: u64,
+    widenings: u64,
     layouts_sent: u64,
     layout_hits: u64,
 }
 
 impl Protocol {
     pub fn new(router: Router, me: PeerId, job_size: u32, unexpected_limit: usize, policy: Policy) -> Self {
-        let ledger = Ledger::new(unexpected_limit, job_size);
+        let widths = Widths::of(job_size);
         Self {
             remote: Hub::new(me, router.clone(), policy.piece),
-            peers: Peers::new(router, ledger.window),
+            peers: Peers::new(router, widths),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             sends: Slab::new(),
@@ -131,7 +132,7 @@ impl Protocol {
             errands: Slab::new(),
             policy,
             outbox: Outbox::default(),
-            ledger,
+            ledger: Ledger::new(unexpected_limit, widths),
             unregistered: VecDeque::new(),
             absorbable: false,
             bereaved: false,
@@ -207,6 +208,7 @@ impl Protocol {
         counters.add("unexpected.messages", self.tally.unexpected_messages);
         counters.add("unexpected.peak_bytes", self.ledger.peak as u64);
         counters.add("unexpected.throttles", self.tally.throttles);
+        counters.add("unexpected.widenings", self.tally.widenings);
         self.remote.report(counters);
     }
 

@@ -1,10 +1,15 @@
 //! What waits to be handed to the channels.
 
+use std::collections::VecDeque;
+
 use super::Protocol;
 use super::wire::{Packet, ReceiveId, SendId};
 use crate::channel::{Acceptance, Channels, Read, Sink, Transfer, Urgency};
 use crate::request::{Status, Ticket};
 use crate::team::PeerId;
+
+/// How many emptied backlogs are kept for use again.
+const SPARE_BACKLOGS: usize = 64;
 
 /// An entry in a peer's backlog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +48,8 @@ pub(super) struct Outbox {
     occupied: bool,
     /// The peers with a backlog.
     listed: Vec<PeerId>,
+    /// A peer has room for a backlog only while it is listed, so that an idle one costs little.
+    spare: Vec<VecDeque<Outgoing>>,
     direct: Vec<(PeerId, Direct)>,
     /// Sends that a channel holds until its next poll.
     held: Vec<(PeerId, Ticket)>,
@@ -93,11 +100,12 @@ impl Protocol {
     pub(super) fn enqueue(&mut self, to: PeerId, outgoing: Outgoing) {
         let peer = self.peers.get(to);
         if peer.failure.is_none() {
-            peer.backlog.push_back(outgoing);
-            self.outbox.occupied = true;
             if !std::mem::replace(&mut peer.listed, true) {
                 self.outbox.listed.push(to);
+                peer.backlog = self.outbox.spare.pop().unwrap_or_default();
             }
+            peer.backlog.push_back(outgoing);
+            self.outbox.occupied = true;
         }
     }
 
@@ -126,6 +134,10 @@ impl Protocol {
             let peer = self.peers.get(to);
             if peer.backlog.is_empty() {
                 peer.listed = false;
+                let backlog = std::mem::take(&mut peer.backlog);
+                if self.outbox.spare.len() < SPARE_BACKLOGS {
+                    self.outbox.spare.push(backlog);
+                }
                 self.outbox.listed.swap_remove(at);
             } else {
                 at += 1;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::credit::Widths;
 use super::layouts::Layouts;
 use super::outbox::Outgoing;
 use super::wire::ReceiveId;
@@ -16,6 +17,9 @@ pub(super) struct Peer {
     pub credit: usize,
     /// How much the peer has sent unasked since we last gave it credit.
     pub owed: usize,
+    /// How much it may send unasked, and how often that has not been enough.
+    pub window: u32,
+    pub shortages: u8,
     /// Whether it is on the list of those whose credit is held back.
     pub throttled: bool,
     /// Whether it is on the outbox's list of those with a backlog.
@@ -32,13 +36,13 @@ pub(super) struct Peer {
 pub(super) struct Peers {
     table: Vec<Option<Box<Peer>>>,
     router: Router,
-    first_credit: usize,
+    widths: Widths,
     closed: bool,
 }
 
 impl Peers {
-    pub fn new(router: Router, first_credit: usize) -> Self {
-        Self { table: Vec::new(), router, first_credit, closed: false }
+    pub fn new(router: Router, widths: Widths) -> Self {
+        Self { table: Vec::new(), router, widths, closed: false }
     }
 
     /// The peer, if it has been spoken to.
@@ -68,6 +72,7 @@ impl Peers {
     #[cold]
     fn introduce(&mut self, id: PeerId) {
         let (path, limits) = self.router.route(id);
+        let window = if matches!(path, Path::Loopback | Path::Shm) { self.widths.wide } else { self.widths.narrow };
         let failure = self.closed.then(|| Box::new(Error::PeerFailed { peer: id, cause: super::CLOSED.into() }));
         if self.table.len() <= id.index() {
             self.table.resize_with(id.index() + 1, || None);
@@ -75,8 +80,10 @@ impl Peers {
         self.table[id.index()] = Some(Box::new(Peer {
             path,
             limits,
-            credit: if self.closed { 0 } else { self.first_credit },
+            credit: if self.closed { 0 } else { window as usize },
             owed: 0,
+            window,
+            shortages: 0,
             throttled: false,
             listed: false,
             backlog: VecDeque::new(),
