@@ -5,8 +5,8 @@
 //! the night, so a thread cannot fall asleep on news that came after it last looked. A watcher that wakes ends the night
 //! too, so that one of the others takes its place.
 
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
@@ -17,21 +17,33 @@ use smallvec::SmallVec;
 
 use crate::counters::Counters;
 
+#[derive(Default)]
 pub(crate) struct Bedroom {
     night: AtomicU32,
     watched: AtomicBool,
     /// How many threads sleep on `night`.
     others: AtomicU32,
-    alarm: OwnedFd,
-    descriptors: Vec<RawFd>,
+    /// Made for the first sleep, so that a rank that only polls needs no descriptor.
+    lookout: OnceLock<Lookout>,
     sleeps: AtomicU64,
 }
 
+/// What the watcher sleeps on.
+struct Lookout {
+    alarm: OwnedFd,
+    descriptors: Vec<RawFd>,
+}
+
 impl Bedroom {
+    /// Prepares for a watcher. If the process has no descriptor to spare, sleepers wake only when their naps end.
+    ///
     /// The descriptors are only ever polled, so it does no harm if they are closed first.
-    pub fn new(descriptors: Vec<RawFd>) -> io::Result<Self> {
-        let alarm = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Self { night: 0.into(), watched: false.into(), others: 0.into(), alarm, descriptors, sleeps: 0.into() })
+    pub fn furnish(&self, descriptors: impl FnOnce() -> Vec<RawFd>) {
+        if self.lookout.get().is_none()
+            && let Ok(alarm) = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+        {
+            _ = self.lookout.set(Lookout { alarm, descriptors: descriptors() });
+        }
     }
 
     pub fn night(&self) -> u32 {
@@ -41,9 +53,11 @@ impl Bedroom {
     /// Ends the night.
     pub fn wake_all(&self) {
         self.night.fetch_add(1, SeqCst);
-        if self.watched.load(SeqCst) {
+        if self.watched.load(SeqCst)
+            && let Some(lookout) = self.lookout.get()
+        {
             // It fails only if the alarm is ringing already.
-            let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
+            let _ = rustix::io::write(&lookout.alarm, &1u64.to_ne_bytes());
         }
         if self.others.load(SeqCst) != 0 {
             let _ = futex::wake(&self.night, futex::Flags::PRIVATE, i32::MAX as u32);
@@ -59,19 +73,25 @@ impl Bedroom {
         }
         self.sleeps.fetch_add(1, Relaxed);
         let nap = Timespec { tv_sec: nap.as_secs() as _, tv_nsec: nap.subsec_nanos() as _ };
-        if self.watched.swap(true, SeqCst) {
+        let Some(lookout) = self.lookout.get().filter(|_| !self.watched.swap(true, SeqCst)) else {
             self.others.fetch_add(1, SeqCst);
             let _ = futex::wait(&self.night, futex::Flags::PRIVATE, night, Some(&nap));
             self.others.fetch_sub(1, SeqCst);
             return;
-        }
-        if self.night() == night && self.watch(&nap) {
+        };
+        if self.night() == night && lookout.watch(&nap) {
             acknowledge();
         }
         self.watched.store(false, SeqCst);
         self.wake_all();
     }
 
+    pub fn report(&self, counters: &mut Counters) {
+        counters.add("progress.sleeps", self.sleeps.load(Relaxed));
+    }
+}
+
+impl Lookout {
     /// Says whether a channel's descriptor is readable.
     fn watch(&self, nap: &Timespec) -> bool {
         // SAFETY: polling a descriptor that has been closed, or even used again, changes nothing.
@@ -88,20 +108,22 @@ impl Bedroom {
         }
         all[1..].iter().any(|descriptor| !descriptor.revents().is_empty())
     }
-
-    pub fn report(&self, counters: &mut Counters) {
-        counters.add("progress.sleeps", self.sleeps.load(Relaxed));
-    }
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
+    fn furnished() -> Bedroom {
+        let bedroom = Bedroom::default();
+        bedroom.furnish(Vec::new);
+        bedroom
+    }
+
     /// Otherwise two idle threads would end each other's nights for ever, and neither would sleep.
     #[test]
     fn a_latecomer_does_not_end_the_next_night() {
-        let bedroom = Bedroom::new(Vec::new()).unwrap();
+        let bedroom = furnished();
         let past = bedroom.night();
         bedroom.wake_all();
         let present = bedroom.night();
@@ -113,7 +135,7 @@ mod tests {
     #[test]
     fn no_wake_up_is_lost_among_many_sleepers() {
         const THREADS: u32 = 4;
-        let (bedroom, turn) = (&Bedroom::new(Vec::new()).unwrap(), &AtomicU32::new(0));
+        let (bedroom, turn) = (&furnished(), &AtomicU32::new(0));
         std::thread::scope(|scope| {
             for me in 0..THREADS {
                 scope.spawn(move || {

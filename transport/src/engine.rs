@@ -158,6 +158,7 @@ impl Engine {
     /// Prepares for a sleep that ends when something next happens, and gives the night to sleep in.
     pub fn prepare_to_sleep(&mut self) -> u32 {
         self.absorb();
+        self.bedroom.furnish(|| self.channels.descriptors());
         self.arm();
         self.bedroom.night()
     }

@@ -67,14 +67,13 @@ impl Endpoint {
         let default_spin = if uplink.is_some() { NETWORK_SPIN } else { SPIN };
         let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, uplink);
         let router = channels.router(job.clone());
-        let bedroom = Bedroom::new(channels.descriptors());
-        let bedroom = Arc::new(bedroom.map_err(|cause| Error::setup(format!("cannot make an eventfd: {cause}")))?);
+        let bedroom = Arc::new(Bedroom::default());
         let protocol =
             Protocol::new(router.clone(), PeerId(job.rank()), job.size(), settings.transport.unexpected_limit, policy);
-        let alarm = SystemAlarm::new(&channels.descriptors())
-            .map_err(|cause| Error::setup(format!("cannot make the helper's timer: {cause}")))?;
-        let post = Arc::new(Post::new(alarm, if software { SOFTWARE_PROMPT } else { PROMPT }));
         let has_helper = settings.transport.helper && job.size() > 1;
+        let alarm = if has_helper { SystemAlarm::new(&channels.descriptors()) } else { Ok(SystemAlarm::SILENT) };
+        let alarm = alarm.map_err(|cause| Error::setup(format!("cannot make the helper's timer: {cause}")))?;
+        let post = Arc::new(Post::new(alarm, if software { SOFTWARE_PROMPT } else { PROMPT }));
         let duty = Duty::new(post.clone(), has_helper);
         let endpoint = Arc::new(Self {
             helper: None.into(),

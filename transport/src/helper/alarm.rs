@@ -26,7 +26,10 @@ pub(super) enum Cause {
 const TIMER: EventData = EventData::new_u64(0);
 const CHANNEL: EventData = EventData::new_u64(1);
 
-pub(crate) struct SystemAlarm {
+/// A rank with no helper has nobody to wake, and opens nothing.
+pub(crate) struct SystemAlarm(Option<Clock>);
+
+struct Clock {
     epoll: OwnedFd,
     timer: OwnedFd,
     /// An epoll of the channels' descriptors, so that one call switches them all on.
@@ -34,6 +37,8 @@ pub(crate) struct SystemAlarm {
 }
 
 impl SystemAlarm {
+    pub const SILENT: Self = Self(None);
+
     pub fn new(descriptors: &[RawFd]) -> io::Result<Self> {
         let (epoll, channels) = (epoll::create(CreateFlags::CLOEXEC)?, epoll::create(CreateFlags::CLOEXEC)?);
         let timer =
@@ -44,15 +49,16 @@ impl SystemAlarm {
         }
         epoll::add(&epoll, &timer, TIMER, EventFlags::IN)?;
         epoll::add(&epoll, &channels, CHANNEL, EventFlags::ONESHOT)?;
-        Ok(Self { epoll, timer, channels })
+        Ok(Self(Some(Clock { epoll, timer, channels })))
     }
 
     /// `None` if the program has closed our descriptors.
     pub(super) fn sleep(&self) -> Option<Cause> {
+        let clock = self.0.as_ref()?;
         let mut room = [std::mem::MaybeUninit::uninit(); 2];
         let (events, _) = loop {
             // Signals are blocked, but stopping and continuing the process still interrupts the call.
-            match epoll::wait(&self.epoll, &mut room, None) {
+            match epoll::wait(&clock.epoll, &mut room, None) {
                 Err(rustix::io::Errno::INTR) => {}
                 outcome => break outcome.ok()?,
             }
@@ -61,7 +67,7 @@ impl SystemAlarm {
             return Some(Cause::Channel);
         }
         // It fails only if the timer has just been set again.
-        let _ = rustix::io::read(&self.timer, &mut [0; 8]);
+        let _ = rustix::io::read(&clock.timer, &mut [0; 8]);
         Some(Cause::Timer)
     }
 }
@@ -69,13 +75,15 @@ impl SystemAlarm {
 /// The calls fail only if the program has closed our descriptors, and the helper has then ended.
 impl Alarm for SystemAlarm {
     fn set_timer(&self, delay: Duration) {
+        let Some(clock) = &self.0 else { return };
         // Zero would switch the timer off.
         let it_value = Timespec { tv_sec: delay.as_secs() as _, tv_nsec: delay.subsec_nanos().max(1) as _ };
         let once = Itimerspec { it_interval: Timespec::default(), it_value };
-        let _ = rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
+        let _ = rustix::time::timerfd_settime(&clock.timer, TimerfdTimerFlags::empty(), &once);
     }
 
     fn listen(&self) {
-        let _ = epoll::modify(&self.epoll, &self.channels, CHANNEL, EventFlags::IN | EventFlags::ONESHOT);
+        let Some(clock) = &self.0 else { return };
+        let _ = epoll::modify(&clock.epoll, &clock.channels, CHANNEL, EventFlags::IN | EventFlags::ONESHOT);
     }
 }
