@@ -62,6 +62,7 @@ fn report(settings: &Settings) -> String {
             ChannelKind::Rc if usable.is_empty() && settings.devices.is_empty() => "unavailable: no usable port".into(),
             ChannelKind::Rc if usable.is_empty() => "unavailable: IRONRAIL_DEVICES names no usable port".into(),
             ChannelKind::Rc => format!("available on {}", usable.join(", ")),
+            ChannelKind::Tcp => describe_tcp(settings),
             _ => "available".into(),
         };
         page.paragraph(2, &format!("{kind}: {state}"));
@@ -78,6 +79,17 @@ fn report(settings: &Settings) -> String {
     let (all, missing) = (ironrail_abi_table::functions().count(), ironrail_abi_table::missing().count());
     page.paragraph(2, &format!("{missing} of {all} are not implemented. `ironrail info --missing` lists them."));
     page.0
+}
+
+fn describe_tcp(settings: &Settings) -> String {
+    match ironrail_transport::tcp_addresses(&settings.tcp) {
+        Ok(addresses) if addresses.is_empty() => "available on loopback alone".into(),
+        Ok(addresses) => {
+            let list: Vec<_> = addresses.iter().map(|(name, address)| format!("{name} ({address})")).collect();
+            format!("available on {}", list.join(", "))
+        }
+        Err(cause) => format!("unavailable: {cause}"),
+    }
 }
 
 /// Describes `device`, and returns the ports of it that the `rc` channel may use.

@@ -48,6 +48,7 @@ mod secret;
 mod sync;
 mod team;
 
+pub use channel::tcp::tcp_addresses;
 pub use endpoint::{Attendance, Endpoint};
 pub use engine::Task;
 pub use error::{Error, Result};

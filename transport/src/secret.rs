@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use rustix::rand::{GetRandomFlags, getrandom};
+use siphasher::sip128::SipHasher24;
+use subtle::ConstantTimeEq;
 
 /// 128 bits that nobody can guess.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -25,5 +27,21 @@ impl Secret {
     /// Half of it, for a packet's header. One comparison of words takes the same time whatever they hold.
     pub fn word(self) -> u64 {
         u128::from_le_bytes(self.0) as u64
+    }
+
+    /// Vouches for `claim` in a way that only a holder of the secret can, and that does not give the secret away.
+    pub fn prove(&self, claim: &[u8]) -> Proof {
+        Proof(SipHasher24::new_with_key(&self.0).hash(claim).as_bytes())
+    }
+}
+
+/// A keyed hash. Comparing two takes the same time wherever they differ.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Proof([u8; 16]);
+
+impl PartialEq for Proof {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ct_eq(&other.0).into()
     }
 }

@@ -12,17 +12,20 @@ pub enum ChannelKind {
     Shm,
     /// Reliable connections through an RDMA device.
     Rc,
+    /// TCP connections, for hosts with no RDMA device.
+    Tcp,
 }
 
 impl ChannelKind {
     /// Every channel, the preferred one first.
-    pub const ALL: &[ChannelKind] = &[ChannelKind::Shm, ChannelKind::Rc];
+    pub const ALL: &[ChannelKind] = &[ChannelKind::Shm, ChannelKind::Rc, ChannelKind::Tcp];
 
     /// The channel's name in `IRONRAIL_CHANNELS`.
     pub const fn name(self) -> &'static str {
         match self {
             ChannelKind::Shm => "shm",
             ChannelKind::Rc => "rc",
+            ChannelKind::Tcp => "tcp",
         }
     }
 }
@@ -91,7 +94,9 @@ impl Syntax<ChannelKind> for Channel {
     }
 
     fn allowed(&self) -> String {
-        ChannelKind::ALL.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(" and ")
+        let names: Vec<_> = ChannelKind::ALL.iter().map(|kind| kind.name()).collect();
+        let (last, others) = names.split_last().expect("there are channels");
+        format!("{} and {last}", others.join(", "))
     }
 }
 

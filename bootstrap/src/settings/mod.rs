@@ -6,6 +6,7 @@ mod rc;
 mod rma;
 mod spelling;
 mod syntax;
+mod tcp;
 mod transport;
 
 use std::ffi::OsStr;
@@ -18,6 +19,7 @@ pub use rc::{Noncontiguous, RcSettings, Rendezvous};
 pub use rma::RmaSettings;
 pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
 use syntax::{Integer, List, Switch, Text};
+pub use tcp::{Interface, Subnet, TcpSettings};
 pub use transport::{Emulation, HelperPolicy, TransportSettings};
 
 use crate::Error;
@@ -54,6 +56,8 @@ settings! {
         transport: TransportSettings;
         /// Settings of the `rc` channel.
         rc: RcSettings;
+        /// Settings of the `tcp` channel.
+        tcp: TcpSettings;
         /// Settings of one-sided communication.
         rma: RmaSettings;
     }
@@ -115,7 +119,7 @@ mod tests {
         assert_eq!(
             Settings::from_vars([("IRONRAIL_CHANNELS", "shm,pigeon")]).unwrap_err().to_string(),
             "IRONRAIL_CHANNELS=\"shm,pigeon\" is not valid: Ironrail does not offer a channel called \"pigeon\"; \
-             expected a comma-separated list of shm and rc"
+             expected a comma-separated list of shm, rc and tcp"
         );
     }
 

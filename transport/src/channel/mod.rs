@@ -10,6 +10,7 @@ pub(crate) mod rc;
 mod router;
 mod set;
 pub mod shm;
+pub(crate) mod tcp;
 mod transfer;
 mod uplink;
 

@@ -15,13 +15,15 @@ pub(crate) enum Path {
     Loopback,
     Shm,
     Rc,
+    Tcp,
     /// None does, and the peer fails when it is first used.
     Nowhere,
 }
 
 impl Path {
     /// In the order of their values.
-    pub(super) const ALL: [Path; Path::Nowhere as usize + 1] = [Path::Loopback, Path::Shm, Path::Rc, Path::Nowhere];
+    pub(super) const ALL: [Path; Path::Nowhere as usize + 1] =
+        [Path::Loopback, Path::Shm, Path::Rc, Path::Tcp, Path::Nowhere];
 
     /// Whether reads on it need both buffers registered.
     pub fn needs_registration(self) -> bool {

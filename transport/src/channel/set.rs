@@ -132,6 +132,10 @@ impl Channels {
             // SAFETY: as the caller promises.
             return unsafe { shm.try_stream(to, header, buffer, left) };
         }
+        if let (Path::Tcp, Some(Uplink { tcp: Some(tcp), .. })) = (path, self.uplink.as_deref_mut()) {
+            // SAFETY: as the caller promises.
+            return unsafe { tcp.try_stream(to, header, buffer, left) };
+        }
         let len = left.len().min(limits.packet);
         let urgency = if len < left.len() { Urgency::NextPoll } else { Urgency::Now };
         // SAFETY: as the caller promises, and the channel gives room for the bytes that were asked for.

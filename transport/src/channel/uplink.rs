@@ -1,5 +1,6 @@
 //! The channels that can leave the host. A job that needs none has no `Uplink`, and its polls pay one test for them all.
 
+use std::io::Write;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::profile::Profile;
 use super::rc::Rc;
+use super::tcp::Tcp;
 use super::{Acceptance, Channel, Header, Limits, Path, Sink, Urgency};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
@@ -25,6 +27,7 @@ pub(crate) enum Hardware {
 
 pub(crate) struct Uplink {
     pub rc: Option<Rc>,
+    pub tcp: Option<Tcp>,
     pub profile: Profile,
     job: Arc<dyn Job>,
     /// The peers whose path is [`Path::Nowhere`] and that have been used, and those of them that have yet to be reported.
@@ -38,30 +41,64 @@ macro_rules! for_each {
         if let Some($channel) = &$($borrow)? $uplink.rc {
             $body;
         }
+        if let Some($channel) = &$($borrow)? $uplink.tcp {
+            $body;
+        }
     }};
 }
 
 impl Uplink {
     /// Opens what the settings allow and this host has, and publishes the profile. The error says why nothing opened.
     pub fn open(job: &Arc<dyn Job>, settings: &Settings, hardware: &Hardware) -> Result<Uplink, String> {
-        if !settings.channels.contains(ChannelKind::Rc) {
-            return Err("IRONRAIL_CHANNELS names no channel that can leave a host; add rc there".into());
-        }
-        let rc = match hardware {
-            Hardware::Real => Site::survey(settings).and_then(|sites| Rc::open(job, settings, sites)),
-            #[cfg(feature = "strict")]
-            Hardware::Strict(network) => Rc::open_strict(job, settings, network),
+        let allows = |kind| settings.channels.contains(kind);
+        let mut excuses = Vec::new();
+        // A channel that the settings describe must open. Any other may be missing, if one is left.
+        let mut excuse = |kind, is_described: bool, cause| {
+            let text = format!("the {kind} channel cannot open: {cause}");
+            if is_described { Err(text) } else { Ok(excuses.push(text)) }
         };
-        let rc = rc.map_err(|cause| format!("the rc channel cannot open: {cause}"))?;
-        let profile =
-            Profile { open: [ChannelKind::Rc].into_iter().collect(), faces: rc.faces(), excuse: String::new() };
+        let (mut rc, mut tcp, mut is_wasted) = (None, None, false);
+        if allows(ChannelKind::Rc) {
+            let opened = match hardware {
+                Hardware::Real => Site::survey(settings)
+                    .and_then(|sites| Rc::open(job, settings, sites).inspect_err(|_| is_wasted = true)),
+                #[cfg(feature = "strict")]
+                Hardware::Strict(network) => Rc::open_strict(job, settings, network),
+            };
+            opened
+                .map(|it| rc = Some(it))
+                .or_else(|cause| excuse(ChannelKind::Rc, !settings.devices.is_empty(), cause))?;
+        }
+        let is_described = !settings.tcp.interfaces.is_empty() || settings.tcp.ports.is_some();
+        // Ranks on the in-process fabric only pretend to have hosts, and get real sockets only if they ask.
+        if allows(ChannelKind::Tcp) && (is_described || matches!(hardware, Hardware::Real)) {
+            let opened = Tcp::open(job, &settings.tcp);
+            opened.map(|it| tcp = Some(it)).or_else(|cause| excuse(ChannelKind::Tcp, is_described, cause))?;
+        }
+
+        let open = [(ChannelKind::Rc, rc.is_some()), (ChannelKind::Tcp, tcp.is_some())];
+        let profile = Profile {
+            open: open.into_iter().filter_map(|(kind, is_open)| is_open.then_some(kind)).collect(),
+            faces: rc.as_ref().map(Rc::faces).unwrap_or_default(),
+            excuse: excuses.join("; "),
+        };
+        if profile.open.iter().next().is_none() {
+            let none = "IRONRAIL_CHANNELS names no channel that can leave a host; add rc or tcp there";
+            return Err(if excuses.is_empty() { none.into() } else { profile.excuse });
+        }
+        if is_wasted && job.neighbours()[0] == job.rank() {
+            let warning =
+                format!("ironrail: warning: rank {} uses {}, because {}\n", job.rank(), profile.open, profile.excuse);
+            let _ = std::io::stderr().write_all(warning.as_bytes());
+        }
         profile.publish(&**job)?;
-        Ok(Uplink { rc: Some(rc), profile, job: job.clone(), strangers: FxHashSet::default(), unreported: Vec::new() })
+        Ok(Uplink { rc, tcp, profile, job: job.clone(), strangers: FxHashSet::default(), unreported: Vec::new() })
     }
 
     pub fn limits(&self, path: Path) -> Option<Limits> {
         match path {
             Path::Rc => self.rc.as_ref().map(Rc::limits),
+            Path::Tcp => self.tcp.as_ref().map(Tcp::limits),
             Path::Loopback | Path::Shm | Path::Nowhere => None,
         }
     }
@@ -84,6 +121,7 @@ impl Uplink {
     ) -> Acceptance {
         match path {
             Path::Rc if let Some(rc) = &mut self.rc => rc.try_send(to, header, len, urgency, fill),
+            Path::Tcp if let Some(tcp) = &mut self.tcp => tcp.try_send(to, header, len, urgency, fill),
             _ => self.refuse_stranger(to),
         }
     }

@@ -54,6 +54,9 @@ impl Policy {
 
     /// For `len` bytes. `block` is the smaller [`block_len`] of the sides that have gaps.
     pub(super) fn choose(&self, path: Path, limits: Limits, block: Option<usize>, len: usize) -> Scheme {
+        if !path.needs_registration() && limits.min_block.is_none() {
+            return Scheme::Stream;
+        }
         let Some(block) = block else {
             let written = self.rendezvous.map_or(len > self.piece, |rendezvous| rendezvous == Rendezvous::Write);
             return if written && path.needs_registration() { Scheme::Write } else { Scheme::Read };

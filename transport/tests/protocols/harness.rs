@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Barrier};
 
-use ironrail_bootstrap::{Settings, in_process};
+use ironrail_bootstrap::settings::Interface;
+use ironrail_bootstrap::{ChannelKind, ChannelSet, Settings, in_process};
 use ironrail_datatype::Buffer;
 use ironrail_transport::strict::Network;
 use ironrail_transport::{Endpoint, Lane, Mode, Pattern, Rank, Request, Result, Route, Status, Tag, Team};
@@ -16,6 +17,8 @@ pub enum Wiring {
     Rc,
     /// Two ranks on each host.
     Mixed,
+    /// Through the loopback interface.
+    Tcp,
 }
 
 pub struct Member<'a> {
@@ -30,7 +33,7 @@ pub fn everywhere(ranks: u32, test: impl Fn(&Member) + Sync) {
 }
 
 pub fn everywhere_with(ranks: u32, settings: &Settings, test: impl Fn(&Member) + Sync) {
-    for wiring in [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Mixed] {
+    for wiring in [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Mixed, Wiring::Tcp] {
         if wiring != Wiring::Mixed || ranks > 2 {
             run(wiring, ranks, settings, &Network::new(ranks.into()), &test);
         }
@@ -49,9 +52,13 @@ pub fn run(
     settings.transport.shm_direct = wiring != Wiring::ShmIndirect;
     // The threads share the CPUs without the endpoints knowing, so they should not spin for long.
     settings.transport.spin_micros.get_or_insert(20);
+    if wiring == Wiring::Tcp {
+        settings.channels = ChannelSet::only(ChannelKind::Tcp);
+        settings.tcp.interfaces = vec![Interface::Named("lo".into())];
+    }
     let host = |rank: u32| match wiring {
         Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc => rank,
+        Wiring::Rc | Wiring::Tcp => rank,
         Wiring::Mixed => rank / 2,
     };
     let (barrier, settings) = (&Barrier::new(ranks as usize), &settings);

@@ -40,7 +40,7 @@ fn a_long_message_is_read_where_it_can_be_and_streamed_elsewhere() {
         }
         assert!(me.receive(0, 0, LEN as usize) == bytes(1, LEN as usize));
         let moved = (me.counter("rendezvous.read_bytes"), me.counter("rendezvous.streamed_bytes"));
-        assert_eq!(moved, if me.wiring == Wiring::ShmIndirect { (0, LEN) } else { (LEN, 0) });
+        assert_eq!(moved, if matches!(me.wiring, Wiring::ShmIndirect | Wiring::Tcp) { (0, LEN) } else { (LEN, 0) });
     });
 }
 
@@ -219,8 +219,8 @@ fn random_traffic_keeps_each_senders_order() {
             (random.u32(..3), bytes(random.u64(..), random.usize(..=longest)), mode)
         })
     };
-    for seed in 0..12 {
-        let wiring = [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Mixed][seed as usize % 4];
+    let wirings = [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Mixed, Wiring::Tcp];
+    for (seed, wiring) in (0..).zip(wirings.repeat(3)) {
         let counters = run(wiring, RANKS, &Settings::default(), &Network::new(seed), &|me: &Member| {
             let mut random = fastrand::Rng::with_seed(seed ^ u64::from(me.rank()) << 8);
             let mut due: Vec<Vec<_>> = (0..RANKS).map(|from| script(seed, from, me.rank()).collect()).collect();
@@ -245,7 +245,8 @@ fn random_traffic_keeps_each_senders_order() {
             sends.into_iter().for_each(|send| assert!(me.finish(send).0.is_ok()));
         });
         let used = |name| counters.iter().all(|rank| rank.get(name).is_some_and(|&count| count > 0));
-        assert_eq!(used("shm.ring_packets") && used("shm.queue_packets"), wiring != Wiring::Rc);
+        assert_eq!(used("shm.ring_packets") && used("shm.queue_packets"), !matches!(wiring, Wiring::Rc | Wiring::Tcp));
+        assert_eq!(used("tcp.messages"), wiring == Wiring::Tcp);
         assert_eq!(used("rc.messages"), matches!(wiring, Wiring::Rc | Wiring::Mixed));
     }
 }
