@@ -10,7 +10,7 @@ product := --locked -p ironrail-cli -p ironrail-abi-standard
 release := $(out)/release-stage
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install run run-rxe overlap test stage check-abi race bench help
+.PHONY: build install run run-rxe overlap rails test stage check-abi race bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
@@ -32,6 +32,13 @@ overlap: build ## Measure overlap with the helper on and off, on a slow emulated
 	@ci/setup guest
 	@$(release)/bin/mpicc -O2 -pthread examples/c/matmul.c -o $(out)/matmul
 	@ci/softrdma/run --hosts 2 --rate 10mbit --timeout 0 -- benches/overlap $(release) $(out)/matmul $(ARGS)
+
+rails: build ## Compare two slow emulated rails with one, at equal rates and at 1:3; ARGS may be BYTES COUNT
+	@ci/setup guest
+	@$(release)/bin/mpicc -O2 benches/rails/bandwidth.c -o $(out)/bandwidth
+	@for rates in 16mbit,16mbit 8mbit,24mbit; do echo "== $$rates"; \
+	  ci/softrdma/run --hosts 2 --rails 2 --rate $$rates --timeout 0 -- \
+	    benches/rails/compare $(release) $(out)/bandwidth $(ARGS) || exit; done
 
 test: ## Run every lint and test; ARGS may name some of the steps that `ci/test --help` lists
 	@ci/test $(ARGS)

@@ -41,6 +41,11 @@ impl Address {
         self.lid
     }
 
+    /// The key of the port's partition.
+    pub fn pkey(&self) -> u16 {
+        self.pkey
+    }
+
     /// The port's MTU. A path has the smaller of its two ends'.
     pub fn mtu(&self) -> Mtu {
         self.mtu

@@ -19,11 +19,13 @@ pub enum Wiring {
     /// As in a sandbox that forbids copies between processes.
     ShmIndirect,
     Rc,
+    /// As `Rc`, with two to four rails a rank, in different orders.
+    Rails,
     /// Two ranks on each host.
     Mixed,
 }
 
-pub const WIRINGS: [Wiring; 4] = [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Mixed];
+pub const WIRINGS: [Wiring; 5] = [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Rails, Wiring::Mixed];
 
 pub struct Member<'a> {
     pub endpoint: &'a Arc<Endpoint>,
@@ -54,10 +56,13 @@ pub fn run(
     settings.transport.spin_micros.get_or_insert(20);
     let host = |rank: u32| match wiring {
         Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc => rank,
+        Wiring::Rc | Wiring::Rails => rank,
         Wiring::Mixed => rank / 2,
     };
     let (barrier, settings, network) = (&Barrier::new(ranks as usize), &settings, &Network::new(seed));
+    if wiring == Wiring::Rails {
+        network.mix_rails(ranks);
+    }
     std::thread::scope(|scope| {
         let rank = |job| {
             scope.spawn(move || {

@@ -60,7 +60,9 @@ fn await_that(member: &Member, condition: impl Fn() -> bool) {
 
 #[test]
 fn locked_counters_are_exact() {
-    for (wiring, seeds) in [(Wiring::Shm, 3), (Wiring::ShmIndirect, 3), (Wiring::Rc, 9), (Wiring::Mixed, 36)] {
+    for (wiring, seeds) in
+        [(Wiring::Shm, 3), (Wiring::ShmIndirect, 3), (Wiring::Rc, 9), (Wiring::Rails, 9), (Wiring::Mixed, 36)]
+    {
         let job = |seed| run(wiring, 4, &Settings::default(), seed, &|m| contend(m, FLAVOURS[seed as usize % 3], seed));
         let counters: Vec<_> = (0..seeds).flat_map(job).collect();
         let total = |name| total(&counters, name);

@@ -246,7 +246,7 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 #[test]
 fn random_epochs_match_the_model() {
     for wiring in WIRINGS {
-        let is_seeded = matches!(wiring, Wiring::Rc | Wiring::Mixed);
+        let is_seeded = matches!(wiring, Wiring::Rc | Wiring::Rails | Wiring::Mixed);
         let totals: Vec<_> = seeds(if is_seeded { 10 } else { 3 })
             .map(|seed| random_epochs(wiring, &Settings::default(), seed))
             .collect();

@@ -1,8 +1,9 @@
 //! Reaching a peer's exposed memory with no part played by its CPU, through the channel's own buffers.
 //!
-//! A fetch takes effect after all the writes that the channel took before it, and so does a packet that
-//! [asks to](super::Urgency::BehindWrites). Nothing waits for a read.
+//! A flush or an atomic takes effect after all the writes that the channel took before it. A packet that
+//! [asks to](super::Urgency::BehindWrites) stays behind these short ones. Nothing waits for a read.
 
+use super::RailKeys;
 use crate::fabric::{Atomic, Remote};
 
 /// The most bytes in one write or fetch. Longer ones are [transfers](super::Transfer).
@@ -17,12 +18,27 @@ pub(crate) struct Abilities {
     pub atomics: bool,
 }
 
+/// A place in a peer's exposed memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spot {
+    pub address: u64,
+    pub keys: RailKeys,
+}
+
+impl Spot {
+    /// As one of the peer's rails knows it.
+    #[inline]
+    pub fn on(self, rail: usize) -> Remote {
+        Remote { address: self.address, key: self.keys[rail] }
+    }
+}
+
 /// An access whose result comes to [`Sink::fetched`](super::Sink::fetched).
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fetch {
-    Bytes(Remote, usize),
+    Bytes(Spot, usize),
     /// Gives the 8 bytes that the word held. Atomics apply in order.
-    Atomic(Remote, Atomic),
-    /// Gives nothing of use. Like any fetch, it proves that earlier writes are visible at the peer.
+    Atomic(Spot, Atomic),
+    /// Gives nothing of use. Like an atomic, it proves that earlier writes are visible at the peer.
     Flush,
 }

@@ -16,10 +16,10 @@ mod uplink;
 
 use std::os::fd::RawFd;
 
-pub(crate) use self::access::{Abilities, Fetch, MAX_BOUNCE};
+pub(crate) use self::access::{Abilities, Fetch, MAX_BOUNCE, Spot};
 pub(crate) use self::router::{Path, Router};
 pub(crate) use self::set::{Channels, Copying};
-pub(crate) use self::transfer::{Key, Keyring, Read, Transfer, Verb};
+pub(crate) use self::transfer::{Key, Keyring, RailKeys, Read, Transfer, Verb};
 pub(crate) use self::uplink::{Hardware, Uplink};
 use crate::counters::Counters;
 use crate::helper::Need;
@@ -41,7 +41,7 @@ pub(crate) enum Urgency {
     Now,
     /// The sender will poll before it relies on delivery, so the packet may wait for company.
     NextPoll,
-    /// As [`Self::Now`], and a peer that has it can see all the writes that the channel took before it.
+    /// As [`Self::Now`], and a peer that has it can see all the short writes that the channel took before it.
     BehindWrites,
     /// As [`Self::BehindWrites`], and it needs an answer, so it wakes a peer that [listens](Channel::listen).
     Summons,

@@ -11,9 +11,8 @@ use super::loopback::Loopback;
 use super::rc::Rc;
 use super::shm::{Chunk, Neighbour, Shm};
 use super::uplink::Uplink;
-use super::{Acceptance, Channel, Fetch, Header, Limits, Path, Read, Router, Sink, Transfer, Urgency};
+use super::{Acceptance, Channel, Fetch, Header, Limits, Path, Read, Router, Sink, Spot, Transfer, Urgency};
 use crate::counters::Counters;
-use crate::fabric::Remote;
 use crate::helper::Need;
 use crate::team::PeerId;
 
@@ -177,15 +176,15 @@ impl Channels {
     /// Whether this rank's adapter can now carry an atomic to the adapter that keeps a peer's words. If not, the atomic goes
     /// in a packet. For this rank itself, false means that nothing reaches its words through that adapter any more.
     #[inline]
-    pub fn updates_by_adapter(&self, path: Path, _peer: PeerId) -> bool {
-        let rc = self.uplink.as_ref().and_then(|uplink| uplink.rc.as_ref());
-        matches!(path, Path::Loopback | Path::Shm | Path::Rc) && rc.is_some_and(Rc::takes_atomics)
+    pub fn updates_by_adapter(&mut self, path: Path, peer: PeerId) -> bool {
+        let rc = self.uplink.as_mut().and_then(|uplink| uplink.rc.as_mut());
+        matches!(path, Path::Loopback | Path::Shm | Path::Rc) && rc.is_some_and(|rc| rc.takes_atomics(peer))
     }
 
     /// Has the adapter write `1..=MAX_BOUNCE` bytes, which `fill` gives as for [`Channel::try_send`]. False if it has no
     /// room, or is not [connected](Self::connect) yet.
     #[inline]
-    pub fn try_write(&mut self, to: PeerId, at: Remote, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
+    pub fn try_write(&mut self, to: PeerId, at: Spot, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
         self.rc().is_some_and(|rc| rc.try_write(to, at, len, fill))
     }
 

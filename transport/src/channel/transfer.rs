@@ -8,15 +8,20 @@ use bytemuck::{Pod, Zeroable};
 use ironrail_datatype::Buffer;
 use smallvec::{SmallVec, smallvec};
 
+use crate::fabric::face::MAX_RAILS;
+
+/// The keys to one region, by the rails of the rank that has registered it.
+pub(crate) type RailKeys = [u32; MAX_RAILS];
+
 /// A read of the first `len` packed bytes of a peer's buffer. There is at least one, and both buffers have as many.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Read {
     pub from: Buffer,
     pub to: Buffer,
     pub len: usize,
-    /// The keys of the registrations that cover the two, or 0 where none are needed.
-    pub remote_key: u32,
-    pub local_key: u32,
+    /// The keys of the registrations that cover the two, or zeros where none are needed.
+    pub remote_key: RailKeys,
+    pub local_key: RailKeys,
     /// Comes back in [`Sink::transfer_ended`](super::Sink::transfer_ended).
     pub token: u32,
 }
@@ -34,7 +39,7 @@ pub(crate) enum Verb {
 }
 
 /// The same packed bytes of a registered buffer here and of one in a peer, which may be laid out differently.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Transfer {
     pub verb: Verb,
     pub here: Buffer,
@@ -50,27 +55,32 @@ pub(crate) struct Transfer {
 
 impl From<Read> for Transfer {
     fn from(Read { from, to, len, remote_key, local_key, token }: Read) -> Self {
-        let [local_keys, remote_keys] = [local_key, remote_key].map(|key| Keyring(smallvec![Key { start: 0, key }]));
+        let [local_keys, remote_keys] = [local_key, remote_key].map(Keyring::sole);
         Self { verb: Verb::Read, here: to, local_keys, there: from, remote_keys, range: 0..len, token }
     }
 }
 
-/// The key to the registered region that begins at `start`.
+/// The keys to the registered region that begins at `start`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed)]
 pub(crate) struct Key {
     pub start: u64,
-    pub key: u32,
+    pub keys: RailKeys,
 }
 
 /// The keys to a buffer, in the order of their regions. No block lies in two regions.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Keyring(pub SmallVec<[Key; 1]>);
 
 impl Keyring {
-    /// The key of the last region that begins at or before `address`.
+    /// For a buffer that lies in one region.
+    pub fn sole(keys: RailKeys) -> Self {
+        Self(smallvec![Key { start: 0, keys }])
+    }
+
+    /// A rail's key to the last region that begins at or before `address`.
     #[inline]
-    pub fn opening(&self, address: u64) -> u32 {
-        self.0[..self.0.partition_point(|key| key.start <= address)].last().map_or(0, |key| key.key)
+    pub fn opening(&self, address: u64, rail: usize) -> u32 {
+        self.0[..self.0.partition_point(|key| key.start <= address)].last().map_or(0, |key| { key.keys }[rail])
     }
 }

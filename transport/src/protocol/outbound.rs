@@ -18,9 +18,9 @@ use super::Protocol;
 use super::credit::cost;
 use super::outbox::{Outgoing, Step};
 use super::scheme::{Scheme, block_len};
-use super::wire::{Announcement, Carriage, Encoded, Packet, ReceiveId, SendId};
+use super::wire::{Announcement, Carriage, Packet, ReceiveId, SendId};
 use crate::channel::rc::Registration;
-use crate::channel::{Acceptance, Channels, Urgency};
+use crate::channel::{Acceptance, Channels, RailKeys, Urgency};
 use crate::error::Error;
 use crate::request::{Request, Status, Ticket};
 use crate::team::{PeerId, Route};
@@ -96,14 +96,14 @@ impl Protocol {
         // SAFETY: the datatype is alive until the ticket is completed.
         let (peer, block) = (self.peers.get(to), unsafe { block_len(buffer) });
         let key = match &outbound.registration {
-            Some(registration) if block.is_none() => registration.keys().remote,
+            Some(registration) if block.is_none() => registration.remote_key(),
             // It is never read, and its key would open its gaps.
-            Some(_) => 0,
+            Some(_) => RailKeys::default(),
             None if peer.path.needs_registration() => {
                 return (block.is_none() && buffer.len() > piece).then_some(Carriage::Piecewise { piece });
             }
             None if self.policy.choose(peer.path, peer.limits, block, buffer.len()) == Scheme::Stream => return None,
-            None => 0,
+            None => RailKeys::default(),
         };
         // SAFETY: as above.
         Some(Carriage::Exposed { place: unsafe { self.describe(to, buffer) }?, key })
@@ -124,12 +124,11 @@ impl Protocol {
 
         let carriage = if pushed { Carriage::Pushed } else { outbound.offer };
         let encoded = Announcement { send, len, synchronous, carriage }.encode();
-        let header = Packet::Announce(route.envelope).encode();
+        let (header, bytes) = (Packet::Announce(route.envelope).encode(), encoded.bytes());
         let urgency = if pushed && !synchronous { Urgency::NextPoll } else { Urgency::Summons };
         // SAFETY: the channel gives room for the bytes that were asked for.
-        let fill = |to: *mut u8| unsafe { to.cast::<Encoded>().write_unaligned(encoded) };
-        if channels.try_send(peer.path, route.peer, header, size_of::<Encoded>(), urgency, fill) == Acceptance::Refused
-        {
+        let fill = |to: *mut u8| unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        if channels.try_send(peer.path, route.peer, header, bytes.len(), urgency, fill) == Acceptance::Refused {
             return Step::Refused;
         }
         if pushed {

@@ -139,7 +139,7 @@ impl Protocol {
         else {
             unreachable!("only what is exposed is read");
         };
-        let local_key = registration.as_ref().map_or(0, |registration| registration.keys().local);
+        let local_key = registration.as_ref().map(Registration::local_key).unwrap_or_default();
         let (from, to, len, token) = (source.buffer, inbound.buffer(), inbound.wanted(), Token::Receive(id).encode());
         inbound.stage = Stage::Reading(registration);
         self.outbox.start(inbound.from, Direct::Read(Read { from, to, len, remote_key, local_key, token }));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::scheme::Scheme;
-use crate::channel::{Header, Key, Keyring, Urgency};
+use crate::channel::{Header, Key, Keyring, RailKeys, Urgency};
 use crate::matching::Envelope;
 
 const EAGER: u8 = 0;
@@ -126,7 +126,7 @@ pub(crate) enum Carriage {
     /// The receiver pulls them.
     Offered,
     /// They are here, and registered if the channel needs that. The receiver chooses any scheme.
-    Exposed { place: Place, key: u32 },
+    Exposed { place: Place, key: RailKeys },
     /// They have no gaps, and the sender registers up to `piece` of them for each [`Ask`].
     Piecewise { piece: usize },
 }
@@ -140,32 +140,47 @@ pub(crate) struct Announcement {
     pub carriage: Carriage,
 }
 
-/// An [`Announcement`] as bytes. It fits a shared-memory slot beside its header.
+/// An [`Announcement`] as bytes. With one key it fits a shared-memory slot beside its header.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, packed)]
 pub(crate) struct Encoded {
     len: u64,
     place: Place,
-    key: u32,
     send: u32,
     carriage: u8,
     synchronous: u8,
+    key: RailKeys,
+}
+
+impl Encoded {
+    /// Its length with the first rail's key alone.
+    const SHORT: usize = std::mem::offset_of!(Self, key) + size_of::<u32>();
+
+    /// The later rails' keys are left out if they are zero.
+    pub fn bytes(&self) -> &[u8] {
+        let (all, [_, later @ ..]) = (bytemuck::bytes_of(self), self.key);
+        if later.iter().all(|&key| key == 0) { &all[..Self::SHORT] } else { all }
+    }
 }
 
 impl Announcement {
     pub fn encode(self) -> Encoded {
         let (carriage, place, key) = match self.carriage {
-            Carriage::Pushed => (0, Place::default(), 0),
-            Carriage::Offered => (1, Place::default(), 0),
+            Carriage::Pushed => (0, Place::default(), RailKeys::default()),
+            Carriage::Offered => (1, Place::default(), RailKeys::default()),
             Carriage::Exposed { place, key } => (2, place, key),
-            Carriage::Piecewise { piece } => (3, Place { address: piece as u64, layout: 0 }, 0),
+            Carriage::Piecewise { piece } => (3, Place { address: piece as u64, layout: 0 }, RailKeys::default()),
         };
         Encoded { len: self.len as u64, place, key, send: self.send.0, carriage, synchronous: self.synchronous.into() }
     }
 
     pub fn decode(payload: &[u8]) -> Option<Self> {
-        let Encoded { len, place, key, send, carriage, synchronous } =
-            bytemuck::try_pod_read_unaligned(payload).ok()?;
+        let mut encoded = Encoded::default();
+        match payload.len() {
+            Encoded::SHORT => bytemuck::bytes_of_mut(&mut encoded)[..Encoded::SHORT].copy_from_slice(payload),
+            _ => encoded = bytemuck::try_pod_read_unaligned(payload).ok()?,
+        }
+        let Encoded { len, place, key, send, carriage, synchronous } = encoded;
         let carriage = match carriage {
             0 => Carriage::Pushed,
             1 => Carriage::Offered,
@@ -227,13 +242,13 @@ mod tests {
         }
 
         #[test]
-        fn announcements_survive_the_wire(send: u32, len: usize, synchronous: bool, address: u64, key: u32) {
+        fn announcements_survive_the_wire(send: u32, len: usize, synchronous: bool, address: u64, key: RailKeys) {
             let exposed = Carriage::Exposed { place: Place { address, layout: !address }, key };
             for carriage in [Carriage::Pushed, Carriage::Offered, exposed, Carriage::Piecewise { piece: len | 1 }] {
                 let announcement = Announcement { send: SendId(send), len, synchronous, carriage };
                 let encoded = announcement.encode();
-                prop_assert_eq!(Announcement::decode(bytemuck::bytes_of(&encoded)), Some(announcement));
-                prop_assert_eq!(Announcement::decode(&bytemuck::bytes_of(&encoded)[1..]), None);
+                prop_assert_eq!(Announcement::decode(encoded.bytes()), Some(announcement));
+                prop_assert_eq!(Announcement::decode(&encoded.bytes()[1..]), None);
             }
         }
     }

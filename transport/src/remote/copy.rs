@@ -7,14 +7,14 @@
 //! | Any other | Any | [Packets](super::emulation) |
 
 use ironrail_datatype::{Buffer, Hold};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::emulation::{Packet, Run, list_runs};
 use super::issue::Issuer;
 use super::stream::{Carrier, Pin, Purpose, StreamId};
 use super::{Handle, Token};
 use crate::channel::rc::Access;
-use crate::channel::{Fetch, Key, Keyring, MAX_BOUNCE, Transfer, Urgency, Verb};
+use crate::channel::{Fetch, Keyring, MAX_BOUNCE, Transfer, Urgency, Verb};
 use crate::protocol::{self, Unregistered};
 
 /// Up to this length a copy costs less than a registration that may not be cached.
@@ -179,7 +179,7 @@ impl Issuer<'_> {
             here,
             local_keys: registration.local_keys(),
             there: haul.there,
-            remote_keys: Keyring(smallvec![Key { start: 0, key: haul.handle.at(0).key }]),
+            remote_keys: Keyring::sole(haul.handle.at(0).keys),
             range,
             token,
         };

@@ -7,15 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use ironrail_bootstrap::settings::Emulation;
 use rustc_hash::FxHashMap;
 
-use crate::channel::Path;
 use crate::channel::rc::Registration;
+use crate::channel::{Path, RailKeys, Spot};
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
-use crate::fabric::Remote;
 use crate::team::PeerId;
-
-/// How many adapters' keys a handle has room for.
-const RAILS: usize = 4;
 
 const REGISTERED: u32 = 1;
 const ADAPTER_ATOMICS: u32 = 2;
@@ -48,7 +44,7 @@ pub enum Reach {
 pub struct Handle {
     base: u64,
     len: u64,
-    keys: [u32; RAILS],
+    keys: RailKeys,
     /// Its name in the owner's [`Exposed`].
     pub(super) id: u32,
     flags: u32,
@@ -93,8 +89,8 @@ impl Handle {
         self.flags & ADAPTER_ATOMICS != 0
     }
 
-    pub(super) fn at(&self, address: u64) -> Remote {
-        Remote { address, key: self.keys[0] }
+    pub(super) fn at(&self, address: u64) -> Spot {
+        Spot { address, keys: self.keys }
     }
 }
 
@@ -149,7 +145,7 @@ impl Endpoint {
             outcome => outcome.ok().flatten(),
         };
         if let Some(registration) = &registration {
-            handle.keys[0] = registration.keys().remote;
+            handle.keys = registration.remote_key();
             handle.flags = if atomics { REGISTERED | ADAPTER_ATOMICS } else { REGISTERED };
         }
 

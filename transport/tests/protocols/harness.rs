@@ -15,6 +15,8 @@ pub enum Wiring {
     /// As in a sandbox that forbids copies between processes.
     ShmIndirect,
     Rc,
+    /// As `Rc`, with two to four rails a rank, in different orders.
+    Rails,
     /// Two ranks on each host.
     Mixed,
     /// Through the loopback interface.
@@ -33,7 +35,7 @@ pub fn everywhere(ranks: u32, test: impl Fn(&Member) + Sync) {
 }
 
 pub fn everywhere_with(ranks: u32, settings: &Settings, test: impl Fn(&Member) + Sync) {
-    for wiring in [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Mixed, Wiring::Tcp] {
+    for wiring in [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Rails, Wiring::Mixed, Wiring::Tcp] {
         if wiring != Wiring::Mixed || ranks > 2 {
             run(wiring, ranks, settings, &Network::new(ranks.into()), &test);
         }
@@ -58,10 +60,13 @@ pub fn run(
     }
     let host = |rank: u32| match wiring {
         Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc | Wiring::Tcp => rank,
+        Wiring::Rc | Wiring::Rails | Wiring::Tcp => rank,
         Wiring::Mixed => rank / 2,
     };
     let (barrier, settings) = (&Barrier::new(ranks as usize), &settings);
+    if wiring == Wiring::Rails {
+        network.mix_rails(ranks);
+    }
     std::thread::scope(|scope| {
         let jobs = in_process(&(0..ranks).map(host).collect::<Vec<_>>());
         let threads: Vec<_> = jobs

@@ -4,8 +4,8 @@ use super::frame::MAX_FRAME;
 use super::peer::{Link, Peer};
 use super::rail::Rail;
 use super::work::Hold;
-use crate::channel::{Fetch, MAX_BOUNCE, Verb};
-use crate::fabric::{Fabric, Operation, Remote};
+use crate::channel::{Fetch, MAX_BOUNCE, Spot, Verb};
+use crate::fabric::{Fabric, Operation};
 
 const _: () = assert!(MAX_BOUNCE <= MAX_FRAME);
 
@@ -52,12 +52,12 @@ impl<F: Fabric> Peer<F> {
 
     /// See [`Channels::try_write`](crate::channel::Channels::try_write).
     #[inline]
-    pub fn try_write(&mut self, rail: &mut Rail<F>, at: Remote, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
+    pub fn try_write(&mut self, rail: &mut Rail<F>, at: Spot, len: usize, fill: impl FnOnce(*mut u8)) -> bool {
         assert!(len <= MAX_BOUNCE);
         let Some(buffer) = self.reserve(rail) else { return false };
         fill(rail.frames_out.buffers.start(buffer));
         rail.tally.copied_bytes += len as u64;
-        self.post_buffer(rail, Operation::Write(at), buffer, len);
+        self.post_buffer(rail, Operation::Write(at.on(self.card.rail())), buffer, len);
         true
     }
 
@@ -68,8 +68,8 @@ impl<F: Fabric> Peer<F> {
             return false;
         }
         let (at, len) = match fetch {
-            Fetch::Bytes(at, len) => (at, len),
-            Fetch::Atomic(at, _) => (at, size_of::<u64>()),
+            Fetch::Bytes(at, len) => (at.on(self.card.rail()), len),
+            Fetch::Atomic(at, _) => (at.on(self.card.rail()), size_of::<u64>()),
             // An empty read may touch no memory, and any exposure may have been withdrawn since it was written.
             Fetch::Flush => (self.flag, 1),
         };

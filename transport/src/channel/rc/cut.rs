@@ -20,15 +20,17 @@ pub(super) type List = SmallVec<[Span; MAX_LIST]>;
 struct Cursor {
     blocks: Blocks<'static>,
     keys: Keyring,
+    /// Whose keys it uses.
+    rail: usize,
     address: u64,
     /// What is left of the current block.
     left: usize,
 }
 
 impl Cursor {
-    unsafe fn new(buffer: Buffer, keys: Keyring, offset: usize) -> Self {
+    unsafe fn new(buffer: Buffer, keys: Keyring, rail: usize, offset: usize) -> Self {
         // SAFETY: the caller keeps the datatype alive.
-        Self { blocks: unsafe { buffer.blocks(offset) }, keys, address: 0, left: 0 }
+        Self { blocks: unsafe { buffer.blocks(offset) }, keys, rail, address: 0, left: 0 }
     }
 
     /// Moves to the next block if this one is used up.
@@ -62,12 +64,18 @@ pub(super) struct Piece {
 }
 
 impl Cutter {
+    /// For work between our rail `near` and the peer's rail `far`.
+    ///
     /// # Safety
     /// The datatypes of both buffers outlive the cutter's last use.
-    pub unsafe fn new(Transfer { here, local_keys, there, remote_keys, range, token, .. }: Transfer) -> Self {
+    pub unsafe fn new(
+        Transfer { here, local_keys, there, remote_keys, range, token, .. }: Transfer,
+        [near, far]: [usize; 2],
+    ) -> Self {
         // SAFETY: the caller's promise.
-        let (here, there) =
-            unsafe { (Cursor::new(here, local_keys, range.start), Cursor::new(there, remote_keys, range.start)) };
+        let (here, there) = unsafe {
+            (Cursor::new(here, local_keys, near, range.start), Cursor::new(there, remote_keys, far, range.start))
+        };
         Self { here, there, left: range.len(), token }
     }
 
@@ -81,7 +89,7 @@ impl Cutter {
         // Some adapters read the top bit of an entry's length as a flag.
         let wanted = self.left.min(longest).min(1 << 30);
         there.refill();
-        let start = Remote { address: there.address, key: there.keys.opening(there.address) };
+        let start = Remote { address: there.address, key: there.keys.opening(there.address, there.rail) };
         let (mut piece, mut their_entries) = (Piece { here: List::new(), there: start, len: 0 }, 1);
         while piece.len < wanted {
             let (new_here, new_there) = (piece.len == 0 || here.left == 0, there.left == 0);
@@ -96,7 +104,7 @@ impl Cutter {
                 _ => piece.here.push(Span {
                     address: here.address,
                     len: step as u32,
-                    key: here.keys.opening(here.address),
+                    key: here.keys.opening(here.address, here.rail),
                 }),
             }
             their_entries += usize::from(new_there);
@@ -121,7 +129,7 @@ mod tests {
         let transfer =
             Transfer { verb: Verb::Gather, here, local_keys, there, remote_keys, range: 0..here.len(), token: 0 };
         // SAFETY: the caller's samples outlive this call.
-        let mut cutter = unsafe { Cutter::new(transfer) };
+        let mut cutter = unsafe { Cutter::new(transfer, [0, 0]) };
         std::iter::from_fn(|| (!cutter.is_finished()).then(|| cutter.cut(entries, longest))).collect()
     }
 

@@ -22,6 +22,7 @@ use super::peer::{Link, Peer};
 use super::rail::Rail;
 use super::ring::{RingReader, RingWriter};
 use super::work::Ticket;
+use crate::fabric::face::MAX_RAILS;
 use crate::fabric::{Address, DATAGRAM_PREFIX, Datagram, Fabric, Port, QueueId, Remote};
 use crate::secret::Secret;
 
@@ -40,16 +41,29 @@ const LOAN_TERM: Duration = Duration::from_millis(500);
 pub(super) struct Card {
     pub address: Address,
     pub datagram_queue: u32,
+    /// The place of this port among the rank's rails.
+    pub rail: u32,
     /// Random. It marks the notices and the ring frames that are meant for this rank of this job.
     pub secret: u64,
 }
 
 impl Card {
     /// Changes with the format of cards, notices or frames.
-    pub const KEY: &str = "rc.3";
+    pub const KEY: &str = "rc.4";
 
-    pub fn new(port: &Port) -> Card {
-        Card { address: port.address, datagram_queue: port.datagram_queue, secret: Secret::random().word() }
+    pub fn new(port: &Port, rail: usize) -> Card {
+        Card {
+            rail: rail as u32,
+            address: port.address,
+            datagram_queue: port.datagram_queue,
+            secret: Secret::random().word(),
+        }
+    }
+
+    /// An index into any [`RailKeys`](crate::channel::RailKeys), whatever a peer has sent.
+    #[inline]
+    pub fn rail(&self) -> usize {
+        self.rail as usize % MAX_RAILS
     }
 }
 

@@ -8,7 +8,7 @@ use super::memory::{Buffers, Pinned, Plan};
 use super::notice::Card;
 use super::tally::Tally;
 use super::work::Ticket;
-use crate::fabric::{Fabric, Fault, Receive, Remote, Rights};
+use crate::fabric::{Fabric, Fault, Receive, Remote, Rights, Span};
 use crate::team::PeerId;
 
 /// Buffers that the CPU fills and the adapter reads. The one freed last is used first, because it is in the cache.
@@ -63,6 +63,8 @@ pub(super) struct Rail<F: Fabric> {
     pub flag_values: Buffers,
     /// A byte for each rank, which that rank sets while it needs waking, and reads to flush its writes.
     pub flags: Remote,
+    /// Our own flag, which no peer uses. Reads that only prove something land there.
+    pub scrap: Span,
     /// Receive buffers that wait to be reposted together.
     spent: Vec<Receive>,
     repost_batch: usize,
@@ -101,6 +103,7 @@ impl<F: Fabric> Rail<F> {
         memory: &RailMemory<F>,
         plan: Plan,
         (rank, ranks): (u32, u32),
+        index: usize,
         rings: usize,
     ) -> Result<Rail<F>, Fault> {
         let [frames_in, frames_out, datagrams_in, datagrams_out, flag_values] = memory.buffers.carve(plan.arrays());
@@ -114,7 +117,7 @@ impl<F: Fabric> Rail<F> {
             fabric.post_datagram_receives(&all(datagrams_in, Ticket::DatagramIn))?;
         }
         Ok(Rail {
-            card: Card::new(fabric.port()),
+            card: Card::new(fabric.port(), index),
             fabric,
             rank: PeerId(rank),
             polls: 0,
@@ -124,6 +127,7 @@ impl<F: Fabric> Rail<F> {
             datagrams_out: Pool::new(datagrams_out),
             flag_values,
             flags: memory.flags.remote(),
+            scrap: memory.flags.carve([(ranks, 1)])[0].span(rank, 1),
             spent: Vec::with_capacity(plan.repost_batch() as usize),
             repost_batch: plan.repost_batch() as usize,
             ledger: Ledger::new(plan.receives - (plan.repost_batch() - 1), ranks - 1),

@@ -1,10 +1,13 @@
 //! RDMA reads and writes: a work request for each run that is unbroken on both sides, posted as there is room.
 
+use ironrail_datatype::Buffer;
+
 use super::cut::Cutter;
 use super::peer::Peer;
 use super::rail::Rail;
 use super::work::{Hold, QUEUE_DEPTH};
-use crate::channel::{Transfer, Verb};
+use crate::channel::{Keyring, Transfer, Verb};
+use crate::fabric::face::MAX_RAILS;
 use crate::fabric::{Fabric, Operation};
 
 /// The most reads and writes in one send queue, which leaves the rest of it to frames.
@@ -16,11 +19,10 @@ impl<F: Fabric> Peer<F> {
     pub unsafe fn transfer(&mut self, rail: &mut Rail<F>, transfer: Transfer) {
         let (verb, len) = (transfer.verb, transfer.range.len() as u64);
         // SAFETY: the caller's promise.
-        let cutter = unsafe { Cutter::new(transfer) };
+        let cutter = unsafe { Cutter::new(transfer, [rail.card.rail(), self.card.rail()]) };
         self.fail_if_lost(rail);
         match verb {
             Verb::Read => {
-                rail.tally.reads += 1;
                 rail.tally.read_bytes += len;
                 self.accesses.push_back((verb, cutter));
             }
@@ -31,6 +33,19 @@ impl<F: Fabric> Peer<F> {
             Verb::Gather => self.lists(rail).gathers.push_back(cutter),
             Verb::Scatter => self.lists(rail).scatters.push_back(cutter),
         }
+        if !self.post_transfers(rail) {
+            self.post_transfers_later(rail);
+        }
+    }
+
+    /// Reads one byte behind all the writes so far, which proves them visible. The connection is up.
+    pub fn read_behind(&mut self, rail: &mut Rail<F>, token: u32) {
+        let byte = |address: u64| Buffer::bytes(std::ptr::with_exposed_provenance_mut(address as usize), 1);
+        let [local_keys, remote_keys] = [rail.scrap.key, self.flag.key].map(|key| Keyring::sole([key; MAX_RAILS]));
+        let (here, there) = (byte(rail.scrap.address), byte(self.flag.address));
+        let read = Transfer { verb: Verb::Read, here, local_keys, there, remote_keys, range: 0..1, token };
+        // SAFETY: neither buffer has a datatype, and nothing else uses the scrap.
+        self.accesses.push_back((Verb::Read, unsafe { Cutter::new(read, [0, 0]) }));
         if !self.post_transfers(rail) {
             self.post_transfers_later(rail);
         }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::footprint;
 use super::memory::page_size;
-use crate::channel::{Key, Keyring};
+use crate::channel::{Key, Keyring, RailKeys};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
@@ -28,8 +28,13 @@ pub(crate) enum Access {
     Target,
 }
 
+/// Registers with every rail, in their order.
 #[derive(Clone)]
-pub(crate) enum Registrar {
+pub(crate) struct Registrar(pub(super) Arc<[Office]>);
+
+/// Registers with one.
+#[derive(Clone)]
+pub(super) enum Office {
     /// The cache to use, and the other one. The helper has its own, so that it shares no lock with the program.
     Verbs([Arc<RegistrationCache>; 2], ProtectionDomain),
     /// With a count of registrations. It has no cache, which would hide the use of a key after its release.
@@ -42,8 +47,21 @@ pub(crate) struct Registration(SmallVec<[Region; 1]>);
 
 struct Region {
     start: u64,
-    keys: Keys,
-    _pin: Pin,
+    local: RailKeys,
+    remote: RailKeys,
+    _pins: SmallVec<[Pin; 2]>,
+}
+
+impl Region {
+    fn new<E>(start: usize, rails: impl Iterator<Item = Result<(Keys, Pin), E>>) -> Result<Region, E> {
+        let (mut local, mut remote, mut _pins) = (RailKeys::default(), RailKeys::default(), SmallVec::new());
+        for (rail, registered) in rails.enumerate() {
+            let (keys, pin) = registered?;
+            (local[rail], remote[rail]) = (keys.local, keys.remote);
+            _pins.push(pin);
+        }
+        Ok(Region { start: start as u64, local, remote, _pins })
+    }
 }
 
 #[expect(dead_code, reason = "held for its drop")]
@@ -57,13 +75,9 @@ enum Pin {
 impl Registrar {
     /// The one that the helper uses.
     pub fn for_helper(&self) -> Self {
-        match self {
-            Registrar::Verbs([ours, helpers], domain) => {
-                Registrar::Verbs([helpers.clone(), ours.clone()], domain.clone())
-            }
-            #[cfg(feature = "strict")]
-            Registrar::Strict(..) => self.clone(),
-        }
+        let mut offices = self.0.to_vec();
+        offices.iter_mut().for_each(|office| office.caches_mut().reverse());
+        Registrar(offices.into())
     }
 
     /// Registers a range of a buffer's packed bytes. `None` if that cannot be done: it may exceed `RLIMIT_MEMLOCK`, or
@@ -83,96 +97,136 @@ impl Registrar {
         choices.find_map(|regions| regions.into_iter().map(|at| self.region(at, access)).collect()).map(Registration)
     }
 
-    /// Registers exactly these bytes for peers to read and write, and with `atomics` to update. A region from the cache
-    /// would reach further.
+    /// Registers exactly these bytes for peers to read and write, and with `atomics` to update through the first rail. A
+    /// region from a cache would reach further.
     ///
     /// # Safety
     /// As for [`Fabric::register`](crate::fabric::Fabric::register).
     pub unsafe fn expose(&self, address: *mut u8, len: usize, atomics: bool) -> Result<Registration, Fault> {
-        let rights = if atomics { Rights::RemoteAtomic } else { Rights::RemoteReadWrite };
-        let (keys, _pin) = match self {
-            Registrar::Verbs(caches, domain) => {
-                // SAFETY: the caller's promise.
-                let register = || unsafe { domain.register(address, len, verbs::access(rights)) };
-                // What the caches keep for later messages may be all that stands in the way.
-                let region = register().or_else(|error| {
-                    if !error.is_exhaustion() {
-                        return Err(error);
-                    }
-                    caches.iter().for_each(|cache| _ = cache.release_idle(usize::MAX));
-                    register()
-                })?;
-                (verbs::keys(&region), Pin::Uncached(Box::new(region)))
-            }
-            #[cfg(feature = "strict")]
-            Registrar::Strict(domain, _) => {
-                // SAFETY: the caller's promise.
-                let (region, keys) = unsafe { domain.register(address, len, rights) }?;
-                (keys, Pin::Strict(region))
-            }
-        };
-        Ok(Registration([Region { start: address.addr() as u64, keys, _pin }].into()))
+        let rails = self.0.iter().enumerate().map(|(rail, office)| {
+            let rights = if atomics && rail == 0 { Rights::RemoteAtomic } else { Rights::RemoteReadWrite };
+            // SAFETY: the caller's promise.
+            let register = || unsafe { office.uncached(address, len, rights) };
+            // What the caches keep for later messages may be all that stands in the way.
+            register().or_else(|fault| {
+                if !fault.out_of_memory {
+                    return Err(fault);
+                }
+                self.caches().for_each(|cache| _ = cache.release_idle(usize::MAX));
+                register().map_err(|fault| self.blame_rails(fault))
+            })
+        });
+        Ok(Registration([Region::new(address.addr(), rails)?].into()))
+    }
+
+    #[cold]
+    fn blame_rails(&self, mut fault: Fault) -> Fault {
+        if let rails @ 2.. = self.0.len() {
+            fault.message +=
+                &format!("; it counts once for each of {rails} rails, and IRONRAIL_DEVICES can name fewer");
+        }
+        fault
     }
 
     fn region(&self, addresses: Range<usize>, access: Access) -> Option<Region> {
         let (address, len) = (std::ptr::with_exposed_provenance_mut(addresses.start), addresses.len());
-        let start = addresses.start as u64;
         let rights = match access {
             Access::Source => Rights::RemoteRead,
             Access::Destination => Rights::LocalWrite,
             Access::Target => Rights::RemoteWrite,
         };
-        match self {
-            Registrar::Verbs([cache, _], _) => {
-                // SAFETY: the kernel checks the range, and only the job's own ranks learn the key.
-                let region = unsafe { cache.get(address, len, verbs::access(rights)) }.ok()?;
-                Some(Region { start, keys: verbs::keys(&region), _pin: Pin::Verbs(region) })
-            }
-            #[cfg(feature = "strict")]
-            Registrar::Strict(domain, count) => {
-                // SAFETY: the protocols drop a registration before they give its buffer back.
-                let (region, keys) = unsafe { domain.register(address, len, rights) }.ok()?;
-                count.fetch_add(1, Relaxed);
-                Some(Region { start, keys, _pin: Pin::Strict(region) })
-            }
-        }
+        Region::new(addresses.start, self.0.iter().map(|office| office.cached(address, len, rights).ok_or(()))).ok()
+    }
+
+    fn caches(&self) -> impl Iterator<Item = &Arc<RegistrationCache>> {
+        self.0.iter().flat_map(Office::caches)
     }
 
     /// Unpins memory that the program has freed since it last registered any. That includes the helper's, which may
     /// never wake again, and which stays away while the caller waits.
     pub fn sweep(&self) {
-        match self {
-            Registrar::Verbs(caches, _) => caches.iter().for_each(|cache| cache.sweep()),
-            #[cfg(feature = "strict")]
-            Registrar::Strict(..) => {}
-        }
+        self.caches().for_each(|cache| cache.sweep());
     }
 
     pub(super) fn report(&self, counters: &mut Counters) {
-        let (registrations, hits) = match self {
-            Registrar::Verbs(caches, _) => {
-                let [ours, other] = caches.each_ref().map(|cache| cache.counters());
-                (ours.misses + other.misses, ours.hits + other.hits)
+        let cached = || self.caches().map(|cache| cache.counters());
+        counters.add("rc.registrations", cached().map(|counted| counted.misses).sum());
+        counters.add("rc.cache_hits", cached().map(|counted| counted.hits).sum());
+        #[cfg(feature = "strict")]
+        for office in self.0.iter() {
+            if let Office::Strict(_, count) = office {
+                counters.add("rc.registrations", count.load(Relaxed));
+            }
+        }
+    }
+}
+
+impl Office {
+    fn caches(&self) -> &[Arc<RegistrationCache>] {
+        match self {
+            Office::Verbs(caches, _) => caches,
+            #[cfg(feature = "strict")]
+            Office::Strict(..) => &[],
+        }
+    }
+
+    fn caches_mut(&mut self) -> &mut [Arc<RegistrationCache>] {
+        match self {
+            Office::Verbs(caches, _) => caches,
+            #[cfg(feature = "strict")]
+            Office::Strict(..) => &mut [],
+        }
+    }
+
+    /// # Safety
+    /// As for [`Fabric::register`](crate::fabric::Fabric::register).
+    unsafe fn uncached(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Keys, Pin), Fault> {
+        match self {
+            Office::Verbs(_, domain) => {
+                // SAFETY: the caller's promise.
+                let region = unsafe { domain.register(address, len, verbs::access(rights)) }?;
+                Ok((verbs::keys(&region), Pin::Uncached(Box::new(region))))
             }
             #[cfg(feature = "strict")]
-            Registrar::Strict(_, count) => (count.load(Relaxed), 0),
-        };
-        counters.add("rc.registrations", registrations);
-        counters.add("rc.cache_hits", hits);
+            Office::Strict(domain, _) => {
+                // SAFETY: the caller's promise.
+                let (region, keys) = unsafe { domain.register(address, len, rights) }?;
+                Ok((keys, Pin::Strict(region)))
+            }
+        }
+    }
+
+    fn cached(&self, address: *mut u8, len: usize, rights: Rights) -> Option<(Keys, Pin)> {
+        match self {
+            Office::Verbs([cache, _], _) => {
+                // SAFETY: the kernel checks the range, and only the job's own ranks learn the key.
+                let region = unsafe { cache.get(address, len, verbs::access(rights)) }.ok()?;
+                Some((verbs::keys(&region), Pin::Verbs(region)))
+            }
+            #[cfg(feature = "strict")]
+            Office::Strict(_, count) => {
+                // SAFETY: the protocols drop a registration before they give its buffer back.
+                unsafe { self.uncached(address, len, rights) }.ok().inspect(|_| _ = count.fetch_add(1, Relaxed))
+            }
+        }
     }
 }
 
 impl Registration {
-    /// The keys of a buffer with no gaps.
-    pub fn keys(&self) -> Keys {
-        self.0[0].keys
+    /// This and the next are for a buffer with no gaps.
+    pub fn local_key(&self) -> RailKeys {
+        self.0[0].local
+    }
+
+    pub fn remote_key(&self) -> RailKeys {
+        self.0[0].remote
     }
 
     pub fn local_keys(&self) -> Keyring {
-        Keyring(self.0.iter().map(|region| Key { start: region.start, key: region.keys.local }).collect())
+        Keyring(self.0.iter().map(|region| Key { start: region.start, keys: region.local }).collect())
     }
 
     pub fn remote_keys(&self) -> Keyring {
-        Keyring(self.0.iter().map(|region| Key { start: region.start, key: region.keys.remote }).collect())
+        Keyring(self.0.iter().map(|region| Key { start: region.start, keys: region.remote }).collect())
     }
 }

@@ -10,7 +10,6 @@ pub(super) struct Tally {
     pub srq_packets: u64,
     pub coalesced: u64,
     pub copied_bytes: u64,
-    pub reads: u64,
     pub read_bytes: u64,
     pub written_bytes: u64,
     pub gathered_bytes: u64,
@@ -35,7 +34,6 @@ impl Tally {
         counters.add("rc.srq_packets", self.srq_packets);
         counters.add("rc.coalesced", self.coalesced);
         counters.add("rc.copied_bytes", self.copied_bytes);
-        counters.add("rc.reads", self.reads);
         counters.add("rc.read_bytes", self.read_bytes);
         counters.add("rc.written_bytes", self.written_bytes);
         counters.add("rc.gathered_bytes", self.gathered_bytes);

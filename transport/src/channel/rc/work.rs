@@ -90,6 +90,11 @@ impl WorkQueue {
         self.posted
     }
 
+    /// How many slots are taken.
+    pub fn queued(&self) -> usize {
+        (self.posted - self.retired) as usize
+    }
+
     /// Takes a slot. Returns the work's count, and whether to signal it.
     #[inline]
     pub fn push(&mut self, hold: Option<Hold>, insist: bool) -> (u32, bool) {

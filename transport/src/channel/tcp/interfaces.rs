@@ -15,14 +15,14 @@ pub(super) const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// An address of an interface that is up.
 #[derive(Clone, Debug)]
-pub(super) struct Local {
+pub(crate) struct Local {
     pub name: String,
     pub subnet: Subnet,
 }
 
 /// All of this host's, the likeliest to reach another host first: fast links, then slow ones, then bridges, which mostly
 /// lead to containers. IPv4 comes before IPv6.
-pub(super) fn survey() -> io::Result<Vec<Local>> {
+pub(crate) fn survey() -> io::Result<Vec<Local>> {
     let mut list = std::ptr::null_mut();
     // SAFETY: it writes one pointer.
     if unsafe { libc::getifaddrs(&mut list) } != 0 {

@@ -13,7 +13,7 @@ mod card;
 mod door;
 mod frame;
 mod greeting;
-mod interfaces;
+pub(crate) mod interfaces;
 mod link;
 mod peers;
 mod socket;

@@ -38,14 +38,19 @@ pub(crate) struct Queue {
 }
 
 impl Adapter {
+    #[cfg(test)]
     pub fn attach(network: &Network, rank: u32, depths: Depths) -> Adapter {
+        Self::attach_rail(network, rank, 0, depths)
+    }
+
+    pub fn attach_rail(network: &Network, rank: u32, rail: usize, depths: Depths) -> Adapter {
         let mut state = network.lock();
-        let node = state.add_node(rank, depths);
+        let node = state.add_node(rank, rail, depths);
         let max_list = [2, 4, 6, MAX_LIST][state.random.usize(..4)];
         let port = Port {
-            name: "strict0".into(),
+            name: format!("strict{rail}"),
             address: spell(node),
-            face: Face::default(),
+            face: Face::on_subnet(state.subnets(rank)[rail]),
             datagram_queue: state.nodes[node].mailbox.number,
             mtu: state.mtu_of(node),
             datagram_inline: state.max_inline,
@@ -100,7 +105,7 @@ impl Fabric for Adapter {
 
     unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Region, Keys), Fault> {
         // SAFETY: the caller's promise.
-        unsafe { self.domain().register(address, len, rights) }
+        unsafe { self.domain().grant(address, len, rights, false) }
     }
 
     fn route(&self, to: &Address) -> Result<usize, Fault> {

@@ -15,6 +15,8 @@ pub(super) struct Grant {
     node: usize,
     range: Range<u64>,
     rights: Rights,
+    /// Whether it is the program's memory, and not a channel's own.
+    is_lent: bool,
 }
 
 impl Grant {
@@ -35,18 +37,29 @@ impl Domain {
     /// # Safety
     /// As for [`Fabric::register`](crate::fabric::Fabric::register).
     pub unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Region, Keys), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { self.grant(address, len, rights, true) }
+    }
+
+    pub(super) unsafe fn grant(
+        &self,
+        address: *mut u8,
+        len: usize,
+        rights: Rights,
+        is_lent: bool,
+    ) -> Result<(Region, Keys), Fault> {
         let mut state = self.network.lock();
         require!(state, len > 0, "an empty range was registered");
         let start = address.expose_provenance() as u64;
-        let grant = Grant { node: self.node, range: start..start + len as u64, rights };
-        let locked = state.nodes[self.node].locked + grant.charge();
+        let grant = Grant { node: self.node, range: start..start + len as u64, rights, is_lent };
+        let locked = *state.locked(self.node) + grant.charge();
         if state.locked_limit.is_some_and(|limit| locked > limit) {
             return Err(Fault {
                 message: format!("cannot lock {len} more bytes under RLIMIT_MEMLOCK"),
                 out_of_memory: true,
             });
         }
-        state.nodes[self.node].locked = locked;
+        *state.locked(self.node) = locked;
         let key = state.new_number();
         state.grants.insert(key, grant);
         Ok((Region { network: self.network.clone(), key }, Keys { local: key, remote: key | REMOTE }))
@@ -63,12 +76,16 @@ impl Drop for Region {
     fn drop(&mut self) {
         let mut state = self.network.lock_quietly();
         if let Some(grant) = state.grants.remove(&self.key) {
-            state.nodes[grant.node].locked -= grant.charge();
+            *state.locked(grant.node) -= grant.charge();
         }
     }
 }
 
 impl State {
+    fn locked(&mut self, node: usize) -> &mut usize {
+        self.locked.entry(self.nodes[node].rank).or_default()
+    }
+
     /// Checks that the adapter may read these bytes. They stay mapped for as long as the lock is held.
     pub(super) fn source(&self, node: usize, span: Span) -> *mut u8 {
         self.check(node, span, "local", |_| true)
@@ -88,9 +105,12 @@ impl State {
         })
     }
 
-    /// Whether a key is that of an exposure with atomics.
-    pub(super) fn takes_atomics(&self, at: Remote) -> bool {
-        self.grants.get(&(at.key ^ REMOTE)).is_some_and(|grant| grant.rights == Rights::RemoteAtomic)
+    /// Whether a node's write becomes visible late: one to an exposure with atomics does, and from a rank with several
+    /// rails so does any to a program's memory.
+    pub(super) fn lands_late(&self, node: usize, at: Remote) -> bool {
+        let has_rails = self.subnets(self.nodes[node].rank).len() > 1;
+        let grant = self.grants.get(&(at.key ^ REMOTE));
+        grant.is_some_and(|grant| grant.rights == Rights::RemoteAtomic || grant.is_lent && has_rails)
     }
 
     /// A summary of a source's bytes, to catch changes to them while the adapter owns them.

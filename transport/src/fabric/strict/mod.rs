@@ -36,6 +36,22 @@ impl Network {
         Network(Arc::new(Mutex::new(State::new(seed))))
     }
 
+    /// Gives a rank a rail on each of these subnets, before it opens. Otherwise it has one, on subnet 0. Work gets from
+    /// one subnet to another only if both are from 128 up.
+    pub fn set_rails(&self, rank: u32, subnets: &[u8]) {
+        self.lock().wiring.insert(rank, subnets.to_vec());
+    }
+
+    /// Gives so many ranks from two to four rails each, with different ones first.
+    pub fn mix_rails(&self, ranks: u32) {
+        let subnets: [&[u8]; 3] = [&[1, 2, 3], &[2, 1], &[1, 4, 3, 2]];
+        (0..ranks).zip(subnets.iter().cycle()).for_each(|(rank, subnets)| self.set_rails(rank, subnets));
+    }
+
+    pub(crate) fn rails(&self, rank: u32) -> usize {
+        self.lock().subnets(rank).len()
+    }
+
     /// Gives each rank this `RLIMIT_MEMLOCK`, in bytes.
     pub fn limit_locked_memory(&self, bytes: usize) {
         self.lock().locked_limit = Some(bytes);

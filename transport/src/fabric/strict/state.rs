@@ -33,10 +33,14 @@ pub(super) struct State {
     /// By rank, where it is not the smallest.
     pub mtus: FxHashMap<u32, usize>,
     pub locked_limit: Option<usize>,
+    /// How much each rank has locked, on all its rails.
+    pub locked: FxHashMap<u32, usize>,
     /// Whether atomics take words to be in the other byte order.
     pub swaps_atomics: bool,
     /// The ranks whose adapters have none.
     pub without_atomics: FxHashSet<u32>,
+    /// The subnet of each rail, for the ranks that the test has wired.
+    pub wiring: FxHashMap<u32, Vec<u8>>,
     pub nodes: Vec<Node>,
     pub pairs: FxHashMap<u32, Pair>,
     /// By local key.
@@ -48,13 +52,13 @@ pub(super) struct State {
     last_number: u32,
 }
 
-/// One rank's adapter.
+/// One of a rank's adapters.
 pub(super) struct Node {
     pub rank: u32,
+    pub rail: usize,
     pub depths: Depths,
     pub alive: bool,
     pub clock: Duration,
-    pub locked: usize,
     pub completions: VecDeque<(Completion, Frees)>,
     pub receives: VecDeque<Receive>,
     pub mailbox: Mailbox,
@@ -96,8 +100,10 @@ impl State {
             mtus: FxHashMap::default(),
             random,
             locked_limit: None,
+            locked: FxHashMap::default(),
             swaps_atomics: false,
             without_atomics: FxHashSet::default(),
+            wiring: FxHashMap::default(),
             nodes: Vec::new(),
             pairs: FxHashMap::default(),
             grants: FxHashMap::default(),
@@ -117,14 +123,18 @@ impl State {
         self.last_number
     }
 
-    pub fn add_node(&mut self, rank: u32, depths: Depths) -> usize {
+    pub fn subnets(&self, rank: u32) -> &[u8] {
+        self.wiring.get(&rank).map_or(&[0], Vec::as_slice)
+    }
+
+    pub fn add_node(&mut self, rank: u32, rail: usize, depths: Depths) -> usize {
         let mailbox = Mailbox::new(self.new_number());
         self.nodes.push(Node {
             rank,
+            rail,
             depths,
             alive: true,
             clock: Duration::ZERO,
-            locked: 0,
             completions: VecDeque::new(),
             receives: VecDeque::new(),
             mailbox,
@@ -143,7 +153,9 @@ impl State {
 
     pub fn is_linked(&self, node: usize, other: usize) -> bool {
         let (a, b) = (&self.nodes[node], &self.nodes[other]);
-        a.alive && b.alive && !self.cut.contains(&(a.rank.min(b.rank), a.rank.max(b.rank)))
+        // Subnets from 128 up are joined by a router.
+        let subnet = |node: &Node| self.subnets(node.rank)[node.rail].min(128);
+        a.alive && b.alive && subnet(a) == subnet(b) && !self.cut.contains(&(a.rank.min(b.rank), a.rank.max(b.rank)))
     }
 
     pub fn complete(&mut self, node: usize, completion: Completion, frees: Frees) {

@@ -219,7 +219,7 @@ impl State {
             (request.work.operation, request.work.list.clone(), request.pieces.is_empty());
         let (len, atomic) = (total(&list), request.work.atomic);
         let late = match operation {
-            Operation::Write(at) if self.takes_atomics(at) => Some(at.offset(piece.start)),
+            Operation::Write(at) if self.lands_late(node, at) => Some(at.offset(piece.start)),
             _ => None,
         };
         if !matches!(operation, Operation::Write(_)) {

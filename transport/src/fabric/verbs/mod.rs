@@ -1,5 +1,6 @@
 //! The fabric that rdma-core provides.
 
+mod nearness;
 mod site;
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
@@ -81,7 +82,7 @@ impl Adapter {
         let datagrams = domain.ud_queue_pair(&site.port, QUEUE_KEY, &options)?;
         Ok(Adapter {
             port: Port {
-                name: context.device().name().into(),
+                name: site.name(),
                 address: site.port.address().to_bytes(),
                 face: site.face(),
                 datagram_queue: datagrams.number().0,

@@ -1,48 +1,68 @@
-//! Choosing the port.
+//! Choosing the ports.
 
-use ironrail_bootstrap::{RcSettings, Settings};
+use std::net::Ipv6Addr;
+use std::path::Path;
+
+use ironrail_bootstrap::Settings;
 use ironrail_verbs::{
-    CacheLimits, Context, Device, LocalPort, PortOptions, ProtectionDomain, RegistrationCache, Transport,
+    CacheLimits, Context, Device, GidKind, LocalPort, PortOptions, ProtectionDomain, RegistrationCache, Transport,
 };
 use rustix::process::{Resource, getrlimit};
-use rustix::thread::{CapabilitySet, capabilities};
+use rustix::thread::{CapabilitySet, CpuSet, capabilities, sched_getaffinity};
 
+use super::nearness::{self, Prospect};
+use crate::channel::tcp::interfaces;
 use crate::fabric::LockedLimit;
-use crate::fabric::face::Face;
+use crate::fabric::face::{Face, MAX_RAILS, Subnet};
 
-/// An active port, and a protection domain on its device.
+/// An active port, and a protection domain on its device. Each port has the device opened for itself, so that it gets its
+/// own events.
 pub(crate) struct Site {
     pub(super) port: LocalPort,
     pub domain: ProtectionDomain,
+    face: Face,
 }
 
-impl Site {
-    /// Takes the first port that the settings name, all of which must be usable, or else the first that is usable.
-    pub fn survey(settings: &Settings) -> Result<Vec<Site>, String> {
-        let devices = ironrail_verbs::devices().map_err(|error| error.to_string())?;
-        let mut options = PortOptions::default();
-        (options.gid_index, options.pkey) = (settings.rc.gid_index, settings.rc.pkey);
-        options.service_level = settings.rc.service_level;
+type Opened = (Context, LocalPort);
 
-        let named = settings.devices.iter().map(|name| {
-            open_named(&devices, name, &options)
-                .map_err(|why| format!("IRONRAIL_DEVICES names \"{name}\", but {why}; {}", inventory(&devices)))
+impl Site {
+    /// The ports that the settings name, or else all that are usable: the nearest first, and at most [`MAX_RAILS`]. Each
+    /// name must have a usable port.
+    pub fn survey(settings: &Settings) -> Result<Vec<Site>, String> {
+        let opened = candidates(settings)?;
+        let prospects = opened.iter().map(|(context, port)| Prospect {
+            device: context.device().name(),
+            software: context.limits().is_software(),
+            megabits_per_second: port.port().megabits_per_second,
         });
-        let (context, port) = match named.collect::<Result<Vec<_>, _>>()?.into_iter().next() {
-            Some(first) => first,
-            None => first_success(devices.iter().map(|device| open(device, None, &options)), || inventory(&devices))?,
+        let cpus = sched_getaffinity(None).ok();
+        let runs_on = |cpu| cpus.is_none_or(|cpus| cpu < CpuSet::MAX_CPU && cpus.is_set(cpu));
+        let distances = nearness::distances(Path::new("/sys"), runs_on, &prospects.collect::<Vec<_>>());
+        let mut ranked: Vec<_> = distances.into_iter().zip(0..=u8::MAX).zip(opened).collect();
+        ranked.sort_by_key(|&(rank, _)| rank);
+        let site = |((distance, place), (context, port)): (_, Opened)| {
+            let domain = context.protection_domain().map_err(|error| error.to_string())?;
+            Ok(Site { face: Face { place, distance, ..face_of(&port) }, port, domain })
         };
-        Ok(vec![Site { port, domain: context.protection_domain().map_err(|error| error.to_string())? }])
+        ranked.into_iter().take(MAX_RAILS).map(site).collect()
     }
 
     pub fn face(&self) -> Face {
-        Face { protocol: self.port.gid().kind as u8 }
+        self.face
     }
 
-    /// Each of a rank's two caches gets at most an eighth of the lockable memory, so that connections still fit.
-    pub fn cache(&self, settings: &RcSettings) -> RegistrationCache {
+    /// As `IRONRAIL_DEVICES` may spell it.
+    pub(super) fn name(&self) -> String {
+        match (self.domain.context().device().name(), self.port.port().number) {
+            (device, 1) => device.into(),
+            (device, number) => format!("{device}:{number}"),
+        }
+    }
+
+    /// A cache that keeps at most so many bytes registered.
+    pub fn cache(&self, bytes: usize) -> RegistrationCache {
         let mut limits = CacheLimits::default();
-        limits.bytes = settings.registration_cache.min(locked_limit().enforced().map_or(usize::MAX, |bytes| bytes / 8));
+        limits.bytes = bytes;
         RegistrationCache::new(self.domain.clone(), limits)
     }
 }
@@ -54,15 +74,60 @@ pub(crate) fn locked_limit() -> LockedLimit {
     }
 }
 
+fn face_of(port: &LocalPort) -> Face {
+    let (gid, partition) = (port.gid(), port.address().pkey().to_be_bytes());
+    let address = Ipv6Addr::from(gid.gid.0);
+    let bits = if gid.kind == GidKind::InfiniBand { 64 } else { prefix_len(address) };
+    Face { protocol: gid.kind as u8, partition, subnet: Subnet::new(address, bits), ..Face::default() }
+}
+
+/// That of the interface with this address, counted as in IPv6. An address that no interface lists is link-local, or else
+/// alone in its subnet.
+fn prefix_len(address: Ipv6Addr) -> u8 {
+    let (ip, locals) = (address.to_canonical(), interfaces::survey().unwrap_or_default());
+    match locals.iter().find(|local| local.subnet.address == ip) {
+        Some(local) => local.subnet.prefix as u8 + if ip.is_ipv4() { 96 } else { 0 },
+        None if address.is_unicast_link_local() => 64,
+        None => 128,
+    }
+}
+
+/// Opens each usable port once, in the settings' order or else the host's.
+fn candidates(settings: &Settings) -> Result<Vec<Opened>, String> {
+    let devices = ironrail_verbs::devices().map_err(|error| error.to_string())?;
+    let mut options = PortOptions::default();
+    (options.gid_index, options.pkey) = (settings.rc.gid_index, settings.rc.pkey);
+    options.service_level = settings.rc.service_level;
+    if settings.devices.is_empty() {
+        let all = successes(devices.iter().map(|device| open(device, None, &options)), || inventory(&devices))?;
+        return Ok(all.into_iter().flatten().collect());
+    }
+    let mut all: Vec<Opened> = Vec::new();
+    for name in &settings.devices {
+        let named = open_named(&devices, name, &options)
+            .map_err(|why| format!("IRONRAIL_DEVICES names \"{name}\", but {why}; {}", inventory(&devices)))?;
+        for (context, port) in named {
+            let is_same = |(other, its): &Opened| {
+                other.device().name() == context.device().name() && its.port().number == port.port().number
+            };
+            if !all.iter().any(is_same) {
+                all.push((context, port));
+            }
+        }
+    }
+    Ok(all)
+}
+
 /// Opens `DEVICE` or `DEVICE:PORT`.
-fn open_named(devices: &[Device], name: &str, options: &PortOptions) -> Result<(Context, LocalPort), String> {
+fn open_named(devices: &[Device], name: &str, options: &PortOptions) -> Result<Vec<Opened>, String> {
     let (name, port) = name.split_once(':').map_or((name, None), |(name, port)| (name, Some(port)));
     let port = port.map(|port| port.trim().parse().map_err(|_| format!("\"{port}\" is not a port number")));
     let device = devices.iter().find(|device| device.name().eq_ignore_ascii_case(name.trim()));
     open(device.ok_or("there is no such device")?, port.transpose()?, options)
 }
 
-fn open(device: &Device, port: Option<u8>, options: &PortOptions) -> Result<(Context, LocalPort), String> {
+/// Opens one of a device's ports, or all that are usable.
+fn open(device: &Device, port: Option<u8>, options: &PortOptions) -> Result<Vec<Opened>, String> {
     let name = device.name();
     match device.transport() {
         Transport::InfiniBand => {}
@@ -71,23 +136,29 @@ fn open(device: &Device, port: Option<u8>, options: &PortOptions) -> Result<(Con
         }
         _ => return Err(format!("{name} is neither InfiniBand nor RoCE")),
     }
-    let context = device.open().map_err(|error| error.to_string())?;
-    let numbers = port.map_or(1..=context.limits().ports, |port| port..=port);
-    let ports = numbers.map(|number| context.local_port(number, options).map_err(|error| error.to_string()));
-    let port = first_success(ports, || format!("{name} has no ports"))?;
-    Ok((context, port))
+    let first = device.open().map_err(|error| error.to_string())?;
+    let (numbers, mut first) = (port.map_or(1..=first.limits().ports, |port| port..=port), Some(first));
+    let open = |number| {
+        let context = first.take().map_or_else(|| device.open(), Ok)?;
+        context.local_port(number, options).map(|port| (context, port))
+    };
+    successes(numbers.map(open).map(|opened| opened.map_err(|error| error.to_string())), || {
+        format!("{name} has no ports")
+    })
 }
 
-/// Stops at the first success. The error gives every reason, or `none` if there was nothing to try.
-fn first_success<T>(attempts: impl Iterator<Item = Result<T, String>>, none: impl Fn() -> String) -> Result<T, String> {
+/// With no success, the error gives every reason, or `none` if there was nothing to try.
+fn successes<T>(
+    attempts: impl Iterator<Item = Result<T, String>>,
+    none: impl Fn() -> String,
+) -> Result<Vec<T>, String> {
     let mut reasons = Vec::new();
-    for attempt in attempts {
-        match attempt {
-            Ok(found) => return Ok(found),
-            Err(reason) => reasons.push(reason),
-        }
+    let found: Vec<T> = attempts.filter_map(|attempt| attempt.map_err(|reason| reasons.push(reason)).ok()).collect();
+    match (found.is_empty(), reasons.is_empty()) {
+        (false, _) => Ok(found),
+        (true, true) => Err(none()),
+        (true, false) => Err(reasons.join("; ")),
     }
-    Err(if reasons.is_empty() { none() } else { reasons.join("; ") })
 }
 
 #[cold]

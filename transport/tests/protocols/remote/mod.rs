@@ -4,6 +4,7 @@ mod desk;
 mod failures;
 mod forwarding;
 mod neighbours;
+mod rails;
 mod scenarios;
 mod services;
 
@@ -44,6 +45,7 @@ fn every_way(seeds: u64, test: impl Fn(&Desk, u64) + Sync) {
     let ways = [
         (Wiring::Shm, Emulation::None, 1),
         (Wiring::Rc, Emulation::None, seeds),
+        (Wiring::Rails, Emulation::None, seeds.div_ceil(2)),
         (Wiring::Mixed, Emulation::None, seeds),
         (Wiring::Mixed, Emulation::Atomics, seeds.div_ceil(3)),
         (Wiring::Rc, Emulation::All, seeds.div_ceil(3)),

@@ -1,5 +1,6 @@
 //! The channel over any fabric.
 
+mod access;
 mod chores;
 mod peers;
 mod poll;
@@ -15,9 +16,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::peers::Peers;
 use self::watch::{WATCH_POLLS, Watch};
+use super::directory::{Directory, Entry};
 use super::frame::MAX_PAYLOAD;
 use super::memory::Plan;
-use super::notice::Card;
 use super::peer::Link;
 use super::rail::{Rail, RailMemory};
 use super::ring::RING_BYTES;
@@ -42,9 +43,8 @@ pub(crate) struct Driver<F: Fabric> {
     rail: Rail<F>,
     peers: Peers<F>,
     _memory: RailMemory<F>,
-    job: Arc<dyn Job>,
+    pub(super) directory: Directory,
     eager_limit: usize,
-    pub lockable: Option<usize>,
     /// Whether the adapter has atomics that passed their [trial].
     pub has_atomics: bool,
     /// The peers that have a queue pair, by its number.
@@ -62,11 +62,12 @@ pub(crate) struct Driver<F: Fabric> {
 }
 
 impl<F: Fabric> Driver<F> {
-    /// Opens the fabric with the largest pools that can be locked, and publishes this rank's card.
+    /// Opens the fabric with the largest pools that can be locked, as this rank's rail number `index`.
     pub fn open(
         job: &Arc<dyn Job>,
         settings: &RcSettings,
         limit: LockedLimit,
+        index: usize,
         mut open: impl FnMut(Depths) -> Result<F, Fault>,
     ) -> Result<Driver<F>, String> {
         let ranks = job.size();
@@ -91,17 +92,15 @@ impl<F: Fabric> Driver<F> {
         };
         let rings = settings.rings.min(budget.saturating_sub(plan.locked_bytes()) / RING_BYTES);
         // SAFETY: the memory was made for them, and the driver drops it last.
-        let rail =
-            unsafe { Rail::new(fabric, &memory, plan, (job.rank(), ranks), rings) }.map_err(|fault| fault.message)?;
-        job.publish(Card::KEY, bytemuck::bytes_of(&rail.card)).map_err(|error| error.to_string())?;
+        let rail = unsafe { Rail::new(fabric, &memory, plan, (job.rank(), ranks), index, rings) }
+            .map_err(|fault| fault.message)?;
         let usual_limit = if rail.fabric.port().software { SOFTWARE_EAGER_LIMIT } else { EAGER_LIMIT };
         Ok(Driver {
             rail,
             peers: Peers((0..ranks).map(|_| None).collect()),
             _memory: memory,
-            job: Arc::clone(job),
+            directory: Directory::new(job),
             eager_limit: settings.eager_limit.unwrap_or(usual_limit),
-            lockable: limit.enforced(),
             has_atomics,
             by_queue: FxHashMap::default(),
             unreachable: FxHashSet::default(),
@@ -111,6 +110,10 @@ impl<F: Fabric> Driver<F> {
             flush_wanted: Cell::new(false),
             watch: Watch::default(),
         })
+    }
+
+    pub(super) fn entry(&self) -> Entry {
+        Entry { card: self.rail.card, face: self.rail.fabric.port().face }
     }
 
     #[inline]

@@ -25,7 +25,7 @@ impl<F: Fabric> Peers<F> {
 impl<F: Fabric> Driver<F> {
     /// A peer's connection, which this starts if there is none. `None` if none can be made.
     #[inline]
-    pub(in crate::channel::rc) fn reach(&mut self, id: PeerId) -> Option<(&mut Peer<F>, &mut Rail<F>)> {
+    pub(super) fn reach(&mut self, id: PeerId) -> Option<(&mut Peer<F>, &mut Rail<F>)> {
         if self.peers.get(id).is_none() {
             self.call(id);
         }
@@ -50,7 +50,7 @@ impl<F: Fabric> Driver<F> {
         }
         let card = match &self.outage {
             Some(cause) => Err(cause.clone()),
-            None => card.map_or_else(|| self.look_up(id), Ok),
+            None => card.map_or_else(|| self.directory.card(id, self.rail.card.rail()), Ok),
         };
         match card.and_then(|card| Peer::new(&mut self.rail, id, card).map_err(|fault| fault.message)) {
             Ok(peer) => {
@@ -67,14 +67,5 @@ impl<F: Fabric> Driver<F> {
                 false
             }
         }
-    }
-
-    fn look_up(&self, id: PeerId) -> Result<Card, String> {
-        let card = self.job.lookup(id.0, Card::KEY).map_err(|error| error.to_string())?;
-        card.and_then(|bytes| bytemuck::try_pod_read_unaligned(&bytes).ok()).ok_or_else(|| {
-            "it has not opened the rc channel, or runs another version of Ironrail; `ironrail info` on its host shows \
-             its devices"
-                .into()
-        })
     }
 }

@@ -4,6 +4,7 @@ use ironrail_bootstrap::Settings;
 
 use super::for_seeds;
 use super::world::{Board, Rank, World};
+use crate::channel::rc::directory::Entry;
 use crate::channel::rc::notice::Card;
 use crate::channel::rc::{Access, Rc};
 use crate::channel::{Acceptance, Channel, Read, Urgency};
@@ -42,7 +43,7 @@ fn every_read_ends_once_before_the_failure_is_reported() {
         let exposed = world.ranks[0].register(&mut source, Access::Source).unwrap();
         let target = world.ranks[1].register(&mut copy, Access::Destination).unwrap();
         let (from, remote_key, local_key) =
-            (super::world::buffer(&mut source), exposed.keys().remote, target.keys().local);
+            (super::world::buffer(&mut source), exposed.remote_key(), target.local_key());
         for (token, part) in (0..).zip(copy.chunks_mut(20_000)) {
             let read = Read { from, to: super::world::buffer(part), len: part.len(), remote_key, local_key, token };
             // SAFETY: the copy is left alone until all the reads have ended.
@@ -175,9 +176,9 @@ fn notices_from_another_job_are_ignored() {
         let open = |job| Rc::open_strict(job, &Settings::default(), &network).unwrap();
         let (mut rank, mut stranger) = (Rank::new(open(&ours[1]), 1), Rank::new(open(&theirs[0]), 0));
         // The stranger's own rank 1 had this address and queue-pair number before us.
-        let mut card: Card = bytemuck::pod_read_unaligned(&ours[0].lookup(1, Card::KEY).unwrap().unwrap());
-        card.secret ^= 1;
-        theirs[1].publish(Card::KEY, bytemuck::bytes_of(&card)).unwrap();
+        let mut entry: Entry = bytemuck::pod_read_unaligned(&ours[0].lookup(1, Card::KEY).unwrap().unwrap());
+        entry.card.secret ^= 1;
+        theirs[1].publish(Card::KEY, bytemuck::bytes_of(&entry)).unwrap();
         stranger.queue(1, 8, Urgency::Now);
         for _ in 0..600 {
             stranger.fall_asleep();

@@ -139,7 +139,7 @@ fn reads_of_any_length_and_number_arrive_whole_among_packets() {
         for (token, copy) in (0..).zip(&mut copies) {
             let registration = world.ranks[1].register(copy, Access::Destination).unwrap();
             let (to, start) = (super::world::buffer(copy), source.len() - copy.len());
-            let (remote_key, local_key) = (exposed.keys().remote, registration.keys().local);
+            let (remote_key, local_key) = (exposed.remote_key(), registration.local_key());
             let read = Read {
                 from: super::world::buffer(&mut source[start..]),
                 to,
