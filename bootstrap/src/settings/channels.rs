@@ -12,19 +12,22 @@ pub enum ChannelKind {
     Shm,
     /// Reliable connections through an RDMA device.
     Rc,
+    /// Datagrams through an RDMA device, made reliable by the library.
+    Ud,
     /// TCP connections, for hosts with no RDMA device.
     Tcp,
 }
 
 impl ChannelKind {
     /// Every channel, the preferred one first.
-    pub const ALL: &[ChannelKind] = &[ChannelKind::Shm, ChannelKind::Rc, ChannelKind::Tcp];
+    pub const ALL: &[ChannelKind] = &[ChannelKind::Shm, ChannelKind::Rc, ChannelKind::Ud, ChannelKind::Tcp];
 
     /// The channel's name in `IRONRAIL_CHANNELS`.
     pub const fn name(self) -> &'static str {
         match self {
             ChannelKind::Shm => "shm",
             ChannelKind::Rc => "rc",
+            ChannelKind::Ud => "ud",
             ChannelKind::Tcp => "tcp",
         }
     }

@@ -8,6 +8,7 @@ mod spelling;
 mod syntax;
 mod tcp;
 mod transport;
+mod ud;
 
 use std::ffi::OsStr;
 
@@ -21,6 +22,7 @@ pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
 use syntax::{Integer, List, Switch, Text};
 pub use tcp::{Interface, Subnet, TcpSettings};
 pub use transport::{Emulation, HelperPolicy, TransportSettings};
+pub use ud::UdSettings;
 
 use crate::Error;
 
@@ -56,6 +58,8 @@ settings! {
         transport: TransportSettings;
         /// Settings of the `rc` channel.
         rc: RcSettings;
+        /// Settings of the `ud` channel.
+        ud: UdSettings;
         /// Settings of the `tcp` channel.
         tcp: TcpSettings;
         /// Settings of one-sided communication.
@@ -119,7 +123,7 @@ mod tests {
         assert_eq!(
             Settings::from_vars([("IRONRAIL_CHANNELS", "shm,pigeon")]).unwrap_err().to_string(),
             "IRONRAIL_CHANNELS=\"shm,pigeon\" is not valid: Ironrail does not offer a channel called \"pigeon\"; \
-             expected a comma-separated list of shm, rc and tcp"
+             expected a comma-separated list of shm, rc, ud and tcp"
         );
     }
 

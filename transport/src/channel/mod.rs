@@ -12,6 +12,7 @@ mod set;
 pub mod shm;
 pub(crate) mod tcp;
 mod transfer;
+mod ud;
 mod uplink;
 
 use std::os::fd::RawFd;

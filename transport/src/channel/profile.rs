@@ -40,7 +40,11 @@ impl Profile {
     pub fn path_to(&self, other: &Profile) -> Option<Path> {
         let both_have = |kind| self.open.contains(kind) && other.open.contains(kind);
         let wired = !face::pair(&self.faces, &other.faces).is_empty();
-        let choices = [(Path::Rc, wired && both_have(ChannelKind::Rc)), (Path::Tcp, both_have(ChannelKind::Tcp))];
+        let choices = [
+            (Path::Ud, wired && both_have(ChannelKind::Ud)),
+            (Path::Rc, wired && both_have(ChannelKind::Rc)),
+            (Path::Tcp, both_have(ChannelKind::Tcp)),
+        ];
         choices.into_iter().find_map(|(path, possible)| possible.then_some(path))
     }
 

@@ -15,6 +15,7 @@ pub(crate) enum Path {
     Loopback,
     Shm,
     Rc,
+    Ud,
     Tcp,
     /// None does, and the peer fails when it is first used.
     Nowhere,
@@ -23,7 +24,7 @@ pub(crate) enum Path {
 impl Path {
     /// In the order of their values.
     pub(super) const ALL: [Path; Path::Nowhere as usize + 1] =
-        [Path::Loopback, Path::Shm, Path::Rc, Path::Tcp, Path::Nowhere];
+        [Path::Loopback, Path::Shm, Path::Rc, Path::Ud, Path::Tcp, Path::Nowhere];
 
     /// Whether reads on it need both buffers registered.
     pub fn needs_registration(self) -> bool {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 use super::profile::Profile;
 use super::rc::Rc;
 use super::tcp::Tcp;
+use super::ud::Ud;
 use super::{Acceptance, Channel, Header, Limits, Path, Sink, Urgency};
 use crate::counters::Counters;
 #[cfg(feature = "strict")]
@@ -27,6 +28,7 @@ pub(crate) enum Hardware {
 
 pub(crate) struct Uplink {
     pub rc: Option<Rc>,
+    pub ud: Option<Ud>,
     pub tcp: Option<Tcp>,
     pub profile: Profile,
     job: Arc<dyn Job>,
@@ -39,6 +41,9 @@ pub(crate) struct Uplink {
 macro_rules! for_each {
     ($channel:ident in $($borrow:ident)? ($uplink:expr) => $body:expr) => {{
         if let Some($channel) = &$($borrow)? $uplink.rc {
+            $body;
+        }
+        if let Some($channel) = &$($borrow)? $uplink.ud {
             $body;
         }
         if let Some($channel) = &$($borrow)? $uplink.tcp {
@@ -57,7 +62,7 @@ impl Uplink {
             let text = format!("the {kind} channel cannot open: {cause}");
             if is_described { Err(text) } else { Ok(excuses.push(text)) }
         };
-        let (mut rc, mut tcp, mut is_wasted) = (None, None, false);
+        let (mut rc, mut ud, mut tcp, mut is_wasted) = (None, None, None, false);
         if allows(ChannelKind::Rc) {
             let opened = match hardware {
                 Hardware::Real => Site::survey(settings)
@@ -69,6 +74,12 @@ impl Uplink {
                 .map(|it| rc = Some(it))
                 .or_else(|cause| excuse(ChannelKind::Rc, !settings.devices.is_empty(), cause))?;
         }
+        if Ud::is_wanted(&**job, settings) {
+            // A device that was named may be one with no datagrams.
+            let is_described = rc.is_none() && !settings.devices.is_empty();
+            let opened = Ud::open(job, settings, hardware);
+            opened.map(|it| ud = Some(it)).or_else(|cause| excuse(ChannelKind::Ud, is_described, cause))?;
+        }
         let is_described = !settings.tcp.interfaces.is_empty() || settings.tcp.ports.is_some();
         // Ranks on the in-process fabric only pretend to have hosts, and get real sockets only if they ask.
         if allows(ChannelKind::Tcp) && (is_described || matches!(hardware, Hardware::Real)) {
@@ -76,10 +87,11 @@ impl Uplink {
             opened.map(|it| tcp = Some(it)).or_else(|cause| excuse(ChannelKind::Tcp, is_described, cause))?;
         }
 
-        let open = [(ChannelKind::Rc, rc.is_some()), (ChannelKind::Tcp, tcp.is_some())];
+        let open =
+            [(ChannelKind::Rc, rc.is_some()), (ChannelKind::Ud, ud.is_some()), (ChannelKind::Tcp, tcp.is_some())];
         let profile = Profile {
             open: open.into_iter().filter_map(|(kind, is_open)| is_open.then_some(kind)).collect(),
-            faces: rc.as_ref().map(Rc::faces).unwrap_or_default(),
+            faces: rc.as_ref().map(Rc::faces).or_else(|| ud.as_ref().map(Ud::faces)).unwrap_or_default(),
             excuse: excuses.join("; "),
         };
         if profile.open.iter().next().is_none() {
@@ -92,12 +104,13 @@ impl Uplink {
             let _ = std::io::stderr().write_all(warning.as_bytes());
         }
         profile.publish(&**job)?;
-        Ok(Uplink { rc, tcp, profile, job: job.clone(), strangers: FxHashSet::default(), unreported: Vec::new() })
+        Ok(Uplink { rc, ud, tcp, profile, job: job.clone(), strangers: FxHashSet::default(), unreported: Vec::new() })
     }
 
     pub fn limits(&self, path: Path) -> Option<Limits> {
         match path {
             Path::Rc => self.rc.as_ref().map(Rc::limits),
+            Path::Ud => self.ud.as_ref().map(Ud::limits),
             Path::Tcp => self.tcp.as_ref().map(Tcp::limits),
             Path::Loopback | Path::Shm | Path::Nowhere => None,
         }
@@ -105,7 +118,7 @@ impl Uplink {
 
     /// Whether the kernel carries the traffic, on the CPUs that waiting ranks would spin on.
     pub fn is_software(&self) -> bool {
-        self.rc.as_ref().is_some_and(Rc::is_software)
+        self.rc.as_ref().is_some_and(Rc::is_software) || self.ud.as_ref().is_some_and(Ud::is_software)
     }
 
     /// See [`Channel::try_send`].
@@ -121,6 +134,7 @@ impl Uplink {
     ) -> Acceptance {
         match path {
             Path::Rc if let Some(rc) = &mut self.rc => rc.try_send(to, header, len, urgency, fill),
+            Path::Ud if let Some(ud) = &mut self.ud => ud.try_send(to, header, len, urgency, fill),
             Path::Tcp if let Some(tcp) = &mut self.tcp => tcp.try_send(to, header, len, urgency, fill),
             _ => self.refuse_stranger(to),
         }

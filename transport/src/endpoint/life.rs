@@ -94,6 +94,9 @@ impl Endpoint {
         if has_helper {
             let helper = Helper::start(Arc::downgrade(&endpoint), post, settings.transport.helper_policy);
             *endpoint.helper.lock() = Some(helper.map_err(Error::setup)?);
+            // A channel may need the helper before the program has started anything.
+            endpoint.engine.own().note_need();
+            endpoint.leave();
         }
         Ok(endpoint)
     }

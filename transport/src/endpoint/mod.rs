@@ -24,7 +24,7 @@ use crate::counters::Counters;
 use crate::engine::{Engine, Task, Work};
 use crate::error::Result;
 use crate::helper::{Helper, Need, Post};
-use crate::ownership::Ownership;
+use crate::ownership::{Guard, Ownership};
 use crate::protocol::{Message, Mode, Outbound, Policy};
 use crate::request::{Record, Request, Status, Ticket};
 use crate::team::{ContextId, Members, Pattern, PeerId, Rank, Route, Team};
@@ -128,15 +128,25 @@ impl Endpoint {
         if mode == Mode::Standard
             && let Some(mut engine) = self.engine.try_own()
         {
-            let engine = &mut *engine;
+            let Engine { protocol, channels, .. } = &mut *engine;
             // SAFETY: as the caller promises.
-            match unsafe { engine.protocol.send_now(&mut engine.channels, route, buffer, urgency) } {
-                Acceptance::Sent => return Request::COMPLETE,
-                Acceptance::Held => return Self::hold(engine, route.peer),
+            match unsafe { protocol.send_now(channels, route, buffer, urgency) } {
+                Acceptance::Sent if channels.need() == Need::Nothing => return Request::COMPLETE,
+                Acceptance::Sent => return self.see_off(engine),
+                Acceptance::Held => return Self::hold(&mut engine, route.peer),
                 Acceptance::Refused => {}
             }
         }
         self.queue_send(route, buffer, mode)
+    }
+
+    /// Completes a send whose channel may have to make it again while the program is away.
+    #[inline(never)]
+    fn see_off(&self, engine: Guard<'_, Engine>) -> Request {
+        engine.duty.note(engine.channels.need());
+        drop(engine);
+        self.leave();
+        Request::COMPLETE
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier};
 use ironrail_bootstrap::settings::Interface;
 use ironrail_bootstrap::{ChannelKind, ChannelSet, Settings, in_process};
 use ironrail_datatype::Buffer;
-use ironrail_transport::strict::Network;
+use ironrail_transport::strict::{Network, Weather};
 use ironrail_transport::{Endpoint, Lane, Mode, Pattern, Rank, Request, Result, Route, Status, Tag, Team};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,7 @@ pub enum Wiring {
     Rc,
     /// As `Rc`, with two to four rails a rank, in different orders.
     Rails,
+    Ud,
     /// Two ranks on each host.
     Mixed,
     /// Through the loopback interface.
@@ -35,7 +36,7 @@ pub fn everywhere(ranks: u32, test: impl Fn(&Member) + Sync) {
 }
 
 pub fn everywhere_with(ranks: u32, settings: &Settings, test: impl Fn(&Member) + Sync) {
-    for wiring in [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Rails, Wiring::Mixed, Wiring::Tcp] {
+    for wiring in [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Rails, Wiring::Ud, Wiring::Mixed, Wiring::Tcp] {
         if wiring != Wiring::Mixed || ranks > 2 {
             run(wiring, ranks, settings, &Network::new(ranks.into()), &test);
         }
@@ -54,13 +55,19 @@ pub fn run(
     settings.transport.shm_direct = wiring != Wiring::ShmIndirect;
     // The threads share the CPUs without the endpoints knowing, so they should not spin for long.
     settings.transport.spin_micros.get_or_insert(20);
+    if wiring == Wiring::Ud {
+        settings.channels = ChannelSet::only(ChannelKind::Ud);
+        // Each loss that takes a timer costs a real nap. The channel's own tests have worse weather, in virtual time.
+        network.set_weather(Weather { loss: 0.01, duplication: 0.02, reordering: 0.02 });
+        (0..ranks).for_each(|rank| network.set_mtu(rank, 4096 >> (rank % 3)));
+    }
     if wiring == Wiring::Tcp {
         settings.channels = ChannelSet::only(ChannelKind::Tcp);
         settings.tcp.interfaces = vec![Interface::Named("lo".into())];
     }
     let host = |rank: u32| match wiring {
         Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc | Wiring::Rails | Wiring::Tcp => rank,
+        Wiring::Rc | Wiring::Rails | Wiring::Ud | Wiring::Tcp => rank,
         Wiring::Mixed => rank / 2,
     };
     let (barrier, settings) = (&Barrier::new(ranks as usize), &settings);

@@ -40,7 +40,10 @@ fn a_long_message_is_read_where_it_can_be_and_streamed_elsewhere() {
         }
         assert!(me.receive(0, 0, LEN as usize) == bytes(1, LEN as usize));
         let moved = (me.counter("rendezvous.read_bytes"), me.counter("rendezvous.streamed_bytes"));
-        assert_eq!(moved, if matches!(me.wiring, Wiring::ShmIndirect | Wiring::Tcp) { (0, LEN) } else { (LEN, 0) });
+        assert_eq!(
+            moved,
+            if matches!(me.wiring, Wiring::ShmIndirect | Wiring::Ud | Wiring::Tcp) { (0, LEN) } else { (LEN, 0) }
+        );
     });
 }
 

@@ -49,6 +49,7 @@ fn every_way(seeds: u64, test: impl Fn(&Desk, u64) + Sync) {
         (Wiring::Mixed, Emulation::None, seeds),
         (Wiring::Mixed, Emulation::Atomics, seeds.div_ceil(3)),
         (Wiring::Rc, Emulation::All, seeds.div_ceil(3)),
+        (Wiring::Ud, Emulation::None, seeds.div_ceil(3)),
         (Wiring::Tcp, Emulation::None, 1),
     ];
     for (wiring, emulation, seeds) in ways {
