@@ -38,6 +38,9 @@ settings! {
         /// How many busy peers may each have a ring at a rank, which they fill with RDMA writes.
         rings: usize = 16, "IRONRAIL_RC_RINGS", Integer(0..=1024);
 
+        /// In a job that starts on `ud`, how many busy peers of each rank may be promoted to an `rc` connection.
+        connections: u32 = 64, "IRONRAIL_RC_CONNECTIONS", Integer(0..=4096);
+
         /// The longest message that is copied through the `rc` channel's buffers. Longer ones are read in place.
         eager_limit: Option<usize> = None, "IRONRAIL_RC_EAGER_LIMIT", Optional(Bytes(8 << 10..=1 << 20));
 

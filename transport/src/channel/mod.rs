@@ -6,6 +6,7 @@
 mod access;
 mod loopback;
 mod profile;
+mod promotion;
 pub(crate) mod rc;
 mod router;
 mod set;
@@ -91,6 +92,9 @@ pub(crate) trait Sink {
     /// The peer cannot be reached any more. Said once, after `transfer_ended` for each of its transfers; from then on
     /// nothing from it is delivered and nothing is sent to it. `cause` is for users: it names the device, the value and the cure.
     fn peer_failed(&mut self, peer: PeerId, cause: String);
+
+    /// A peer's path is [`Path::Rc`] from now on. All that went to it by [`Path::Ud`] has been delivered.
+    fn promoted(&mut self, _peer: PeerId) {}
 }
 
 /// One way of reaching peers.

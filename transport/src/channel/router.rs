@@ -32,7 +32,7 @@ impl Path {
     }
 }
 
-/// Chooses the path on which each peer starts. That never changes, so it can be asked outside the engine.
+/// Chooses each peer's path. It can be asked outside the engine, where news of a promotion may come late.
 #[derive(Clone)]
 pub(crate) struct Router(Arc<Routes>);
 
@@ -96,8 +96,13 @@ impl Router {
         let chosen = &chosen[peer.index()];
         Path::ALL.get(usize::from(chosen.load(Relaxed))).copied().unwrap_or_else(|| {
             let path = Profile::of(&**job, peer).ok().and_then(|theirs| ours.path_to(&theirs)).unwrap_or(Path::Nowhere);
-            chosen.store(path as u8, Relaxed);
+            _ = chosen.compare_exchange(UNKNOWN, path as u8, Relaxed, Relaxed);
             path
         })
+    }
+
+    /// Moves a peer from [`Path::Ud`] to [`Path::Rc`].
+    pub fn promote(&self, peer: PeerId) {
+        self.0.chosen[peer.index()].store(Path::Rc as u8, Relaxed);
     }
 }

@@ -8,6 +8,7 @@ use ironrail_bootstrap::Job;
 use ironrail_datatype::Buffer;
 
 use super::loopback::Loopback;
+use super::promotion::STREAM_POINTS;
 use super::rc::Rc;
 use super::shm::{Chunk, Neighbour, Shm};
 use super::uplink::Uplink;
@@ -139,6 +140,10 @@ impl Channels {
         let urgency = if len < left.len() { Urgency::NextPoll } else { Urgency::Now };
         // SAFETY: as the caller promises, and the channel gives room for the bytes that were asked for.
         let fill = |room| unsafe { buffer.pack(left.start, room, len) };
+        if let (Path::Ud, Some(uplink)) = (path, &mut self.uplink) {
+            let points = if len < left.len() { 0 } else { STREAM_POINTS };
+            return (uplink.try_send_by_ud(points, to, header, len, urgency, fill), len);
+        }
         (self.try_send(path, to, header, len, urgency, fill), len)
     }
 
@@ -177,8 +182,10 @@ impl Channels {
     /// in a packet. For this rank itself, false means that nothing reaches its words through that adapter any more.
     #[inline]
     pub fn updates_by_adapter(&mut self, path: Path, peer: PeerId) -> bool {
-        let rc = self.uplink.as_mut().and_then(|uplink| uplink.rc.as_mut());
-        matches!(path, Path::Loopback | Path::Shm | Path::Rc) && rc.is_some_and(|rc| rc.takes_atomics(peer))
+        let Some(uplink) = &mut self.uplink else { return false };
+        let may_connect =
+            matches!(path, Path::Loopback | Path::Rc) || path == Path::Shm && !uplink.rations_connections();
+        may_connect && uplink.rc.as_mut().is_some_and(|rc| rc.takes_atomics(peer))
     }
 
     /// Has the adapter write `1..=MAX_BOUNCE` bytes, which `fill` gives as for [`Channel::try_send`]. False if it has no

@@ -8,6 +8,7 @@ use ironrail_bootstrap::{ChannelKind, Job, Settings};
 use rustc_hash::FxHashSet;
 
 use super::profile::Profile;
+use super::promotion::Promotion;
 use super::rc::Rc;
 use super::tcp::Tcp;
 use super::ud::Ud;
@@ -30,6 +31,8 @@ pub(crate) struct Uplink {
     pub rc: Option<Rc>,
     pub ud: Option<Ud>,
     pub tcp: Option<Tcp>,
+    /// If `rc` and `ud` are both open.
+    promotion: Option<Promotion>,
     pub profile: Profile,
     job: Arc<dyn Job>,
     /// The peers whose path is [`Path::Nowhere`] and that have been used, and those of them that have yet to be reported.
@@ -104,7 +107,17 @@ impl Uplink {
             let _ = std::io::stderr().write_all(warning.as_bytes());
         }
         profile.publish(&**job)?;
-        Ok(Uplink { rc, ud, tcp, profile, job: job.clone(), strangers: FxHashSet::default(), unreported: Vec::new() })
+        let promotion = (rc.is_some() && ud.is_some()).then(|| Promotion::new(settings.rc.connections));
+        Ok(Uplink {
+            rc,
+            ud,
+            tcp,
+            promotion,
+            profile,
+            job: job.clone(),
+            strangers: FxHashSet::default(),
+            unreported: Vec::new(),
+        })
     }
 
     pub fn limits(&self, path: Path) -> Option<Limits> {
@@ -134,10 +147,32 @@ impl Uplink {
     ) -> Acceptance {
         match path {
             Path::Rc if let Some(rc) = &mut self.rc => rc.try_send(to, header, len, urgency, fill),
-            Path::Ud if let Some(ud) = &mut self.ud => ud.try_send(to, header, len, urgency, fill),
+            Path::Ud => self.try_send_by_ud(1, to, header, len, urgency, fill),
             Path::Tcp if let Some(tcp) = &mut self.tcp => tcp.try_send(to, header, len, urgency, fill),
             _ => self.refuse_stranger(to),
         }
+    }
+
+    /// The same on [`Path::Ud`], for a packet that counts so many points towards the peer's promotion.
+    #[inline]
+    pub fn try_send_by_ud(
+        &mut self,
+        points: u32,
+        to: PeerId,
+        header: Header,
+        len: usize,
+        urgency: Urgency,
+        fill: impl FnOnce(*mut u8),
+    ) -> Acceptance {
+        let ud = self.ud.as_mut().expect("the path is open");
+        let Some(promotion) = &mut self.promotion else { return ud.try_send(to, header, len, urgency, fill) };
+        promotion.meter_send(to, points, || ud.try_send(to, header, len, urgency, fill))
+    }
+
+    /// Whether connections are made only for the peers that are promoted.
+    #[inline]
+    pub fn rations_connections(&self) -> bool {
+        self.promotion.is_some()
     }
 
     #[cold]
@@ -151,7 +186,13 @@ impl Uplink {
     #[inline]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let mut progressed = !self.unreported.is_empty() && self.report_strangers(sink);
-        for_each!(channel in mut (self) => progressed |= channel.poll(sink));
+        if let (Some(promotion), Some(ud), Some(rc)) = (&mut self.promotion, &mut self.ud, &mut self.rc) {
+            let has_rc = |peer| Profile::of(&*self.job, peer).is_ok_and(|it| it.open.contains(ChannelKind::Rc));
+            progressed |= promotion.poll(ud, rc, sink, has_rc);
+            progressed |= self.tcp.as_mut().is_some_and(|tcp| tcp.poll(sink));
+        } else {
+            for_each!(channel in mut (self) => progressed |= channel.poll(sink));
+        }
         progressed
     }
 
@@ -167,7 +208,7 @@ impl Uplink {
     /// What the channels need of the helper, whatever the operations above them need.
     #[inline]
     pub fn need(&self) -> Need {
-        let mut need = Need::Nothing;
+        let mut need = self.promotion.as_ref().map_or(Need::Nothing, Promotion::need);
         for_each!(channel in (self) => need = need.max(channel.need()));
         need
     }
@@ -175,6 +216,7 @@ impl Uplink {
     /// Peers may finish and leave from now on, so one that falls silent has not failed.
     pub fn expect_departures(&mut self) {
         for_each!(channel in mut (self) => channel.expect_departures());
+        self.promotion.iter_mut().for_each(Promotion::close);
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -207,5 +249,6 @@ impl Uplink {
 
     pub fn report(&self, counters: &mut Counters) {
         for_each!(channel in (self) => channel.report(counters));
+        self.promotion.iter().for_each(|promotion| promotion.report(counters));
     }
 }

@@ -280,6 +280,13 @@ impl Sink for Protocol {
     }
 
     #[cold]
+    fn promoted(&mut self, id: PeerId) {
+        self.peers.promote(id);
+        self.remote.on_promoted(id);
+        self.widen(id);
+    }
+
+    #[cold]
     fn peer_failed(&mut self, id: PeerId, cause: String) {
         let peer = self.peers.get(id);
         let error = peer.failure.get_or_insert_with(|| Box::new(Error::PeerFailed { peer: id, cause })).clone();

@@ -59,6 +59,14 @@ impl Peers {
         self.known(id).expect("it has just been introduced")
     }
 
+    /// A transfer that is under way goes on as it began, and packets suit any path.
+    pub fn promote(&mut self, id: PeerId) {
+        self.router.promote(id);
+        let (path, limits) = self.router.route(id);
+        let peer = self.get(id);
+        (peer.path, peer.limits) = (path, limits);
+    }
+
     /// Makes every peer that is met from now on a failed one, and lists those met so far.
     pub fn close(&mut self) -> Vec<PeerId> {
         self.closed = true;

@@ -107,6 +107,11 @@ impl Hub {
         self.traffic.streams[stream].pin = Pin::Answered(registration);
     }
 
+    /// The router has a new path for a peer.
+    pub fn on_promoted(&mut self, peer: PeerId) {
+        self.traffic.reroute(peer);
+    }
+
     #[cold]
     pub fn on_peer_failed(&mut self, peer: PeerId, error: &Error) {
         if self.traffic.fail_peer(peer, error) {

@@ -120,6 +120,15 @@ impl Traffic {
         id
     }
 
+    /// Puts and gets that have been started still go by packets, which flushes and releases go on proving.
+    #[cold]
+    pub fn reroute(&mut self, peer: PeerId) {
+        let (path, _) = self.router.route(peer);
+        for (_, stream) in self.streams.0.iter_mut().filter(|(_, stream)| stream.peer == peer) {
+            (stream.path, stream.copies) = (path, self.router.abilities(path).copies);
+        }
+    }
+
     /// Lets a service's streams run dry with nobody to tell.
     pub fn orphan(&mut self, context: ContextId) {
         let orphans: Vec<_> = self.index.extract_if(|key, _| key.0 == context).map(|(_, id)| id).collect();

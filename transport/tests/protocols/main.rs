@@ -4,6 +4,7 @@ mod harness;
 mod helper;
 mod pressure;
 mod progress;
+mod promotion;
 mod remote;
 mod schemes;
 mod shm_gaps;

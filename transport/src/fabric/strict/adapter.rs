@@ -109,6 +109,7 @@ impl Fabric for Adapter {
     }
 
     fn route(&self, to: &Address) -> Result<usize, Fault> {
+        self.network.lock().nodes[self.node].routes += 1;
         Ok(node_at(to))
     }
 

@@ -30,6 +30,17 @@ use super::LockedLimit;
 #[derive(Clone)]
 pub struct Network(Arc<Mutex<State>>);
 
+/// What a rank holds of its adapters.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// Registered memory, in whole pages.
+    pub locked_bytes: usize,
+    /// Reliable ones.
+    pub queue_pairs: usize,
+    /// All that it has made.
+    pub address_handles: usize,
+}
+
 impl Network {
     /// The seed decides the adapters' limits and every delay and loss. A test on one thread repeats exactly.
     pub fn new(seed: u64) -> Network {
@@ -75,6 +86,17 @@ impl Network {
     /// Breaks a rank's adapter for good, which tells it so with an asynchronous event.
     pub fn fail_adapter(&self, rank: u32) {
         self.lock().fail_adapter(rank);
+    }
+
+    /// What a rank holds now.
+    pub fn footprint(&self, rank: u32) -> Footprint {
+        let state = self.lock();
+        let nodes = || state.nodes.iter().filter(|node| node.rank == rank);
+        Footprint {
+            locked_bytes: nodes().map(|node| node.locked).sum(),
+            queue_pairs: state.pairs.values().filter(|pair| state.nodes[pair.node].rank == rank).count(),
+            address_handles: nodes().map(|node| node.routes).sum(),
+        }
     }
 
     pub(crate) fn locked_limit(&self) -> LockedLimit {

@@ -4,6 +4,7 @@ mod desk;
 mod failures;
 mod forwarding;
 mod neighbours;
+mod promotion;
 mod rails;
 mod scenarios;
 mod services;
