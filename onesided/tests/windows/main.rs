@@ -6,6 +6,7 @@ mod cells;
 mod creation;
 mod dynamic;
 mod epochs;
+mod failover;
 mod failure;
 mod harness;
 mod locks;

@@ -89,6 +89,11 @@ pub(crate) trait Sink {
     /// A [`Fetch`] has its result, which is valid for this call only.
     fn fetched(&mut self, token: u32, bytes: &[u8]);
 
+    /// An atomic [`Fetch`] is over, and nobody knows whether it took effect. The peer is still there.
+    fn atomic_in_doubt(&mut self, token: u32, _cause: String) {
+        self.transfer_ended(token, false);
+    }
+
     /// The peer cannot be reached any more. Said once, after `transfer_ended` for each of its transfers; from then on
     /// nothing from it is delivered and nothing is sent to it. `cause` is for users: it names the device, the value and the cure.
     fn peer_failed(&mut self, peer: PeerId, cause: String);

@@ -337,6 +337,9 @@ pub(crate) trait Fabric: Send {
     /// The bytes belong to the adapter, and the route must live, until the slot is free or the fabric is dropped.
     unsafe fn post_datagrams(&mut self, datagrams: &[Datagram], route: &Self::Route) -> Result<(), Fault>;
 
+    /// Whether the port's link is up now. Makes a system call.
+    fn is_active(&self) -> bool;
+
     /// Makes a broken datagram queue pair as new, under the same number. Its sends and receives are abandoned, though
     /// their completions may still be queued.
     fn restart_datagrams(&mut self) -> Result<(), Fault>;

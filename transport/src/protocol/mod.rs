@@ -287,6 +287,13 @@ impl Sink for Protocol {
     }
 
     #[cold]
+    fn atomic_in_doubt(&mut self, token: u32, cause: String) {
+        let Token::Flight(id) = Token::decode(token) else { unreachable!("only flights fetch") };
+        self.ask_for_flush();
+        self.remote.on_doubt(id, Error::remote(cause));
+    }
+
+    #[cold]
     fn peer_failed(&mut self, id: PeerId, cause: String) {
         let peer = self.peers.get(id);
         let error = peer.failure.get_or_insert_with(|| Box::new(Error::PeerFailed { peer: id, cause })).clone();

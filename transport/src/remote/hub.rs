@@ -103,6 +103,12 @@ impl Hub {
         }
     }
 
+    /// The adapter has ended an atomic whose outcome is unknown.
+    #[cold]
+    pub fn on_doubt(&mut self, flight: FlightId, error: Box<Error>) {
+        self.traffic.land(flight, Err(error));
+    }
+
     pub fn on_registered(&mut self, stream: StreamId, registration: Option<Registration>) {
         self.traffic.streams[stream].pin = Pin::Answered(registration);
     }

@@ -315,6 +315,10 @@ impl<S: Sink, const IS_UD: bool> Sink for Sieve<'_, S, IS_UD> {
         self.sink.fetched(token, bytes);
     }
 
+    fn atomic_in_doubt(&mut self, token: u32, cause: String) {
+        self.sink.atomic_in_doubt(token, cause);
+    }
+
     fn peer_failed(&mut self, peer: PeerId, cause: String) {
         if IS_UD || self.promotion.on_connection_failed(peer) {
             self.promotion.on_peer_failed(peer);

@@ -58,6 +58,7 @@ use crate::fabric::face::{Face, MAX_RAILS};
 #[cfg(feature = "strict")]
 use crate::fabric::strict;
 use crate::fabric::verbs;
+use crate::helper::Need;
 use crate::team::PeerId;
 
 /// The channel, on whichever fabric it was opened.
@@ -183,6 +184,11 @@ impl Channel for Rc {
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
         on_rails!(self, rails => rails.poll(sink))
+    }
+
+    #[inline]
+    fn need(&self) -> Need {
+        on_rails!(self, rails => rails.need())
     }
 
     fn is_flushed(&self) -> bool {

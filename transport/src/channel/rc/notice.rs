@@ -25,6 +25,7 @@ use super::work::Ticket;
 use crate::fabric::face::MAX_RAILS;
 use crate::fabric::{Address, DATAGRAM_PREFIX, Datagram, Fabric, Port, QueueId, Remote};
 use crate::secret::Secret;
+use crate::team::PeerId;
 
 /// The size of a datagram buffer.
 pub(super) const DATAGRAM_SLOT: usize = (DATAGRAM_PREFIX + size_of::<Notice>()).next_multiple_of(64);
@@ -70,7 +71,7 @@ impl Card {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed(4))]
 pub(super) struct Notice {
-    /// From the addressee's card.
+    /// From the addressee's card, [sealed](Rail::seal).
     pub secret: u64,
     pub from: u32,
     /// The sender's, which spares the addressee a look-up.
@@ -212,7 +213,7 @@ impl<F: Fabric> Peer<F> {
         let Some(buffer) = rail.datagrams_out.free.pop() else { return self.notify_later(rail) };
         self.notice_wanted = false;
         let notice = Notice {
-            secret: self.card.secret,
+            secret: rail.seal(self.card.secret, self.id),
             from: rail.rank.0,
             card: rail.card,
             queue: self.queue_id,
@@ -223,8 +224,8 @@ impl<F: Fabric> Peer<F> {
             starved: self.is_starved().into(),
         };
         let (buffers, id) = (rail.datagrams_out.buffers, Ticket::DatagramOut(buffer).id());
-        // SAFETY: the buffer is long enough, and stays off the free list until its completion. Peers, and so their
-        // routes, outlive the fabric.
+        // SAFETY: the buffer is long enough, and stays off the free list until its completion. Routes outlive the
+        // fabric.
         let posted = unsafe {
             buffers.start(buffer).cast::<Notice>().write_unaligned(notice);
             let bytes = buffers.span(buffer, size_of::<Notice>());
@@ -247,6 +248,8 @@ impl<F: Fabric> Rail<F> {
             (notice, self.fabric.post_datagram_receives(&[receive]))
         };
         self.check(posted);
-        (len == DATAGRAM_PREFIX + size_of::<Notice>() && notice.secret == self.card.secret).then_some(notice)
+        (len == DATAGRAM_PREFIX + size_of::<Notice>()
+            && notice.secret == self.seal(self.card.secret, PeerId(notice.from)))
+        .then_some(notice)
     }
 }

@@ -86,7 +86,7 @@ pub(super) struct Listed {
 
 impl<F: Fabric> Peer<F> {
     pub fn new(rail: &mut Rail<F>, id: PeerId, card: Card) -> Result<Peer<F>, Fault> {
-        let route = rail.fabric.route(&card.address)?;
+        let route = rail.routes.remove(&id).map_or_else(|| rail.fabric.route(&card.address), Ok)?;
         let (queue, queue_id) = rail.fabric.create_queue()?;
         Ok(Peer {
             id,

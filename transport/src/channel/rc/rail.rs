@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::credit::Ledger;
 use super::memory::{Buffers, Pinned, Plan};
 use super::notice::Card;
@@ -74,6 +76,9 @@ pub(super) struct Rail<F: Fabric> {
     work_budget: u32,
     pub rings_left: usize,
     pub list_queues_left: u32,
+    /// Of the peers that have been forgotten: how often, and their routes. A route may take seconds to find on a dead link.
+    pub incarnations: FxHashMap<PeerId, u32>,
+    pub routes: FxHashMap<PeerId, F::Route>,
     pub agenda: Agenda,
     pub tally: Tally,
 }
@@ -135,6 +140,8 @@ impl<F: Fabric> Rail<F> {
             work_budget: plan.work_budget(),
             rings_left: rings,
             list_queues_left: plan.list_queues(),
+            incarnations: FxHashMap::default(),
+            routes: FxHashMap::default(),
             agenda: Agenda::default(),
             tally: Tally::default(),
         })
@@ -171,6 +178,34 @@ impl<F: Fabric> Rail<F> {
             self.spent.clear();
             self.check(posted);
         }
+    }
+
+    /// Makes a card's secret that of the present connection with a peer, so that notices of earlier ones are ignored.
+    pub fn seal(&self, secret: u64, peer: PeerId) -> u64 {
+        secret.wrapping_add(self.incarnations.get(&peer).map_or(0, |&incarnation| incarnation.into()))
+    }
+
+    /// Takes a peer whose queue pairs are gone off every list.
+    pub fn forget(&mut self, peer: PeerId, route: F::Route) {
+        let Agenda { holding, transferring, timed, owed, borrowers, .. } = &mut self.agenda;
+        [holding, transferring, timed].into_iter().for_each(|list| list.retain(|&listed| listed != peer));
+        [owed, borrowers].into_iter().for_each(|list| list.retain(|&listed| listed != peer));
+        self.routes.insert(peer, route);
+        let flag = std::ptr::with_exposed_provenance_mut::<u8>(self.flags.offset(peer.index()).address as usize);
+        // SAFETY: there is a flag for each rank, and this one's writer is gone.
+        unsafe { flag.write_volatile(0) };
+    }
+
+    /// Frees every buffer for sending datagrams, and posts every one for receiving them.
+    ///
+    /// # Safety
+    /// The adapter has none of them, and no completion that names one will be handled.
+    pub unsafe fn reset_datagrams(&mut self) -> Result<(), Fault> {
+        self.datagrams_out = Pool::new(self.datagrams_out.buffers);
+        let receive = |index| self.datagrams_in.receive(index, Ticket::DatagramIn(index).id());
+        let receives: Vec<Receive> = (0..self.datagrams_in.count).map(receive).collect();
+        // SAFETY: the caller's promise.
+        unsafe { self.fabric.post_datagram_receives(&receives) }
     }
 
     /// Turns a refusal by one of the shared queues into an outage.

@@ -201,6 +201,10 @@ impl Fabric for Adapter {
         Ok(())
     }
 
+    fn is_active(&self) -> bool {
+        !self.network.lock().nodes[self.node].is_closed
+    }
+
     fn restart_datagrams(&mut self) -> Result<(), Fault> {
         self.network.lock().nodes[self.node].mailbox.restart();
         Ok(())

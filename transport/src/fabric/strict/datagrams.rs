@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::Network;
 use super::state::{Frees, State, require};
-use crate::fabric::{Completion, DATAGRAM_PREFIX, Datagram, Receive};
+use crate::fabric::{Completion, DATAGRAM_PREFIX, Datagram, Failure, Receive};
 
 /// The smallest that InfiniBand allows.
 const SMALLEST_MTU: usize = 256;
@@ -98,6 +98,14 @@ impl State {
             if self.nodes[node].armed || node == to && solicited && self.nodes[to].listening {
                 self.move_datagrams(node, true);
             }
+        }
+    }
+
+    /// Flushes the receives of a datagram queue pair.
+    pub(super) fn break_mailbox(&mut self, node: usize) {
+        let queue = self.nodes[node].mailbox.number;
+        for Receive { id, .. } in std::mem::take(&mut self.nodes[node].mailbox.receives) {
+            self.complete(node, Completion { id, queue, outcome: Err(Failure::Flushed) }, Frees::Nothing);
         }
     }
 

@@ -11,6 +11,7 @@ mod adapter;
 mod datagrams;
 mod exposed;
 mod memory;
+mod outage;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -93,7 +94,7 @@ impl Network {
         let state = self.lock();
         let nodes = || state.nodes.iter().filter(|node| node.rank == rank);
         Footprint {
-            locked_bytes: nodes().map(|node| node.locked).sum(),
+            locked_bytes: state.locked.get(&rank).copied().unwrap_or(0),
             queue_pairs: state.pairs.values().filter(|pair| state.nodes[pair.node].rank == rank).count(),
             address_handles: nodes().map(|node| node.routes).sum(),
         }

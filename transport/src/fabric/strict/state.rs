@@ -47,6 +47,8 @@ pub(super) struct State {
     pub grants: FxHashMap<u32, Grant>,
     /// Pairs of ranks, the lower first.
     pub cut: FxHashSet<(u32, u32)>,
+    /// The rails that reach no other, by rank and place.
+    pub unplugged: FxHashSet<(u32, usize)>,
     pub violation: OnceCell<String>,
     /// Keys and queue-pair numbers are never used twice, so that a stale one is always caught.
     last_number: u32,
@@ -58,6 +60,8 @@ pub(super) struct Node {
     pub rail: usize,
     pub depths: Depths,
     pub alive: bool,
+    /// Whether its port says that its link is down.
+    pub is_closed: bool,
     pub clock: Duration,
     pub routes: usize,
     pub completions: VecDeque<(Completion, Frees)>,
@@ -67,6 +71,8 @@ pub(super) struct Node {
     pub busy: BTreeSet<u32>,
     /// Bytes that peers have written and this node's CPU cannot see yet, oldest first.
     pub late: Vec<LateBytes>,
+    /// Those whose sender has given them up, each with the queue pair that it is for.
+    pub strays: VecDeque<(u32, LateBytes)>,
     /// The queue pair whose atomic has loaded a word, that word, and what it will store there.
     pub unstored: Option<(u32, Remote, u64)>,
     /// Like that of a device that has been removed, it is told again and again, and keeps the bell ringing.
@@ -109,6 +115,7 @@ impl State {
             pairs: FxHashMap::default(),
             grants: FxHashMap::default(),
             cut: FxHashSet::default(),
+            unplugged: FxHashSet::default(),
             violation: OnceCell::new(),
             last_number: 0,
         }
@@ -135,6 +142,7 @@ impl State {
             rail,
             depths,
             alive: true,
+            is_closed: false,
             clock: Duration::ZERO,
             routes: 0,
             completions: VecDeque::new(),
@@ -142,6 +150,7 @@ impl State {
             mailbox,
             busy: BTreeSet::new(),
             late: Vec::new(),
+            strays: VecDeque::new(),
             unstored: None,
             event: None,
             hushed: false,
@@ -157,7 +166,12 @@ impl State {
         let (a, b) = (&self.nodes[node], &self.nodes[other]);
         // Subnets from 128 up are joined by a router.
         let subnet = |node: &Node| self.subnets(node.rank)[node.rail].min(128);
-        a.alive && b.alive && subnet(a) == subnet(b) && !self.cut.contains(&(a.rank.min(b.rank), a.rank.max(b.rank)))
+        let is_plugged = node == other || self.is_plugged(node) && self.is_plugged(other);
+        is_plugged
+            && a.alive
+            && b.alive
+            && subnet(a) == subnet(b)
+            && !self.cut.contains(&(a.rank.min(b.rank), a.rank.max(b.rank)))
     }
 
     pub fn complete(&mut self, node: usize, completion: Completion, frees: Frees) {

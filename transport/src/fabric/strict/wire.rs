@@ -34,7 +34,7 @@ pub(super) struct Pair {
     /// The longest list, if it is a list queue. It then takes its `receives`, and not the shared ones.
     lists: Option<usize>,
     receives: VecDeque<(u64, List)>,
-    broken: bool,
+    pub broken: bool,
     posted: u64,
     /// How much of the posted work has given its slot back.
     pub freed: u64,
@@ -178,6 +178,7 @@ impl State {
             (0..steps).all(|_| self.step(number))
         });
         self.nodes[node].busy = busy;
+        self.land_stray(node);
         let mut goes_on = true;
         self.reveal(node, |state, _| {
             goes_on = goes_on && (all || state.random.u8(..8) == 0);
@@ -296,6 +297,7 @@ impl State {
 
     /// Forgets what a queue pair has left half done at its other end, whose memory may now be withdrawn.
     pub(super) fn drop_unfinished(&mut self, number: u32) {
+        self.strand(number);
         let Some(Pair { peer: Some((other, _)), .. }) = self.pairs.get(&number) else { return };
         let other = &mut self.nodes[*other];
         other.late.retain(|part| part.pair != number);

@@ -304,6 +304,13 @@ impl Fabric for Adapter {
         })
     }
 
+    fn is_active(&self) -> bool {
+        self.domain
+            .context()
+            .port(self.local_port.port().number)
+            .is_ok_and(|port| port.state == verbs::PortState::Active)
+    }
+
     fn restart_datagrams(&mut self) -> Result<(), Fault> {
         Ok(self.datagrams.restart(&self.local_port, QUEUE_KEY)?)
     }

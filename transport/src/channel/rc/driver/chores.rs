@@ -75,6 +75,7 @@ impl<F: Fabric> Driver<F> {
                 // A device that has been removed says so every time that it is asked, and its descriptors stay ready.
                 Event::QueueFailed(_, why) | Event::AdapterFailed(why) => {
                     self.rail.fabric.hush();
+                    self.is_removed = true;
                     return self.rail.fail(&why);
                 }
             }

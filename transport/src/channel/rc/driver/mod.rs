@@ -4,6 +4,7 @@ mod access;
 mod chores;
 mod peers;
 mod poll;
+mod recovery;
 mod watch;
 
 use std::cell::Cell;
@@ -49,10 +50,12 @@ pub(crate) struct Driver<F: Fabric> {
     pub has_atomics: bool,
     /// The peers that have a queue pair, by its number.
     by_queue: FxHashMap<u32, PeerId>,
-    /// Those for which none could be made.
+    /// Those for which none could be made, or may be.
     unreachable: FxHashSet<PeerId>,
-    /// Why the port is of no more use.
+    /// Why the port has stopped.
     outage: Option<String>,
+    /// Whether that is for good.
+    is_removed: bool,
     /// Completions that have been polled and not handled.
     completions: VecDeque<Completion>,
     /// The place in the list of rings where the next poll starts.
@@ -105,6 +108,7 @@ impl<F: Fabric> Driver<F> {
             by_queue: FxHashMap::default(),
             unreachable: FxHashSet::default(),
             outage: None,
+            is_removed: false,
             completions: VecDeque::with_capacity(POLL_BATCH),
             next_ring: 0,
             flush_wanted: Cell::new(false),

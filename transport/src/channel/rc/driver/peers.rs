@@ -15,7 +15,7 @@ impl<F: Fabric> Peers<F> {
         self.0[id.0 as usize].as_deref_mut()
     }
 
-    /// A peer that a list or a ticket names. None is ever removed.
+    /// A peer that a list names. One that is [forgotten](Driver::forget) leaves all lists.
     #[inline]
     pub(super) fn known(&mut self, id: PeerId) -> &mut Peer<F> {
         self.get(id).expect("the peer has a connection")

@@ -48,10 +48,12 @@ impl<F: Fabric> Driver<F> {
         true
     }
 
-    /// Says whether it was a frame.
+    /// Says whether it was a frame. It may be the last of a connection that has been forgotten.
     fn handle(&mut self, Completion { id, queue, outcome }: Completion, sink: &mut impl Sink) -> bool {
         let rail = &mut self.rail;
         match (Ticket::from_id(id), outcome) {
+            (Ticket::Work(peer, _) | Ticket::Gather(peer) | Ticket::Scatter(peer), _)
+                if self.peers.get(peer).is_none() => {}
             (Ticket::Work(peer, count), _) => self.peers.known(peer).complete(rail, count, outcome.err(), sink),
             (Ticket::Gather(peer), _) => self.peers.known(peer).gathered(rail, outcome, sink),
             (Ticket::Scatter(peer), _) => self.peers.known(peer).scattered(rail, outcome, sink),
@@ -66,7 +68,7 @@ impl<F: Fabric> Driver<F> {
                     self.peers.known(peer).work_failed(rail, failure);
                     self.peers.known(peer).fail_if_lost(rail);
                 }
-                (None, _) => rail.fail("a receive completed on no connection"),
+                (None, _) => rail.recycle(buffer),
             },
             (Ticket::DatagramOut(buffer), Ok(_)) => rail.datagrams_out.free.push(buffer),
             (Ticket::DatagramIn(buffer), Ok(len)) => {

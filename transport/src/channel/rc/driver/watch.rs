@@ -37,6 +37,11 @@ impl Watch {
     pub fn add(&mut self, peer: PeerId) {
         self.peers.push((peer, u64::MAX));
     }
+
+    pub fn remove(&mut self, peer: PeerId) {
+        self.peers.retain(|&(watched, _)| watched != peer);
+        self.next = self.next.min(self.peers.len());
+    }
 }
 
 impl<F: Fabric> Driver<F> {

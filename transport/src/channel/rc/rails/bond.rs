@@ -1,12 +1,16 @@
 //! The lanes to one peer, and the work that is shared among them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::{SmallVec, smallvec};
 
+use super::custody::Custody;
+use super::journal::Journal;
 use super::order::Held;
 use super::rate::Meter;
+use super::revival::Health;
 use super::stripe::Stripe;
+use crate::channel::Spot;
 use crate::channel::rc::directory::{Directory, Wire};
 use crate::fabric::face::MAX_RAILS;
 use crate::team::PeerId;
@@ -17,8 +21,7 @@ pub(super) struct Lane {
     pub rail: usize,
     /// Whether it may be given more work.
     pub usable: bool,
-    /// Whether its driver has no work for the peer, and will report nothing more of it.
-    pub closed: bool,
+    pub health: Health,
     pub meter: Meter,
     /// Its short writes, counted from the first: all of them, those that something waits for, those with a fetch behind
     /// them, and those that are known to be visible.
@@ -26,6 +29,9 @@ pub(super) struct Lane {
     pub wanted: u64,
     pub asked: u64,
     pub proven: u64,
+    /// Those that are not proven, and the weight of those since it last wanted a proof for their sake.
+    pub copies: Journal<Spot>,
+    pub unasked: usize,
     /// The bytes of its short reads that have not come.
     pub reading: usize,
 }
@@ -35,7 +41,7 @@ pub(super) struct Lane {
 pub(super) struct Bond {
     /// There is at least one.
     pub lanes: SmallVec<[Lane; 2]>,
-    /// The lane of packets. The peer chooses the same.
+    /// The lane of packets. The peer starts with the same.
     pub home: usize,
     /// The lane to the peer's first rail, which alone may carry atomics.
     pub anchor: Option<usize>,
@@ -49,6 +55,7 @@ pub(super) struct Bond {
     pub stripes: VecDeque<Stripe>,
     pub striped: u64,
     pub held: VecDeque<Held>,
+    pub custody: Custody,
     /// Whether it is among the busy bonds.
     pub listed: bool,
     /// Why the peer has failed, and whether the sink knows.
@@ -76,6 +83,7 @@ impl Bond {
             home,
             anchor: wires.iter().position(|wire| wire.far.card.rail == 0),
             lead: home,
+            custody: Custody::new(home),
             ..Bond::default()
         }
     }
@@ -90,6 +98,7 @@ impl Bond {
         let unasked = || self.lanes.iter().any(|lane| lane.asked < lane.wanted);
         match self.doom {
             Some(_) => !self.buried,
+            None if self.custody.is_busy() => true,
             None => !self.held.is_empty() || self.stripes.iter().any(Stripe::has_uncut) || unasked(),
         }
     }
@@ -104,6 +113,8 @@ fn turn(lower: u32, higher: u32) -> usize {
 /// The bonds by peer, each made when it is first wanted.
 pub(super) struct Bonds {
     table: Vec<Option<Box<Bond>>>,
+    /// Those that may have a lane that is not connected.
+    pub tended: BTreeSet<PeerId>,
     directory: Directory,
     /// Those of our rails.
     distances: SmallVec<[u8; MAX_RAILS]>,
@@ -111,7 +122,7 @@ pub(super) struct Bonds {
 
 impl Bonds {
     pub fn new(directory: Directory, distances: SmallVec<[u8; MAX_RAILS]>) -> Bonds {
-        Bonds { table: Vec::new(), directory, distances }
+        Bonds { table: Vec::new(), tended: BTreeSet::new(), directory, distances }
     }
 
     #[inline]
@@ -127,6 +138,7 @@ impl Bonds {
         let job = &self.directory.job;
         self.table.resize_with(job.size() as usize, || None);
         let wires = self.directory.wires(peer).unwrap_or_default();
+        self.tended.insert(peer);
         self.table[peer.index()] = Some(Box::new(Bond::new(job.rank(), peer.0, &self.distances, wires)));
     }
 }

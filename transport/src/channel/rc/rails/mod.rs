@@ -13,29 +13,40 @@
 //! | `stripe`, `rate` | Cutting transfers into chunks, by each lane's rate |
 //! | `order` | Short accesses, and what must stay behind the writes of every lane |
 //! | `relay` | What the drivers report |
-//! | `failover` | Lanes that fail |
+//! | `custody`, `journal` | Keeping what a lane may lose |
+//! | `fence`, `failover` | Agreeing that a lane has failed, and moving its traffic |
+//! | `revival` | Keeping lanes connected, and bringing them back |
 //!
 //! A rank with one rail has none of this between it and its driver.
 
 mod bond;
+mod custody;
 mod failover;
+mod fence;
+mod journal;
 mod open;
 mod order;
 mod rate;
 mod relay;
+mod revival;
 mod stripe;
 
 use std::collections::VecDeque;
 use std::os::fd::RawFd;
+use std::time::Duration;
 
 use slab::Slab;
 
 use self::bond::Bonds;
+use self::failover::Stage;
 use self::relay::{Errand, News};
+use self::revival::ROUND_POLLS;
 use super::driver::Driver;
 use crate::channel::{Acceptance, Channel, Fetch, Header, Limits, Read, Sink, Spot, Transfer, Urgency, Verb};
 use crate::counters::Counters;
+use crate::fabric::face::MAX_RAILS;
 use crate::fabric::{Fabric, Port};
+use crate::helper::Need;
 use crate::team::PeerId;
 
 pub(crate) struct Rails<F: Fabric> {
@@ -49,6 +60,12 @@ pub(crate) struct Rails<F: Fabric> {
     busy: Vec<PeerId>,
     /// How much memory this process may lock for each rail, if that is limited.
     pub lockable: Option<usize>,
+    me: PeerId,
+    /// Counts polls, to find the time for the next [round](Self::make_round).
+    polls: u32,
+    next_round: Duration,
+    /// By rail, whether the user has been told of a failure.
+    warned: [bool; MAX_RAILS],
     tally: Tally,
 }
 
@@ -58,6 +75,10 @@ struct Tally {
     reads: u64,
     chunks: u64,
     proofs: u64,
+    failovers: u64,
+    returns: u64,
+    resent: u64,
+    rewritten: u64,
 }
 
 impl<F: Fabric> Rails<F> {
@@ -83,30 +104,32 @@ impl<F: Fabric> Rails<F> {
     #[inline]
     pub fn takes_atomics(&mut self, peer: PeerId) -> bool {
         let bond = self.bonds.get(peer);
-        bond.anchor.is_some_and(|anchor| self.drivers[bond.lanes[anchor].rail].takes_atomics())
+        // While its own adapter works, a rank waits for its lane to it.
+        let anchor = bond.anchor.filter(|&anchor| peer == self.me || bond.custody.accord.serves(anchor));
+        anchor.is_some_and(|anchor| self.drivers[bond.lanes[anchor].rail].takes_atomics())
     }
 
     /// See [`Channels::connect`](crate::channel::Channels::connect).
     pub fn connect(&mut self, peer: PeerId) -> bool {
-        let rail = if self.sole().is_some() { 0 } else { self.bonds.get(peer).home_rail() };
-        self.drivers[rail].connect(peer)
+        if let Some(driver) = self.sole() {
+            return driver.connect(peer);
+        }
+        let bond = self.bonds.get(peer);
+        bond.lanes[bond.home].is_ready(&mut self.drivers, peer)
     }
 
     /// # Safety
     /// As for [`Channels::transfer`](crate::channel::Channels::transfer).
-    pub unsafe fn transfer(&mut self, peer: PeerId, mut transfer: Transfer) {
+    pub unsafe fn transfer(&mut self, peer: PeerId, transfer: Transfer) {
         self.tally.reads += u64::from(transfer.verb == Verb::Read);
-        let rail = match transfer.verb {
-            _ if self.sole().is_some() => 0,
-            // SAFETY: the caller's promise.
-            Verb::Read | Verb::Write => return unsafe { self.stripe(peer, transfer) },
-            Verb::Gather | Verb::Scatter => {
-                transfer.token = self.errands.insert(Errand::Listed { token: transfer.token }) as u32;
-                self.bonds.get(peer).home_rail()
-            }
-        };
         // SAFETY: the caller's promise.
-        unsafe { self.drivers[rail].transfer(peer, transfer) }
+        unsafe {
+            match (self.sole(), transfer.verb) {
+                (Some(driver), _) => driver.transfer(peer, transfer),
+                (None, Verb::Read | Verb::Write) => self.stripe(peer, transfer),
+                (None, Verb::Gather | Verb::Scatter) => self.start_list(peer, transfer),
+            }
+        }
     }
 
     /// See [`Channels::try_write`](crate::channel::Channels::try_write).
@@ -129,6 +152,7 @@ impl<F: Fabric> Rails<F> {
 
     pub fn expect_departures(&mut self) {
         self.drivers.iter_mut().for_each(Driver::stop_watching);
+        self.next_round = Duration::MAX;
     }
 
     /// Has the next poll [advance](Self::advance) a bond.
@@ -143,6 +167,10 @@ impl<F: Fabric> Rails<F> {
         let mut happened = false;
         for rail in 0..self.drivers.len() {
             happened |= self.poll_rail(rail, sink);
+        }
+        self.polls = self.polls.wrapping_add(1);
+        if self.polls.is_multiple_of(ROUND_POLLS) {
+            self.make_round();
         }
         let mut at = 0;
         while let Some(&peer) = self.busy.get(at) {
@@ -163,7 +191,11 @@ impl<F: Fabric> Rails<F> {
         if self.bonds.get(peer).doom.is_some() {
             return self.wind_up(peer, sink);
         }
-        self.deal(peer) | self.prove(peer) | self.release(peer, sink)
+        let happened = self.keep_custody(peer, sink);
+        if self.bonds.get(peer).custody.stage != Stage::Steady {
+            return happened || self.bonds.get(peer).doom.is_some();
+        }
+        happened | self.deal(peer) | self.prove(peer) | self.release(peer, sink)
     }
 }
 
@@ -183,16 +215,10 @@ impl<F: Fabric> Channel for Rails<F> {
         urgency: Urgency,
         fill: impl FnOnce(*mut u8),
     ) -> Acceptance {
-        let driver = match &mut self.drivers[..] {
-            [driver] => driver,
-            _ => {
-                if urgency >= Urgency::BehindWrites && !self.clear_the_way(to) {
-                    return Acceptance::Refused;
-                }
-                &mut self.drivers[self.bonds.get(to).home_rail()]
-            }
-        };
-        driver.try_send(to, header, len, urgency, fill)
+        match self.sole() {
+            Some(driver) => driver.try_send(to, header, len, urgency, fill),
+            None => self.send_home(to, header, len, urgency, fill),
+        }
     }
 
     unsafe fn read(&mut self, from: PeerId, read: Read) {
@@ -208,12 +234,25 @@ impl<F: Fabric> Channel for Rails<F> {
         }
     }
 
+    /// A peer that has lost a lane needs an answer before it can go on, and may need packets again.
+    #[inline]
+    fn need(&self) -> Need {
+        match (self.drivers.len(), self.busy.is_empty()) {
+            (1, _) => Need::Nothing,
+            (_, true) => Need::Answers,
+            (_, false) => Need::Everything,
+        }
+    }
+
     fn is_flushed(&self) -> bool {
         // Every driver is asked, since that is what makes it find out.
         self.drivers.iter().fold(self.busy.is_empty(), |flushed, driver| flushed & driver.is_flushed())
     }
 
     fn arm(&mut self) {
+        if self.sole().is_none() {
+            self.make_round();
+        }
         self.drivers.iter_mut().for_each(Driver::arm);
     }
 
@@ -239,5 +278,9 @@ impl<F: Fabric> Channel for Rails<F> {
         counters.add("rc.reads", self.tally.reads);
         counters.add("rc.chunks", self.tally.chunks);
         counters.add("rc.proofs", self.tally.proofs);
+        counters.add("rc.failovers", self.tally.failovers);
+        counters.add("rc.returns", self.tally.returns);
+        counters.add("rc.resent_packets", self.tally.resent);
+        counters.add("rc.rewrites", self.tally.rewritten);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ironrail_bootstrap::{Job, RcSettings};
 use slab::Slab;
@@ -11,6 +12,7 @@ use super::{Rails, Tally};
 use crate::channel::rc::directory::Directory;
 use crate::channel::rc::driver::Driver;
 use crate::fabric::{Depths, Fabric, Fault, LockedLimit};
+use crate::team::PeerId;
 
 /// With less than this for each rail, what pools, pieces and windows lose outweighs another rail.
 const LEAST_SHARE: usize = 16 << 20;
@@ -49,6 +51,10 @@ impl<F: Fabric> Rails<F> {
             news: VecDeque::new(),
             busy: Vec::new(),
             lockable: share.enforced(),
+            me: PeerId(job.rank()),
+            polls: 0,
+            next_round: Duration::ZERO,
+            warned: Default::default(),
             tally: Tally::default(),
         })
     }

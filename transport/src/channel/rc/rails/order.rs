@@ -7,7 +7,7 @@
 //! | Later work | Stays behind | By |
 //! |---|---|---|
 //! | A flush | All earlier writes | Being held until each lane's are proven |
-//! | An atomic | The same | Being held until those of the other lanes are |
+//! | An atomic | The same | Being refused until those of the other lanes are |
 //! | A packet that asks to | Earlier short writes | Being refused until those of the other lanes are |
 //!
 //! The first few writes after any of these take the lane that the last release took, so that a put and its unlock are one
@@ -104,11 +104,9 @@ impl<F: Fabric> Rails<F> {
         len: usize,
         fill: impl FnOnce(*mut u8),
     ) -> bool {
-        let bond = self.bonds.get(to);
-        let lane = &mut bond.lanes[lane];
-        let taken = self.drivers[lane.rail].try_write(to, at, len, fill);
+        let taken = self.write_and_keep(lane, to, at, len, fill);
         if taken {
-            lane.written += 1;
+            let bond = self.bonds.get(to);
             bond.burst = bond.burst.saturating_add(len);
         }
         taken
@@ -143,13 +141,15 @@ impl<F: Fabric> Rails<F> {
         bond.want_proofs(lane);
         let written = std::array::from_fn(|at| bond.lanes.get(at).map_or(0, |lane| lane.written));
         let held = Held { fetch, token, written, striped: bond.striped };
-        if let Some(lane) = lane.filter(|_| bond.held.is_empty() && bond.is_clear(&held, lane)) {
-            return self.fetch_on(lane, from, fetch, Some(token));
+        match lane {
+            Some(at) if bond.is_clear(&held, lane) => return self.fetch_on(at, from, fetch, Some(token)),
+            // An atomic stays with the caller, who can send it as a packet if the anchor fails meanwhile.
+            Some(_) => {}
+            None => bond.held.push_back(held),
         }
-        bond.held.push_back(held);
         self.prove(from);
         self.list(from);
-        true
+        lane.is_none()
     }
 
     fn read_bytes(&mut self, from: PeerId, fetch: Fetch, len: usize, token: u32) -> bool {
@@ -162,8 +162,8 @@ impl<F: Fabric> Rails<F> {
     }
 
     fn fetch_on(&mut self, lane: usize, peer: PeerId, fetch: Fetch, token: Option<u32>) -> bool {
-        let Lane { rail, written, asked, reading, .. } = &mut self.bonds.get(peer).lanes[lane];
-        let taken = self.drivers[*rail].try_fetch(peer, fetch, self.errands.vacant_key() as u32);
+        let Lane { rail, usable, written, asked, reading, .. } = &mut self.bonds.get(peer).lanes[lane];
+        let taken = *usable && self.drivers[*rail].try_fetch(peer, fetch, self.errands.vacant_key() as u32);
         if taken {
             self.errands.insert(Errand::Fetch(Fetching { peer, lane, fetch, token, proves: *written }));
             *asked = *written;
@@ -190,13 +190,10 @@ impl<F: Fabric> Rails<F> {
         loop {
             let bond = self.bonds.get(peer);
             let Some(held @ &Held { fetch, token, .. }) = bond.held.front() else { return happened };
-            let is_gone = match (fetch, bond.anchor) {
-                (Fetch::Flush, _) => bond.is_clear(held, None).then(|| sink.fetched(token, &[])).is_some(),
-                (Fetch::Bytes(_, len), _) => self.read_bytes(peer, fetch, len, token),
-                (Fetch::Atomic(..), Some(lane)) => {
-                    bond.is_clear(held, Some(lane)) && self.fetch_on(lane, peer, fetch, Some(token))
-                }
-                (Fetch::Atomic(..), None) => false,
+            let is_gone = match fetch {
+                Fetch::Flush => bond.is_clear(held, None).then(|| sink.fetched(token, &[])).is_some(),
+                Fetch::Bytes(_, len) => self.read_bytes(peer, fetch, len, token),
+                Fetch::Atomic(..) => unreachable!("an atomic is never held"),
             };
             if !is_gone {
                 return happened;
@@ -207,17 +204,20 @@ impl<F: Fabric> Rails<F> {
     }
 
     /// The sink has had the bytes of a fetch that succeeded.
-    pub(super) fn fetch_ended(&mut self, fetching: Fetching, succeeded: bool, sink: &mut impl Sink) {
+    pub(super) fn fetch_ended(&mut self, fetching: Fetching, succeeded: bool) {
         let Fetching { peer, lane, fetch, token, proves } = fetching;
         let bond = self.bonds.get(peer);
         let lane = &mut bond.lanes[lane];
         lane.reading -= if let Fetch::Bytes(_, len) = fetch { len } else { 0 };
         if succeeded {
-            return lane.proven = lane.proven.max(proves);
+            return lane.note_proven(proves);
         }
         (lane.usable, lane.asked) = (false, lane.proven);
         match (fetch, token) {
-            (Fetch::Atomic(..), Some(token)) => sink.transfer_ended(token, false),
+            (Fetch::Atomic(..), Some(token)) => {
+                bond.custody.doubts.push(token);
+                bond.custody.doubted_writes = proves;
+            }
             (_, Some(token)) => bond.held.push_front(Held { fetch, token, written: [0; MAX_RAILS], striped: 0 }),
             (_, None) => {}
         }

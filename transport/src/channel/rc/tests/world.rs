@@ -87,6 +87,7 @@ pub struct Inbox {
     /// How many packets have come from each peer.
     pub received: HashMap<u32, u64>,
     pub reads: Vec<(u32, bool)>,
+    pub doubts: Vec<String>,
     pub failures: BTreeMap<u32, String>,
     /// How many reads had ended at each failure.
     pub reads_before_failure: usize,
@@ -110,8 +111,12 @@ impl Sink for Inbox {
         self.reads.push((token, succeeded));
     }
 
-    fn fetched(&mut self, _: u32, _: &[u8]) {
-        unreachable!("fetches are tested through the endpoint")
+    fn fetched(&mut self, token: u32, _: &[u8]) {
+        self.reads.push((token, true));
+    }
+
+    fn atomic_in_doubt(&mut self, _: u32, cause: String) {
+        self.doubts.push(cause);
     }
 
     fn peer_failed(&mut self, peer: PeerId, cause: String) {
