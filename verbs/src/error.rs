@@ -17,6 +17,12 @@ pub enum Error {
         /// What the dynamic loader said.
         reason: String,
     },
+    /// librdmacm is not installed, or is too old.
+    #[error("cannot load librdmacm ({reason}); install rdma-core 32 or later (librdmacm1)")]
+    ManagerMissing {
+        /// What the dynamic loader said.
+        reason: String,
+    },
     /// A registration would pin more memory than `RLIMIT_MEMLOCK` allows.
     #[error(
         "cannot register {needed} bytes: RLIMIT_MEMLOCK is {limit} bytes and {pinned} are already pinned; \
@@ -157,6 +163,7 @@ fn cure(cause: &io::Error) -> &'static str {
             "; check the permissions of /dev/infiniband/uverbs*, and that `ulimit -l` is not 0"
         }
         libc::ENOENT | libc::ENODEV => "; check that /dev/infiniband exists (in a container, pass it in)",
+        libc::ECONNREFUSED => "; nothing listens there: the peer has ended, or a firewall is in the way",
         libc::EMFILE => "; raise the limit on open files (`ulimit -n`)",
         libc::ETIMEDOUT | libc::ENETUNREACH | libc::EHOSTUNREACH => {
             "; check with `ping` that the peer's address can be reached through this device's interface"

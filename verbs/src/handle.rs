@@ -1,4 +1,4 @@
-//! Ownership of libibverbs's objects.
+//! Ownership of rdma-core's objects.
 
 use std::ffi::c_int;
 use std::os::fd::BorrowedFd;
@@ -21,23 +21,23 @@ impl QueueId {
 }
 
 /// An object and its destructor. A wrapper declares its handle before its parents, so that it is dropped first.
-pub(crate) struct Handle<T> {
+pub(crate) struct Handle<T, Status = c_int> {
     object: NonNull<T>,
-    destroy: unsafe extern "C" fn(*mut T) -> c_int,
+    destroy: unsafe extern "C" fn(*mut T) -> Status,
     birthplace: Birthplace,
 }
 
 // SAFETY: libibverbs's objects may be used from any thread, and from several at once.
-unsafe impl<T> Send for Handle<T> {}
+unsafe impl<T, Status> Send for Handle<T, Status> {}
 // SAFETY: as above.
-unsafe impl<T> Sync for Handle<T> {}
+unsafe impl<T, Status> Sync for Handle<T, Status> {}
 
-impl<T> Handle<T> {
+impl<T, Status> Handle<T, Status> {
     /// Takes the result of a constructor that has just returned, reading `errno` if it failed.
     ///
     /// # Safety
     /// `object` is null, or has no other owner and is one that `destroy` releases.
-    pub(crate) unsafe fn new(object: *mut T, destroy: unsafe extern "C" fn(*mut T) -> c_int) -> io::Result<Self> {
+    pub(crate) unsafe fn new(object: *mut T, destroy: unsafe extern "C" fn(*mut T) -> Status) -> io::Result<Self> {
         let object = NonNull::new(object).ok_or_else(io::Error::last_os_error)?;
         Ok(Self { object, destroy, birthplace: Birthplace::here() })
     }
@@ -48,7 +48,7 @@ impl<T> Handle<T> {
     }
 }
 
-impl<T> Drop for Handle<T> {
+impl<T, Status> Drop for Handle<T, Status> {
     fn drop(&mut self) {
         if self.birthplace.is_here() {
             // SAFETY: the object is ours, and its children kept us alive until they were gone. Destruction can then
@@ -58,7 +58,7 @@ impl<T> Drop for Handle<T> {
     }
 }
 
-impl<T> fmt::Debug for Handle<T> {
+impl<T, Status> fmt::Debug for Handle<T, Status> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.object.fmt(f)
     }

@@ -6,6 +6,7 @@
 //!
 //! ```text
 //! devices() ─ Device ─ Context ─┬─ LocalPort ─ Address            (what peers exchange)
+//!                               ├─ ConnectionManager ─ Connection   (rdma_cm, which iWARP needs)
 //!                               ├─ CompletionChannel, CompletionQueue
 //!                               └─ ProtectionDomain ─┬─ MemoryRegion, RegisteredMemory, RegistrationCache
 //!                                                    ├─ PreparedQueuePair ─connect─▶ RcQueuePair
@@ -47,6 +48,7 @@
 
 mod address;
 mod cache;
+mod cm;
 mod completion;
 mod completion_queue;
 mod device;
@@ -67,6 +69,7 @@ mod ud;
 
 pub use address::{Address, RcAddress};
 pub use cache::{CacheCounters, CacheLimits, Registrar, Registration, RegistrationCache};
+pub use cm::{Connection, ConnectionEvent, ConnectionManager, ConnectionRequest, MAX_GREETING, Outcome};
 pub use completion::{Completion, CompletionError, CompletionKind, CompletionStatus};
 pub use completion_queue::{CompletionChannel, CompletionQueue};
 pub use device::{Atomicity, Context, Device, DeviceLimits, Transport, devices};

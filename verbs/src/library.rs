@@ -11,24 +11,29 @@ use ibverbs_sys::*;
 
 use crate::{Error, Result};
 
+/// Declares a table of a library's functions, and how to load it. Those after `optional` may be absent.
 macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The functions that libibverbs exports. Those of the data path are in each context's `ops`.
-        pub(crate) struct Library {
+    (
+        $(#[$doc:meta])* $table:ident;
+        $($name:ident($($argument:ty),*) $(-> $result:ty)?;)*
+        $([optional] $(#[$why:meta])* $extra:ident() -> $extra_result:ty;)*
+    ) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub(crate) struct $table {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-            /// Absent before rdma-core 35.
-            pub ibv_is_fork_initialized: Option<unsafe extern "C" fn() -> c_uint>,
+            $($(#[$why])* pub $extra: Option<unsafe extern "C" fn() -> $extra_result>,)*
         }
 
-        impl Library {
+        impl $table {
             fn load(file: &str) -> Result<Self, libloading::Error> {
-                // SAFETY: libibverbs's initialisers have no preconditions, the signatures are those of verbs.h, and
+                // SAFETY: rdma-core's initialisers have no preconditions, the signatures are those of its headers, and
                 // the library is never unloaded, so the pointers stay valid.
                 unsafe {
                     let library = libloading::Library::new(file)?;
                     let functions = Self {
                         $($name: *library.get(stringify!($name).as_bytes())?,)*
-                        ibv_is_fork_initialized: library.get(b"ibv_is_fork_initialized").ok().map(|symbol| *symbol),
+                        $($extra: library.get(stringify!($extra).as_bytes()).ok().map(|symbol| *symbol),)*
                     };
                     std::mem::forget(library);
                     Ok(functions)
@@ -37,8 +42,11 @@ macro_rules! functions {
         }
     };
 }
+pub(crate) use functions;
 
 functions! {
+    /// The functions that libibverbs exports. Those of the data path are in each context's `ops`.
+    Library;
     ibv_fork_init() -> c_int;
     ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
     ibv_free_device_list(*mut *mut ibv_device);
@@ -69,6 +77,9 @@ functions! {
     ibv_destroy_qp(*mut ibv_qp) -> c_int;
     ibv_create_ah(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
     ibv_destroy_ah(*mut ibv_ah) -> c_int;
+    [optional]
+    /// Absent before rdma-core 35.
+    ibv_is_fork_initialized() -> c_uint;
 }
 
 impl Library {

@@ -204,6 +204,10 @@ impl QueuePair {
         status(unsafe { (self.context().library().ibv_modify_qp)(self.handle.as_ptr(), &mut attributes, mask) })
     }
 
+    pub(crate) fn shares_receives(&self) -> bool {
+        self.shared_receives.is_some()
+    }
+
     pub(crate) fn context(&self) -> &Context {
         self.domain.context()
     }

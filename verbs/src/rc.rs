@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Adapters set aside memory in each queue pair for this many reads in flight, and gain little from more.
-const MOST_READS: u32 = 16;
+pub(crate) const MOST_READS: u32 = 16;
 
 /// How long a connection persists before a request fails.
 #[derive(Clone, Copy, Debug)]
@@ -57,19 +57,15 @@ pub struct PreparedQueuePair {
 #[derive(Debug)]
 pub struct RcQueuePair {
     queue_pair: QueuePair,
-    peer: RcAddress,
 }
 
 impl ProtectionDomain {
     /// Creates a reliable queue pair on `port`. Its peer may read, write and use atomics, where a region allows it.
     pub fn rc_queue_pair(&self, port: &LocalPort, options: &QueuePairOptions<'_>) -> Result<PreparedQueuePair> {
         let context = self.context();
-        match context.device().transport() {
-            Transport::InfiniBand => {}
-            Transport::Iwarp => {
-                return Err(context.unsupported("connecting by address: it is iWARP, which needs rdma_cm"));
-            }
-            Transport::Other => return Err(context.unsupported("reliable connections: it is not InfiniBand or RoCE")),
+        let transport = context.device().transport();
+        if transport == Transport::Other {
+            return Err(context.unsupported("reliable connections: it is not InfiniBand, RoCE or iWARP"));
         }
         let queue_pair = QueuePair::create(self, port, ibv_qp_type::IBV_QPT_RC, options)?;
         let mut access = Access::REMOTE_READ | Access::REMOTE_WRITE;
@@ -80,9 +76,12 @@ impl ProtectionDomain {
             qp_access_flags: access.bits(),
             ..attributes(ibv_qp_state::IBV_QPS_INIT)
         };
-        queue_pair
-            .modify(initial, Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS)
-            .map_err(|cause| context.refused("initialise a queue pair", cause))?;
+        // An iWARP queue pair takes receives from the start, and rdma_cm gives it the rest.
+        if transport == Transport::InfiniBand {
+            queue_pair
+                .modify(initial, Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS)
+                .map_err(|cause| context.refused("initialise a queue pair", cause))?;
+        }
         let address = RcAddress {
             port: port.address(),
             queue_pair: queue_pair.number(),
@@ -111,6 +110,9 @@ impl PreparedQueuePair {
         check_range("the number of receiver-not-ready retries", retry.receiver_retries, 0, 7)?;
         let Self { queue_pair, port, address } = self;
         let context = queue_pair.context();
+        if context.device().transport() == Transport::Iwarp {
+            return Err(context.unsupported("connecting by address: it is iWARP, which needs rdma_cm"));
+        }
         let refused =
             |cause| context.refused(format!("connect to queue pair {} at {}", peer.queue_pair, peer.port), cause);
 
@@ -138,16 +140,16 @@ impl PreparedQueuePair {
         };
         let retries = Mask::IBV_QP_TIMEOUT | Mask::IBV_QP_RETRY_CNT | Mask::IBV_QP_RNR_RETRY;
         queue_pair.modify(sending, retries | Mask::IBV_QP_SQ_PSN | Mask::IBV_QP_MAX_QP_RD_ATOMIC).map_err(refused)?;
-        Ok(RcQueuePair { queue_pair, peer: *peer })
+        Ok(RcQueuePair { queue_pair })
+    }
+
+    /// Leaves the connecting to rdma_cm.
+    pub(crate) fn entrust(self) -> RcQueuePair {
+        RcQueuePair { queue_pair: self.queue_pair }
     }
 }
 
 impl RcQueuePair {
-    /// The other end.
-    pub fn peer(&self) -> &RcAddress {
-        &self.peer
-    }
-
     /// Posts requests, in order, with one doorbell.
     ///
     /// # Safety

@@ -30,10 +30,11 @@ fn queues_can_be_created_armed_and_polled() {
 #[test]
 fn datagrams_and_connections_by_address_are_refused_clearly() {
     let rig = Rig::new();
+    let (near, far) = (rig.prepare(&rig.options()), rig.prepare(&rig.options()));
     for (error, word) in [
         (rig.domain.ud_queue_pair(&rig.port, QueueKey(1), &rig.options()).unwrap_err(), "UD"),
         (rig.domain.address_handle(&rig.port, &rig.port.address()).unwrap_err(), "UD"),
-        (rig.domain.rc_queue_pair(&rig.port, &rig.options()).unwrap_err(), "rdma_cm"),
+        (near.connect(&far.address(), &RetryOptions::default()).unwrap_err(), "rdma_cm"),
     ] {
         assert!(matches!(error, Error::Unsupported { .. }), "{error}");
         let text = error.to_string();

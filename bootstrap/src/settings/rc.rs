@@ -1,7 +1,7 @@
 //! Settings of the `rc` channel.
 
 use super::declare::settings;
-use super::syntax::{Bytes, Choice, Integer, Optional, Parsed, Syntax};
+use super::syntax::{Bytes, Choice, Integer, Optional, Parsed, Switch, Syntax};
 
 /// Which side moves a long contiguous message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,9 @@ settings! {
 
         /// The InfiniBand service level.
         service_level: u8 = 0, "IRONRAIL_SERVICE_LEVEL", Integer(0..=15);
+
+        /// Whether rdma_cm makes the connections on InfiniBand and RoCE too, as it always does on iWARP.
+        rdma_cm: bool = false, "IRONRAIL_RDMA_CM", Switch;
 
         /// How many busy peers may each have a ring at a rank, which they fill with RDMA writes.
         rings: usize = 16, "IRONRAIL_RC_RINGS", Integer(0..=1024);
