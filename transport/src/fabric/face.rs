@@ -53,6 +53,7 @@ impl fmt::Display for Subnet {
 
 impl Face {
     const PROTOCOLS: [&str; 4] = ["InfiniBand", "RoCE v1", "RoCE v2", "iWARP"];
+    pub const IWARP: u8 = 3;
 
     /// A port on 10.0.`subnet`.0/24.
     #[cfg(any(test, feature = "strict"))]

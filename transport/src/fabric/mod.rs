@@ -4,6 +4,7 @@
 //! two implementations: [`verbs`] for rdma-core, and `strict` for tests. The rules below are those of the least
 //! forgiving hardware, and `strict` enforces every one.
 
+mod calls;
 pub(crate) mod face;
 pub(crate) mod pinned;
 #[cfg(feature = "strict")]
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
+pub(crate) use self::calls::{Calls, MAX_GREETING, Outcome, Signal};
 use self::face::Face;
 
 /// The adapter puts this many bytes of its own in front of each datagram that it receives.
@@ -27,6 +29,10 @@ pub(crate) const POLL_BATCH: usize = 16;
 /// The most entries in a list, whatever the device allows.
 pub(crate) const MAX_LIST: usize = 32;
 
+/// On iWARP, work of this many bytes must be signalled. Otherwise soft-iWARP lends them to TCP, which may read them after
+/// later work has completed.
+pub(crate) const ZERO_COPY_FROM: usize = 4096;
+
 /// All that a peer must know of a port to reach it, in the fabric's own form.
 pub(crate) type Address = [u8; ironrail_verbs::Address::LEN];
 
@@ -37,7 +43,7 @@ pub(crate) struct Port {
     pub name: String,
     pub address: Address,
     pub face: Face,
-    /// The number of the one datagram queue pair.
+    /// The number of the one datagram queue pair, or of the service that takes calls.
     pub datagram_queue: u32,
     /// The longest datagram. Between two ports, the smaller of the two counts.
     pub mtu: usize,
@@ -46,12 +52,18 @@ pub(crate) struct Port {
     /// Known once a queue pair has been created.
     pub max_inline: usize,
     pub max_message: usize,
-    /// The most entries in a list on a [list queue](Fabric::create_list_queue). Elsewhere it is 1.
+    /// The most entries in a list on a [list queue](Fabric::create_list_queue), or 0 if it has none. Elsewhere it is 1.
     pub max_list: usize,
     /// Whether it has [atomics](Fabric::post_atomic).
     pub atomics: bool,
     /// Whether the kernel does the adapter's work, on the CPUs that the ranks use.
     pub software: bool,
+    /// Whether it connects by [calls](Calls). It then has no datagrams and no shared receive queue, and each connection
+    /// takes [receives of its own](Fabric::post_scatter).
+    pub calls: bool,
+    /// Whether it is iWARP, which makes calls, and has no list queues and no atomics. A send that finds no receive ends
+    /// its connection. A send or write completes when TCP has its bytes, which may be before an earlier read.
+    pub iwarp: bool,
 }
 
 /// How many entries each queue must hold.
@@ -61,7 +73,9 @@ pub(crate) struct Depths {
     pub completions: u32,
     /// The receive queue that all connections share.
     pub receives: u32,
-    /// Each connection's send queue.
+    /// The most connections. An adapter for none has datagrams, or does not open.
+    pub connections: u32,
+    /// Each connection's send queue, and its receive queue if it has its own.
     pub work: u32,
     /// Each list queue's send queue, and its receive queue.
     pub lists: u32,
@@ -69,10 +83,19 @@ pub(crate) struct Depths {
     pub datagram_sends: u32,
 }
 
+impl Depths {
+    /// The size of the completion queue. On a port that makes calls, each connection has one receive more.
+    pub fn all_completions(self, calls: bool) -> u32 {
+        self.completions + if calls { self.connections } else { 0 }
+    }
+}
+
 /// What the adapter may do to registered memory, besides reading it for this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rights {
     LocalWrite,
+    /// For the local end of a read. On iWARP that takes [`Rights::RemoteWrite`], and elsewhere [`Rights::LocalWrite`].
+    ReadInto,
     RemoteRead,
     /// Includes [`Rights::LocalWrite`].
     RemoteWrite,
@@ -253,7 +276,7 @@ impl LockedLimit {
 }
 
 /// One port, with one completion queue, one shared receive queue and one datagram queue pair.
-pub(crate) trait Fabric: Send {
+pub(crate) trait Fabric: Calls<Self::Queue> + Send {
     /// A reliable queue pair. Dropping it ends all its work.
     type Queue: Send;
     /// The way to a port, for datagrams.
@@ -319,7 +342,7 @@ pub(crate) trait Fabric: Send {
         old: Span,
     ) -> Result<(), Fault>;
 
-    /// Posts a receive on a connected list queue. If the queue pair breaks, the receive completes as flushed.
+    /// Posts a receive on a connected list queue, or on any queue pair of a port that makes calls. If the queue pair breaks, the receive completes as flushed.
     ///
     /// # Safety
     /// The bytes belong to the adapter until the completion is polled, or the queue pair is broken or dropped.

@@ -15,6 +15,7 @@ pub enum Wiring {
     /// As in a sandbox that forbids copies between processes.
     ShmIndirect,
     Rc,
+    Iwarp,
     /// As `Rc`, with two to four rails a rank, in different orders.
     Rails,
     Ud,
@@ -36,9 +37,11 @@ pub fn everywhere(ranks: u32, test: impl Fn(&Member) + Sync) {
 }
 
 pub fn everywhere_with(ranks: u32, settings: &Settings, test: impl Fn(&Member) + Sync) {
-    for wiring in [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Rails, Wiring::Ud, Wiring::Mixed, Wiring::Tcp] {
+    use Wiring::*;
+    for wiring in [Shm, ShmIndirect, Rc, Iwarp, Rails, Ud, Mixed, Tcp] {
         if wiring != Wiring::Mixed || ranks > 2 {
-            run(wiring, ranks, settings, &Network::new(ranks.into()), &test);
+            let network = if wiring == Wiring::Iwarp { Network::iwarp } else { Network::new };
+            run(wiring, ranks, settings, &network(ranks.into()), &test);
         }
     }
 }
@@ -67,7 +70,7 @@ pub fn run(
     }
     let host = |rank: u32| match wiring {
         Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc | Wiring::Rails | Wiring::Ud | Wiring::Tcp => rank,
+        Wiring::Rc | Wiring::Iwarp | Wiring::Rails | Wiring::Ud | Wiring::Tcp => rank,
         Wiring::Mixed => rank / 2,
     };
     let (barrier, settings) = (&Barrier::new(ranks as usize), &settings);

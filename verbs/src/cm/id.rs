@@ -93,7 +93,8 @@ impl Id {
             status((self.channel.library.rdma_bind_addr)(self.as_ptr(), wanted.as_ptr().cast())).ok()?;
             let bound = &*self.as_ptr();
             let name = CStr::from_ptr((&raw const (*bound.device.as_ref()?.device).name).cast());
-            let is_ours = name.to_bytes() == port.context.device().name().as_bytes() && bound.port == port.port().number;
+            let is_ours =
+                name.to_bytes() == port.context.device().name().as_bytes() && bound.port == port.port().number;
             socket_address((&raw const bound.source).cast()).filter(|_| is_ours)
         }
     }

@@ -52,9 +52,9 @@ pub struct ConnectionManager {
     /// Dropped first, which ends the calls that peers are making to us.
     listener: Id,
     address: SocketAddr,
-    /// The calls that have no outcome yet, with their greetings, by identifier. They are kept even if their
+    /// The calls that have no outcome yet, with their addressees and greetings, by identifier. They are kept even if their
     /// [`Connection`] is dropped, because destroying one on iWARP blocks until it has an outcome.
-    calls: HashMap<usize, (Arc<Joint>, Vec<u8>)>,
+    calls: HashMap<usize, (Arc<Joint>, SocketAddr, Vec<u8>)>,
     open: HashMap<usize, Weak<Joint>>,
     context: Context,
 }
@@ -130,13 +130,13 @@ impl ConnectionManager {
         self.check(&queue_pair, greeting)?;
         let refused = |cause| self.context.refused(format!("call {to}"), cause);
         let id = Id::new(&self.listener.channel).map_err(refused)?;
-        let [from, to] = [SocketAddr::new(self.address.ip(), 0), to].map(SocketAddrAny::from);
+        let [from, there] = [SocketAddr::new(self.address.ip(), 0), to].map(SocketAddrAny::from);
         let resolve = id.channel.library.rdma_resolve_addr;
         // SAFETY: the identifier is alive, and both addresses are whole.
-        status(unsafe { resolve(id.as_ptr(), from.as_ptr().cast(), to.as_ptr().cast(), RESOLVING_MILLIS) })
+        status(unsafe { resolve(id.as_ptr(), from.as_ptr().cast(), there.as_ptr().cast(), RESOLVING_MILLIS) })
             .map_err(refused)?;
         let joint = Joint::new(id, queue_pair);
-        self.calls.insert(joint.id.as_ptr().addr(), (joint.clone(), greeting.to_vec()));
+        self.calls.insert(joint.id.as_ptr().addr(), (joint.clone(), to, greeting.to_vec()));
         Ok(Connection(joint))
     }
 
@@ -206,36 +206,39 @@ impl ConnectionManager {
 
     fn advance(&mut self, id: usize, what: u32, code: i32, data: Vec<u8>) -> Option<(Arc<Joint>, Outcome)> {
         use kind::*;
-        let Some((joint, greeting)) = self.calls.get(&id) else {
+        let Some((joint, to, greeting)) = self.calls.get(&id) else {
             let has_ended = matches!(what, CONNECT_ERROR | UNREACHABLE | REJECTED | DISCONNECTED | DEVICE_REMOVAL);
             return Some((has_ended.then(|| self.open.remove(&id))??.upgrade()?, Outcome::Closed));
         };
-        let failed = |step, cause| Outcome::Failed(self.context.refused(step, cause));
+        let failed = |step, cause| Outcome::Failed(self.context.refused(format!("{step} {to}"), cause));
         let error = |code: i32| io::Error::from_raw_os_error(if code < 0 { -code } else { libc::EPROTO });
         let outcome = match what {
             ADDR_RESOLVED | ROUTE_RESOLVED if Arc::strong_count(joint) == 1 => Outcome::Closed,
             ADDR_RESOLVED => {
                 // SAFETY: the identifier is alive.
-                let started = unsafe { (joint.id.channel.library.rdma_resolve_route)(joint.id.as_ptr(), RESOLVING_MILLIS) };
-                failed("find a route", status(started).err()?)
+                let started =
+                    unsafe { (joint.id.channel.library.rdma_resolve_route)(joint.id.as_ptr(), RESOLVING_MILLIS) };
+                failed("find a route to", status(started).err()?)
             }
-            ROUTE_RESOLVED => failed("connect", joint.connect(greeting).err()?),
-            CONNECT_RESPONSE => joint.establish().map_or_else(|cause| failed("connect", cause), |()| Outcome::Accepted(data)),
+            ROUTE_RESOLVED => failed("connect to", joint.connect(greeting).err()?),
+            CONNECT_RESPONSE => {
+                joint.establish().map_or_else(|cause| failed("connect to", cause), |()| Outcome::Accepted(data))
+            }
             ESTABLISHED => Outcome::Accepted(data),
-            ADDR_ERROR => failed("resolve the address", error(code)),
-            ROUTE_ERROR => failed("find a route", error(code)),
+            ADDR_ERROR => failed("reach", error(code)),
+            ROUTE_ERROR => failed("find a route to", error(code)),
             REJECTED if code == INVALID_SERVICE || code == -libc::ECONNREFUSED && data.is_empty() => {
-                failed("connect", error(-libc::ECONNREFUSED))
+                failed("connect to", error(-libc::ECONNREFUSED))
             }
             REJECTED => Outcome::Rejected(data),
             UNREACHABLE | CONNECT_ERROR | DISCONNECTED => match -code {
-                libc::EHOSTUNREACH | libc::ENETUNREACH => failed("connect", error(code)),
+                libc::EHOSTUNREACH | libc::ENETUNREACH => failed("connect to", error(code)),
                 _ => Outcome::Unanswered,
             },
-            DEVICE_REMOVAL => failed("connect", error(-libc::ENODEV)),
+            DEVICE_REMOVAL => failed("connect to", error(-libc::ENODEV)),
             _ => return None,
         };
-        let (joint, _) = self.calls.remove(&id)?;
+        let (joint, ..) = self.calls.remove(&id)?;
         if matches!(outcome, Outcome::Accepted(_)) {
             self.note_open(&joint);
         }

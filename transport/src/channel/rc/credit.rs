@@ -49,6 +49,12 @@ impl Account {
         self.window
     }
 
+    /// How many buffers the peer may fill.
+    #[inline]
+    pub fn promised(&self) -> u32 {
+        self.window + self.lent
+    }
+
     pub fn has_window(&self) -> bool {
         self.window > 0
     }

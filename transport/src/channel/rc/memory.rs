@@ -48,7 +48,8 @@ impl Plan {
         (self.receives / 16).min(self.ranks - 1)
     }
 
-    fn sends(self) -> u32 {
+    /// How many buffers there are for frames that leave.
+    pub fn sends(self) -> u32 {
         (self.receives / 2).min(64)
     }
 
@@ -61,6 +62,7 @@ impl Plan {
         Depths {
             completions,
             receives: self.receives,
+            connections: self.ranks,
             work: QUEUE_DEPTH,
             lists: LIST_DEPTH,
             datagram_receives,
@@ -68,26 +70,20 @@ impl Plan {
         }
     }
 
-    /// Buffers for: frames in, frames out, datagrams in, datagrams out, and the two values of a doze flag.
-    pub fn arrays(self) -> [(u32, usize); 5] {
+    /// Buffers for: frames in, datagrams in, datagrams out, and the two values of a doze flag.
+    pub fn arrays(self) -> [(u32, usize); 4] {
         let Depths { datagram_receives, datagram_sends, .. } = self.depths();
-        [
-            (self.receives, MAX_FRAME),
-            (self.sends(), MAX_FRAME),
-            (datagram_receives, DATAGRAM_SLOT),
-            (datagram_sends, DATAGRAM_SLOT),
-            (2, 1),
-        ]
+        [(self.receives, MAX_FRAME), (datagram_receives, DATAGRAM_SLOT), (datagram_sends, DATAGRAM_SLOT), (2, 1)]
     }
 
     pub fn buffer_bytes(self) -> usize {
         self.arrays().iter().map(|&(count, size)| count as usize * size).sum()
     }
 
-    /// The buffers, and a doze flag for each rank.
+    /// Those buffers, the ones for frames that leave, and two flags for each rank.
     pub fn locked_bytes(self) -> usize {
-        let page = page_size();
-        self.buffer_bytes().next_multiple_of(page) + (self.ranks as usize).next_multiple_of(page)
+        let regions = [self.buffer_bytes(), self.sends() as usize * MAX_FRAME, 2 * self.ranks as usize];
+        regions.iter().map(|bytes| bytes.next_multiple_of(page_size())).sum()
     }
 }
 
@@ -97,9 +93,9 @@ mod tests {
 
     #[test]
     fn the_pools_stop_growing_with_the_job() {
-        let largest = |ranks| Plan::candidates(ranks, usize::MAX).next().unwrap().buffer_bytes();
+        let largest = |ranks| Plan::candidates(ranks, usize::MAX).next().unwrap().locked_bytes();
         assert!(largest(2) < 1 << 20);
         assert!(largest(16) < 5 << 20);
-        assert_eq!(largest(1 << 20), largest(16));
+        assert_eq!(largest(1 << 20) - (2 << 20), largest(16) - page_size());
     }
 }

@@ -3,7 +3,7 @@
 //! ```text
 //!  packets -> frame --RDMA write--> ring of a busy peer ---+--> in sequence --> sink
 //!                   \--send-------> shared receive queue --+
-//!  notices (connect, ask for credit, give it) travel as datagrams
+//!  notices (connect, ask for credit, give it) travel as datagrams, or with rdma_cm on the connection
 //! ```
 //! | File | Its job |
 //! |---|---|
@@ -12,6 +12,7 @@
 //! | `rail`, `memory` | What connections share, and how large it is |
 //! | `peer` | A connection's state and failure |
 //! | `notice` | Connecting, and timers |
+//! | `line`, `proof` | What rdma_cm changes, and what iWARP does |
 //! | `send`, `receive` | Packets |
 //! | `rdma`, `sgrs`, `cut` | Transfers between the programs' own buffers |
 //! | `access` | Short writes, reads and atomics on exposed memory |
@@ -26,9 +27,11 @@ mod directory;
 mod driver;
 mod footprint;
 mod frame;
+mod line;
 mod memory;
 mod notice;
 mod peer;
+mod proof;
 mod rail;
 mod rails;
 mod rdma;

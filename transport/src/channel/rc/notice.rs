@@ -10,6 +10,7 @@
 //! ```
 //! There is one kind of notice, and it states all that its sender knows, so any may be lost, doubled or overtaken, and
 //! two ranks may call each other at once. Only a connected rank gives credit, so credit proves that sending is safe.
+//! On a port that makes calls, the connection comes first, and the notices travel [on it](super::line).
 //! A starved rank asks again and again, for ever: a peer that is computing may not answer, and has not failed.
 
 use std::time::Duration;
@@ -44,7 +45,7 @@ pub(super) struct Card {
     pub datagram_queue: u32,
     /// The place of this port among the rank's rails.
     pub rail: u32,
-    /// Random. It marks the notices and the ring frames that are meant for this rank of this job.
+    /// Random, and not 0. It marks the notices and the ring frames that are meant for this rank of this job.
     pub secret: u64,
 }
 
@@ -57,7 +58,7 @@ impl Card {
             rail: rail as u32,
             address: port.address,
             datagram_queue: port.datagram_queue,
-            secret: Secret::random().word(),
+            secret: Secret::random().word().max(1),
         }
     }
 
@@ -103,7 +104,7 @@ enum Purpose {
 }
 
 impl<F: Fabric> Peer<F> {
-    fn is_starved(&self) -> bool {
+    pub fn is_starved(&self) -> bool {
         matches!(self.timer, Some(Timer { purpose: Purpose::Ask(_), .. }))
     }
 
@@ -156,14 +157,20 @@ impl<F: Fabric> Peer<F> {
         }
     }
 
+    pub fn come_up(&mut self, rail: &mut Rail<F>, flag: Remote) {
+        (self.link, self.flag) = (Link::Up, flag);
+        rail.ledger.open(&mut self.account);
+        rail.tally.connections += 1;
+    }
+
     pub fn accept_notice(&mut self, rail: &mut Rail<F>, notice: &Notice) {
         if matches!(self.link, Link::Calling) {
-            if let Err(fault) = rail.fabric.connect(&mut self.queue, notice.queue) {
+            if self.line.is_none()
+                && let Err(fault) = rail.fabric.connect(&mut self.queue, notice.queue)
+            {
                 return self.fail(rail, fault.message);
             }
-            (self.link, self.flag) = (Link::Up, notice.flag);
-            rail.ledger.open(&mut self.account);
-            rail.tally.connections += 1;
+            self.come_up(rail, notice.flag);
         }
         if !self.is_up() {
             return;
@@ -205,24 +212,34 @@ impl<F: Fabric> Peer<F> {
         }
     }
 
-    pub fn send_owed_notice(&mut self, rail: &mut Rail<F>) {
-        let overdue = self.account.is_overdue() || self.ring_in.as_ref().is_some_and(RingReader::is_overdue);
-        if self.is_broken() || !(self.notice_wanted || overdue) {
-            return;
-        }
-        let Some(buffer) = rail.datagrams_out.free.pop() else { return self.notify_later(rail) };
+    /// All that this rank knows, which the peer is then taken to know too.
+    pub fn write_notice(&mut self, rail: &mut Rail<F>) -> Notice {
         self.notice_wanted = false;
-        let notice = Notice {
-            secret: rail.seal(self.card.secret, self.id),
+        Notice {
+            // One on a line cannot be from an earlier connection.
+            secret: if self.line.is_some() { self.card.secret } else { rail.seal(self.card.secret, self.id) },
             from: rail.rank.0,
             card: rail.card,
             queue: self.queue_id,
             flag: rail.flags.offset(self.id.0 as usize),
             ring: self.ring_in.as_ref().map(RingReader::base).unwrap_or_default(),
-            receipt: self.receipt(),
+            receipt: self.receipt(rail),
             used: self.credit.used,
             starved: self.is_starved().into(),
-        };
+        }
+    }
+
+    pub fn send_owed_notice(&mut self, rail: &mut Rail<F>) {
+        self.acknowledge_notice(rail);
+        let overdue = self.account.is_overdue() || self.ring_in.as_ref().is_some_and(RingReader::is_overdue);
+        if self.is_broken() || !(self.notice_wanted || overdue) {
+            return;
+        }
+        if self.line.is_some() {
+            return self.send_notice_on_line(rail);
+        }
+        let Some(buffer) = rail.datagrams_out.free.pop() else { return self.notify_later(rail) };
+        let (notice, route) = (self.write_notice(rail), self.route.as_ref().expect("the port has datagrams"));
         let (buffers, id) = (rail.datagrams_out.buffers, Ticket::DatagramOut(buffer).id());
         // SAFETY: the buffer is long enough, and stays off the free list until its completion. Routes outlive the
         // fabric.
@@ -231,7 +248,7 @@ impl<F: Fabric> Peer<F> {
             let bytes = buffers.span(buffer, size_of::<Notice>());
             let (queue, solicited) = (self.card.datagram_queue, self.is_starved());
             let datagram = Datagram { id, bytes, queue, solicited, signalled: true, inline: false };
-            rail.fabric.post_datagrams(&[datagram], &self.route)
+            rail.fabric.post_datagrams(&[datagram], route)
         };
         rail.tally.datagrams += 1;
         rail.check(posted);

@@ -12,9 +12,9 @@ use std::collections::VecDeque;
 
 use super::credit::{Account, Credit};
 use super::cut::Cutter;
+use super::line::Line;
 use super::notice::{Card, Timer};
 use super::rail::Rail;
-
 use super::ring::{RingReader, RingWriter};
 use super::send::Draft;
 use super::sgrs::Lists;
@@ -38,7 +38,9 @@ pub(super) struct Peer<F: Fabric> {
     /// Comes before `ring_in`, so that it is dropped before the memory that it writes to.
     pub queue: F::Queue,
     pub queue_id: QueueId,
-    pub route: F::Route,
+    /// Notices take the first on a port that has datagrams, and the second on one that makes calls.
+    pub route: Option<F::Route>,
+    pub line: Option<Box<Line<F>>>,
     pub card: Card,
     /// Made when either side first gathers or scatters.
     pub lists: Option<Box<Lists<F>>>,
@@ -86,7 +88,8 @@ pub(super) struct Listed {
 
 impl<F: Fabric> Peer<F> {
     pub fn new(rail: &mut Rail<F>, id: PeerId, card: Card) -> Result<Peer<F>, Fault> {
-        let route = rail.routes.remove(&id).map_or_else(|| rail.fabric.route(&card.address), Ok)?;
+        let find_route = || (!rail.fabric.port().calls).then(|| rail.fabric.route(&card.address)).transpose();
+        let route = rail.routes.remove(&id).map_or_else(find_route, Ok)?;
         let (queue, queue_id) = rail.fabric.create_queue()?;
         Ok(Peer {
             id,
@@ -94,9 +97,10 @@ impl<F: Fabric> Peer<F> {
             queue,
             queue_id,
             route,
+            line: Line::new(rail)?,
             card,
             lists: None,
-            work: WorkQueue::default(),
+            work: WorkQueue::new(rail.fabric.port().iwarp),
             frames_sent: 0,
             credit: Credit::default(),
             ring_out: None,
@@ -152,6 +156,12 @@ impl<F: Fabric> Peer<F> {
             Failure::Flushed => format!("{device} closed the connection to it; see `rdma link` and the kernel's log"),
             Failure::Other(status) => format!("{device} reported an error on the connection to it: {status}"),
         };
+        self.lose(rail, cause);
+    }
+
+    /// Notes that a connection that was up has broken.
+    #[cold]
+    pub fn lose(&mut self, rail: &mut Rail<F>, cause: String) {
         if self.has_cargo() {
             self.fail(rail, cause);
         } else {
@@ -192,6 +202,11 @@ impl<F: Fabric> Peer<F> {
         for token in self.work.abandon_accesses().chain(unposted).chain(listed) {
             sink.transfer_ended(token, false);
         }
+        if self.work.proof.is_some() {
+            // Soft-iWARP never completes what was posted after the stream ended.
+            self.retire(rail, self.work.posted() as u32, false, sink);
+        }
+        self.close_line(rail);
         rail.ledger.close(&mut self.account);
         if self.ring_in.take().is_some() {
             rail.agenda.rings.retain(|&peer| peer != self.id);

@@ -6,6 +6,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::credit::Ledger;
+use super::frame::MAX_FRAME;
+use super::line::Stock;
 use super::memory::{Buffers, Pinned, Plan};
 use super::notice::Card;
 use super::tally::Tally;
@@ -54,19 +56,23 @@ pub(super) struct Agenda {
 pub(super) struct Rail<F: Fabric> {
     pub fabric: F,
     pub rank: PeerId,
+    pub ranks: u32,
     pub card: Card,
     /// Counts polls, to tell which frames belong to one burst.
     pub polls: u64,
     pub frames_in: Buffers,
+    /// On a port that makes calls, where those buffers are posted to each connection.
+    pub stock: Option<Stock<F>>,
     pub frames_out: Pool,
     pub datagrams_in: Buffers,
     pub datagrams_out: Pool,
     /// One byte holding 0 and one holding 1, to write flags from.
     pub flag_values: Buffers,
-    /// A byte for each rank, which that rank sets while it needs waking, and reads to flush its writes.
+    /// A byte for each rank, which that rank sets while it needs waking, and reads to flush its writes. Then another
+    /// for each, with which it [acknowledges notices](super::line).
     pub flags: Remote,
-    /// Our own flag, which no peer uses. Reads that only prove something land there.
-    pub scrap: Span,
+    /// A byte for the reads whose value nobody wants.
+    pub scratch: Span,
     /// Receive buffers that wait to be reposted together.
     spent: Vec<Receive>,
     repost_batch: usize,
@@ -78,7 +84,7 @@ pub(super) struct Rail<F: Fabric> {
     pub list_queues_left: u32,
     /// Of the peers that have been forgotten: how often, and their routes. A route may take seconds to find on a dead link.
     pub incarnations: FxHashMap<PeerId, u32>,
-    pub routes: FxHashMap<PeerId, F::Route>,
+    pub routes: FxHashMap<PeerId, Option<F::Route>>,
     pub agenda: Agenda,
     pub tally: Tally,
 }
@@ -86,6 +92,8 @@ pub(super) struct Rail<F: Fabric> {
 /// The memory that a [`Rail`] points into.
 pub(super) struct RailMemory<F: Fabric> {
     buffers: Pinned<F>,
+    /// Short reads land in these, so on iWARP they take remote writes.
+    frames_out: Pinned<F>,
     flags: Pinned<F>,
 }
 
@@ -93,7 +101,8 @@ impl<F: Fabric> RailMemory<F> {
     pub fn new(fabric: &F, plan: Plan, ranks: u32) -> Result<RailMemory<F>, Fault> {
         Ok(RailMemory {
             buffers: Pinned::new(fabric, plan.buffer_bytes(), Rights::LocalWrite)?,
-            flags: Pinned::new(fabric, ranks as usize, Rights::RemoteReadWrite)?,
+            frames_out: Pinned::new(fabric, plan.sends() as usize * MAX_FRAME, Rights::ReadInto)?,
+            flags: Pinned::new(fabric, 2 * ranks as usize, Rights::RemoteReadWrite)?,
         })
     }
 }
@@ -111,35 +120,44 @@ impl<F: Fabric> Rail<F> {
         index: usize,
         rings: usize,
     ) -> Result<Rail<F>, Fault> {
-        let [frames_in, frames_out, datagrams_in, datagrams_out, flag_values] = memory.buffers.carve(plan.arrays());
+        let [frames_in, datagrams_in, datagrams_out, flag_values] = memory.buffers.carve(plan.arrays());
+        let ([frames_out], [flags]) =
+            (memory.frames_out.carve([(plan.sends(), MAX_FRAME)]), memory.flags.carve([(2 * ranks, 1)]));
+        let stock = fabric.port().calls.then(|| Stock::new(frames_in));
+        let list_queues_left = if fabric.port().max_list > 0 { plan.list_queues() } else { 0 };
         let all = |buffers: Buffers, ticket: fn(u32) -> Ticket| -> Vec<Receive> {
             (0..buffers.count).map(|index| buffers.receive(index, ticket(index).id())).collect()
         };
         // SAFETY: the memory is this rail's alone and outlives it, and nothing has been lent to the adapter yet.
         unsafe {
             flag_values.start(1).write(1);
-            fabric.post_receives(&all(frames_in, Ticket::Receive))?;
-            fabric.post_datagram_receives(&all(datagrams_in, Ticket::DatagramIn))?;
+            if stock.is_none() {
+                fabric.post_receives(&all(frames_in, Ticket::Receive))?;
+                fabric.post_datagram_receives(&all(datagrams_in, Ticket::DatagramIn))?;
+            }
         }
         Ok(Rail {
             card: Card::new(fabric.port(), index),
             fabric,
             rank: PeerId(rank),
+            ranks,
             polls: 0,
             frames_in,
+            stock,
             frames_out: Pool::new(frames_out),
             datagrams_in,
             datagrams_out: Pool::new(datagrams_out),
             flag_values,
             flags: memory.flags.remote(),
-            scrap: memory.flags.carve([(ranks, 1)])[0].span(rank, 1),
+            // A rank sends itself no notices.
+            scratch: flags.span(ranks + rank, 1),
             spent: Vec::with_capacity(plan.repost_batch() as usize),
             repost_batch: plan.repost_batch() as usize,
             ledger: Ledger::new(plan.receives - (plan.repost_batch() - 1), ranks - 1),
             outstanding: 0,
             work_budget: plan.work_budget(),
             rings_left: rings,
-            list_queues_left: plan.list_queues(),
+            list_queues_left,
             incarnations: FxHashMap::default(),
             routes: FxHashMap::default(),
             agenda: Agenda::default(),
@@ -168,6 +186,11 @@ impl<F: Fabric> Rail<F> {
         unsafe { flag.read_volatile() != 0 }
     }
 
+    /// The byte with which this peer acknowledges notices.
+    pub fn acknowledgement(&self, peer: PeerId) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.flags.offset((self.ranks + peer.0) as usize).address as usize)
+    }
+
     /// Gives back a receive buffer that has been read.
     #[inline]
     pub fn recycle(&mut self, buffer: u32) {
@@ -182,11 +205,15 @@ impl<F: Fabric> Rail<F> {
 
     /// Makes a card's secret that of the present connection with a peer, so that notices of earlier ones are ignored.
     pub fn seal(&self, secret: u64, peer: PeerId) -> u64 {
-        secret.wrapping_add(self.incarnations.get(&peer).map_or(0, |&incarnation| incarnation.into()))
+        secret.wrapping_add(self.incarnation(peer).into())
+    }
+
+    pub fn incarnation(&self, peer: PeerId) -> u32 {
+        self.incarnations.get(&peer).copied().unwrap_or(0)
     }
 
     /// Takes a peer whose queue pairs are gone off every list.
-    pub fn forget(&mut self, peer: PeerId, route: F::Route) {
+    pub fn forget(&mut self, peer: PeerId, route: Option<F::Route>) {
         let Agenda { holding, transferring, timed, owed, borrowers, .. } = &mut self.agenda;
         [holding, transferring, timed].into_iter().for_each(|list| list.retain(|&listed| listed != peer));
         [owed, borrowers].into_iter().for_each(|list| list.retain(|&listed| listed != peer));

@@ -41,10 +41,10 @@ impl<F: Fabric> Peer<F> {
     /// Reads one byte behind all the writes so far, which proves them visible. The connection is up.
     pub fn read_behind(&mut self, rail: &mut Rail<F>, token: u32) {
         let byte = |address: u64| Buffer::bytes(std::ptr::with_exposed_provenance_mut(address as usize), 1);
-        let [local_keys, remote_keys] = [rail.scrap.key, self.flag.key].map(|key| Keyring::sole([key; MAX_RAILS]));
-        let (here, there) = (byte(rail.scrap.address), byte(self.flag.address));
+        let [local_keys, remote_keys] = [rail.scratch.key, self.flag.key].map(|key| Keyring::sole([key; MAX_RAILS]));
+        let (here, there) = (byte(rail.scratch.address), byte(self.flag.address));
         let read = Transfer { verb: Verb::Read, here, local_keys, there, remote_keys, range: 0..1, token };
-        // SAFETY: neither buffer has a datatype, and nothing else uses the scrap.
+        // SAFETY: neither buffer has a datatype, and nothing reads the scratch byte.
         self.accesses.push_back((Verb::Read, unsafe { Cutter::new(read, [0, 0]) }));
         if !self.post_transfers(rail) {
             self.post_transfers_later(rail);

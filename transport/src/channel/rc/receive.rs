@@ -33,13 +33,23 @@ impl<F: Fabric> Peer<F> {
         }
         // SAFETY: the adapter has finished with the buffer, and wrote `len` bytes of it.
         let frame = unsafe { std::slice::from_raw_parts(rail.frames_in.start(buffer), len) };
+        self.deliver_send(rail, frame, sink);
+        rail.recycle(buffer);
+        self.settle_send(rail, len);
+    }
+
+    #[inline]
+    pub fn deliver_send(&mut self, rail: &mut Rail<F>, frame: &[u8], sink: &mut impl Sink) {
         // A send stays behind the writes that were posted before it, so those frames are in the ring by now.
         let sequence = frame::open(frame).map(|(header, _)| header.sequence);
         while sequence != Some(self.frames_received as u16) && self.poll_ring(rail, sink) {}
         self.deliver(rail, frame, sink);
-        rail.recycle(buffer);
-        rail.ledger.settle(&mut self.account);
+    }
 
+    /// Renews the credit of a frame whose buffer has been given back.
+    #[inline]
+    pub fn settle_send(&mut self, rail: &mut Rail<F>, len: usize) {
+        rail.ledger.settle(&mut self.account);
         self.sends_received = self.sends_received.wrapping_add(1);
         self.small_sends += u32::from(len <= MAX_RING_FRAME);
         let widened = self.sends_received.is_multiple_of(BUSY_FRAMES) && rail.ledger.widen(&mut self.account);
@@ -110,7 +120,8 @@ impl<F: Fabric> Peer<F> {
 
     /// How far the peer may go. It is then taken to know.
     #[inline]
-    pub fn receipt(&mut self) -> Receipt {
+    pub fn receipt(&mut self, rail: &mut Rail<F>) -> Receipt {
+        self.restock(rail);
         let lines = self.ring_in.as_mut().map_or(0, RingReader::tell);
         Receipt { sends: self.account.tell(), lines, window: self.account.window() }
     }

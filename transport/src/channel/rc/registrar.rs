@@ -132,7 +132,7 @@ impl Registrar {
         let (address, len) = (std::ptr::with_exposed_provenance_mut(addresses.start), addresses.len());
         let rights = match access {
             Access::Source => Rights::RemoteRead,
-            Access::Destination => Rights::LocalWrite,
+            Access::Destination => Rights::ReadInto,
             Access::Target => Rights::RemoteWrite,
         };
         Region::new(addresses.start, self.0.iter().map(|office| office.cached(address, len, rights).ok_or(()))).ok()
@@ -184,7 +184,7 @@ impl Office {
         match self {
             Office::Verbs(_, domain) => {
                 // SAFETY: the caller's promise.
-                let region = unsafe { domain.register(address, len, verbs::access(rights)) }?;
+                let region = unsafe { domain.register(address, len, verbs::access(rights, domain)) }?;
                 Ok((verbs::keys(&region), Pin::Uncached(Box::new(region))))
             }
             #[cfg(feature = "strict")]
@@ -198,9 +198,9 @@ impl Office {
 
     fn cached(&self, address: *mut u8, len: usize, rights: Rights) -> Option<(Keys, Pin)> {
         match self {
-            Office::Verbs([cache, _], _) => {
+            Office::Verbs([cache, _], domain) => {
                 // SAFETY: the kernel checks the range, and only the job's own ranks learn the key.
-                let region = unsafe { cache.get(address, len, verbs::access(rights)) }.ok()?;
+                let region = unsafe { cache.get(address, len, verbs::access(rights, domain)) }.ok()?;
                 Some((verbs::keys(&region), Pin::Verbs(region)))
             }
             #[cfg(feature = "strict")]

@@ -9,7 +9,7 @@ use super::peer::Peer;
 use super::rail::Rail;
 use super::work::{Hold, Ticket};
 use crate::channel::{Acceptance, Header, Sink, Urgency};
-use crate::fabric::{Fabric, Failure, Operation, Span, Work};
+use crate::fabric::{Fabric, Failure, Operation, Span, Work, ZERO_COPY_FROM};
 
 /// How many frames leave for a peer between two polls before packets start to wait for company. A halo exchange sends
 /// a neighbour one or two messages and then computes; a stream sends many.
@@ -106,7 +106,7 @@ impl<F: Fabric> Peer<F> {
     fn post_frame(&mut self, rail: &mut Rail<F>, Draft { buffer, len, packets, urgency }: Draft) {
         let (may_write, summons) = (urgency < Urgency::BehindWrites, urgency == Urgency::Summons);
         let start = rail.frames_out.buffers.start(buffer);
-        let (sequence, receipt) = (self.frames_sent, self.receipt());
+        let (sequence, receipt) = (self.frames_sent, self.receipt(rail));
         let header = FrameHeader { checksum: 0, sequence: sequence as u16, len: len as u16, receipt };
         // SAFETY: the draft owns its buffer, which is aligned.
         unsafe { start.cast::<FrameHeader>().write(header) };
@@ -149,8 +149,17 @@ impl<F: Fabric> Peer<F> {
         }
     }
 
-    /// Writes our doze flag at the peer, if there is room. Signalled, it also vouches for all earlier work, and finds
-    /// out whether the peer is still there.
+    /// Posts work whose completion vouches for all earlier work, and shows that the peer is still there, if there is room.
+    pub fn vouch(&mut self, rail: &mut Rail<F>) {
+        if self.work.proof.is_none() {
+            self.write_flag(rail, self.dozing, true);
+        } else if self.can_post(rail) {
+            // SAFETY: nothing reads the scratch byte.
+            unsafe { self.post(rail, Operation::Read(self.flag), rail.scratch, None, true) };
+        }
+    }
+
+    /// Writes our doze flag at the peer, if there is room.
     pub fn write_flag(&mut self, rail: &mut Rail<F>, dozing: bool, signalled: bool) {
         if self.can_post(rail) {
             self.dozing = dozing;
@@ -160,7 +169,7 @@ impl<F: Fabric> Peer<F> {
         }
     }
 
-    /// Posts work that has a slot. It goes inline if it holds nothing and is short enough.
+    /// Posts work that has a slot. A send or write goes inline if it holds nothing and is short enough.
     ///
     /// # Safety
     /// As for [`Fabric::post`].
@@ -173,8 +182,13 @@ impl<F: Fabric> Peer<F> {
         hold: Option<Hold>,
         insist: bool,
     ) {
-        let inline = hold.is_none() && local.len as usize <= rail.fabric.port().max_inline;
-        let (id, signalled) = self.book(rail, local, hold, insist);
+        let (len, is_read) = (local.len as usize, matches!(operation, Operation::Read(_)));
+        let inline = hold.is_none() && !is_read && len <= rail.fabric.port().max_inline;
+        let (id, signalled) =
+            self.book(rail, local, hold, insist || len >= ZERO_COPY_FROM && self.work.proof.is_some());
+        if let (true, count, Some(proof)) = (is_read, self.work.posted(), &mut self.work.proof) {
+            proof.note_read(count);
+        }
         rail.tally.inline += u64::from(inline);
         let work = Work { id, operation, local, signalled, inline };
         // SAFETY: the caller's promise.
@@ -196,6 +210,13 @@ impl<F: Fabric> Peer<F> {
 
     /// Handles the completion of the work with this count, which ends all earlier work too.
     pub fn complete(&mut self, rail: &mut Rail<F>, count: u32, failure: Option<Failure>, sink: &mut impl Sink) {
+        if self.work.proof.is_some() {
+            // A failure says nothing of earlier work, which ends when the peer is buried.
+            return match failure {
+                Some(failure) => self.work_failed(rail, failure),
+                None => self.work.prove(count).into_iter().for_each(|count| self.retire(rail, count, true, sink)),
+            };
+        }
         if let Some(failure) = failure {
             // What came before the first failure did succeed.
             self.retire(rail, count.wrapping_sub(1), !self.is_broken(), sink);
@@ -204,7 +225,7 @@ impl<F: Fabric> Peer<F> {
         self.retire(rail, count, failure.is_none(), sink);
     }
 
-    fn retire(&mut self, rail: &mut Rail<F>, count: u32, succeeded: bool, sink: &mut impl Sink) {
+    pub fn retire(&mut self, rail: &mut Rail<F>, count: u32, succeeded: bool, sink: &mut impl Sink) {
         rail.outstanding -= self.work.retire(count);
         while let Some(hold) = self.work.release() {
             match hold {

@@ -20,6 +20,9 @@ pub(super) struct Tally {
     pub inline: u64,
     pub signalled: u64,
     pub datagrams: u64,
+    pub notices: u64,
+    pub calls: u64,
+    pub strangers: u64,
     pub loans: u64,
     pub probes: u64,
 }
@@ -42,6 +45,9 @@ impl Tally {
         counters.add("rc.inline", self.inline);
         counters.add("rc.signalled", self.signalled);
         counters.add("rc.datagrams", self.datagrams);
+        counters.add("rc.notices", self.notices);
+        counters.add("rc.calls", self.calls);
+        counters.add("rc.strangers", self.strangers);
         counters.add("rc.loans", self.loans);
         counters.add("rc.probes", self.probes);
         counters.add(format!("rc.{device}.work_requests"), self.work_requests);

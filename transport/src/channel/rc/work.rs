@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::proof::Proof;
 use crate::team::PeerId;
 
 /// The slots in each connection's send queue.
@@ -19,6 +20,8 @@ pub(super) enum Ticket {
     /// With the low bits of the work's count on its connection.
     Work(PeerId, u32),
     Receive(u32),
+    /// The oldest receive of the [line](super::line) with this serial number.
+    Arrival(u32),
     DatagramIn(u32),
     DatagramOut(u32),
     /// The oldest send, or receive, of a list queue.
@@ -35,7 +38,8 @@ impl Ticket {
             Ticket::DatagramOut(buffer) => (2, buffer),
             Ticket::Gather(peer) => (3, peer.0),
             Ticket::Scatter(peer) => (4, peer.0),
-            Ticket::Work(peer, count) => (5 + peer.0, count),
+            Ticket::Arrival(serial) => (5, serial),
+            Ticket::Work(peer, count) => (6 + peer.0, count),
         };
         u64::from(high) << 32 | u64::from(low)
     }
@@ -48,7 +52,8 @@ impl Ticket {
             (2, buffer) => Ticket::DatagramOut(buffer),
             (3, peer) => Ticket::Gather(PeerId(peer)),
             (4, peer) => Ticket::Scatter(PeerId(peer)),
-            (peer, count) => Ticket::Work(PeerId(peer - 5), count),
+            (5, serial) => Ticket::Arrival(serial),
+            (peer, count) => Ticket::Work(PeerId(peer - 6), count),
         }
     }
 }
@@ -77,9 +82,15 @@ pub(super) struct WorkQueue {
     last_cargo: u64,
     unsignalled_weight: u32,
     holds: VecDeque<(u64, Hold)>,
+    /// Only on iWARP.
+    pub proof: Option<Box<Proof>>,
 }
 
 impl WorkQueue {
+    pub fn new(iwarp: bool) -> WorkQueue {
+        WorkQueue { proof: iwarp.then(Box::default), ..WorkQueue::default() }
+    }
+
     /// One slot is kept back, for the frame that may be being filled.
     #[inline]
     pub fn has_room(&self) -> bool {
@@ -117,6 +128,19 @@ impl WorkQueue {
         self.last_cargo = self.posted + 1;
     }
 
+    /// On iWARP, notes a success and gives the count up to which work may be retired. `None` if it has been abandoned.
+    pub fn prove(&mut self, count: u32) -> Option<u32> {
+        let count = self.retired + u64::from(count.wrapping_sub(self.retired as u32));
+        let proof = self.proof.as_mut().filter(|_| self.retired < count && count <= self.posted)?;
+        Some(proof.complete(count) as u32)
+    }
+
+    /// On iWARP, notes a visit of the watch, and says whether the link counts as dead.
+    pub fn is_stuck(&mut self, frames_received: u64) -> bool {
+        let progress = (self.last_signalled > self.retired).then_some(self.retired + frames_received);
+        self.proof.as_mut().is_some_and(|proof| proof.visit(progress))
+    }
+
     /// Frees the slots up to the work with this count, and returns how many they were.
     pub fn retire(&mut self, count: u32) -> u32 {
         let slots = count.wrapping_sub(self.retired as u32);
@@ -143,11 +167,11 @@ impl WorkQueue {
 
     /// Whether any cargo is not known to have arrived.
     pub fn has_cargo(&self) -> bool {
-        self.last_cargo > self.retired
+        self.last_cargo > self.proof.as_ref().map_or(self.retired, |proof| proof.arrived)
     }
 
     /// Whether there is cargo that no completion will ever vouch for, unless more work is posted.
     pub fn has_unsignalled_cargo(&self) -> bool {
-        self.has_cargo() && self.last_cargo > self.last_signalled
+        self.has_cargo() && self.last_cargo > self.proof.as_ref().map_or(self.last_signalled, |proof| proof.covered())
     }
 }

@@ -147,7 +147,7 @@ impl<F: Fabric> Rail<F> {
     fn depths(receives: u32) -> Depths {
         let (datagram_receives, datagram_sends) = (receives, SEND_DEPTH.into());
         let completions = datagram_receives + datagram_sends;
-        Depths { completions, receives: 1, work: 1, lists: 1, datagram_receives, datagram_sends }
+        Depths { connections: 0, completions, receives: 1, work: 1, lists: 1, datagram_receives, datagram_sends }
     }
 
     fn equip(fabric: F, arrays: [(u32, usize); 2]) -> Result<Rail<F>, Fault> {

@@ -24,8 +24,8 @@ const NAP_TIME: Duration = Duration::from_millis(300);
 
 /// A rank's adapter on a [`Network`].
 pub(crate) struct Adapter {
-    network: Network,
-    node: usize,
+    pub(super) network: Network,
+    pub(super) node: usize,
     port: Port,
     /// No completion has been polled since the last arming.
     idle: bool,
@@ -34,7 +34,7 @@ pub(crate) struct Adapter {
 /// A reliable queue pair.
 pub(crate) struct Queue {
     network: Network,
-    number: u32,
+    pub(super) number: u32,
 }
 
 impl Adapter {
@@ -56,9 +56,11 @@ impl Adapter {
             datagram_inline: state.max_inline,
             max_inline: state.max_inline,
             max_message: state.max_message,
-            max_list,
-            atomics: !state.without_atomics.contains(&rank),
+            max_list: if state.iwarp { 0 } else { max_list },
+            atomics: !state.iwarp && !state.without_atomics.contains(&rank),
             software: false,
+            calls: state.iwarp,
+            iwarp: state.iwarp,
         };
         Adapter { network: network.clone(), node, port, idle: false }
     }
@@ -68,7 +70,9 @@ impl Adapter {
         let mut state = self.network.lock();
         let id = QueueId { number: state.new_number(), details: spell(self.node) };
         let Depths { work, lists: list_depth, .. } = state.nodes[self.node].depths;
-        state.pairs.insert(id.number, Pair::new(self.node, id, lists.map_or(work, |_| list_depth), lists));
+        require!(state, !(state.iwarp && lists.is_some()), "iWARP has no list queues");
+        let pair = Pair::new(self.node, id, lists.map_or(work, |_| list_depth), lists.or(state.iwarp.then_some(1)));
+        state.pairs.insert(id.number, pair);
         (Queue { network: self.network.clone(), number: id.number }, id)
     }
 
@@ -82,7 +86,7 @@ fn spell<const N: usize>(node: usize) -> [u8; N] {
     std::array::from_fn(|at| node.to_ne_bytes().get(at).copied().unwrap_or(0))
 }
 
-fn node_at(address: &[u8]) -> usize {
+pub(super) fn node_at(address: &[u8]) -> usize {
     bytemuck::pod_read_unaligned(&address[..size_of::<usize>()])
 }
 
@@ -123,13 +127,16 @@ impl Fabric for Adapter {
 
     fn connect(&mut self, queue: &mut Queue, peer: QueueId) -> Result<(), Fault> {
         let mut state = self.network.lock();
+        require!(state, !state.iwarp, "iWARP connects only by calls");
         let before = state.pair(queue.number).peer.replace((node_at(&peer.details), peer));
         require!(state, before.is_none(), "a queue pair was connected twice");
         Ok(())
     }
 
     fn disconnect(&mut self, queue: &mut Queue) {
-        self.network.lock().break_pair(queue.number, Failure::Flushed);
+        let mut state = self.network.lock();
+        state.hang_up(queue.number);
+        state.break_pair(queue.number, Failure::Flushed);
     }
 
     unsafe fn post(&mut self, queue: &mut Queue, work: Work) -> Result<(), Fault> {
@@ -185,6 +192,7 @@ impl Fabric for Adapter {
 
     unsafe fn post_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {
         let mut state = self.network.lock();
+        require!(state, !state.iwarp, "an iWARP adapter may have no shared receive queue");
         let node = &mut state.nodes[self.node];
         node.receives.extend(receives);
         let (posted, depth) = (node.receives.len(), node.depths.receives);
@@ -229,9 +237,11 @@ impl Fabric for Adapter {
             match frees {
                 Frees::Nothing => {}
                 Frees::Datagrams(count) => state.nodes[self.node].mailbox.free(count),
-                Frees::Work(count) => {
-                    state.pairs.get_mut(&completion.queue).into_iter().for_each(|pair| pair.freed = count)
-                }
+                Frees::Work(count) => state
+                    .pairs
+                    .get_mut(&completion.queue)
+                    .into_iter()
+                    .for_each(|pair| pair.freed = count.max(pair.freed)),
             }
             self.idle = false;
             each(completion);
@@ -288,7 +298,9 @@ impl Fabric for Adapter {
 
 impl Drop for Adapter {
     fn drop(&mut self) {
-        let node = &mut self.network.lock_quietly().nodes[self.node];
+        let mut state = self.network.lock_quietly();
+        state.stop_listening(self.node);
+        let node = &mut state.nodes[self.node];
         (node.alive, node.armed, node.listening, node.bell) = (false, false, false, None);
         node.mailbox = Mailbox::new(node.mailbox.number);
         node.receives.clear();
@@ -298,6 +310,7 @@ impl Drop for Adapter {
 impl Drop for Queue {
     fn drop(&mut self) {
         let mut state = self.network.lock_quietly();
+        state.hang_up(self.number);
         state.drop_unfinished(self.number);
         state.pairs.remove(&self.number);
     }

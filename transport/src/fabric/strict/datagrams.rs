@@ -75,6 +75,7 @@ impl State {
     }
 
     pub(super) fn send_datagram(&mut self, from: usize, datagram: Datagram, to: usize) {
+        require!(self, !self.iwarp, "iWARP has no datagrams");
         let Datagram { bytes: span, queue, solicited, inline, .. } = datagram;
         let (depth, len) = (self.nodes[from].depths.datagram_sends, span.len as usize);
         let Mailbox { posted, freed, .. } = self.nodes[from].mailbox;

@@ -96,6 +96,13 @@ impl State {
         self.check(node, span, "local", |rights| rights != Rights::RemoteRead)
     }
 
+    /// Checks that a read may land in these bytes.
+    pub(super) fn landing(&self, node: usize, span: Span) -> *mut u8 {
+        self.check(node, span, "local", |rights| {
+            rights != Rights::RemoteRead && !(self.iwarp && rights == Rights::LocalWrite)
+        })
+    }
+
     /// Checks that a peer has this right to these bytes.
     pub(super) fn exposed(&self, node: usize, at: Remote, len: u32, needed: Rights) -> *mut u8 {
         self.check(node, Span { address: at.address, len, key: at.key ^ REMOTE }, "remote", |rights| {

@@ -10,6 +10,7 @@
 mod adapter;
 mod datagrams;
 mod exposed;
+mod iwarp;
 mod memory;
 mod outage;
 mod state;
@@ -62,6 +63,13 @@ impl Network {
 
     pub(crate) fn rails(&self, rank: u32) -> usize {
         self.lock().subnets(rank).len()
+    }
+
+    /// The same with iWARP adapters.
+    pub fn iwarp(seed: u64) -> Network {
+        let network = Network::new(seed);
+        network.lock().iwarp = true;
+        network
     }
 
     /// Gives each rank this `RLIMIT_MEMLOCK`, in bytes.

@@ -10,9 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::datagrams::{Mailbox, Weather};
 use super::exposed::LateBytes;
+use super::iwarp::Call;
 use super::memory::Grant;
 use super::wire::Pair;
-use crate::fabric::{Completion, Depths, Event, Receive, Remote};
+use crate::fabric::{Completion, Depths, Event, Receive, Remote, Signal};
 
 /// Fails the test unless a rule of verbs holds.
 macro_rules! require {
@@ -27,6 +28,7 @@ pub(super) use require;
 pub(super) struct State {
     seed: u64,
     pub random: fastrand::Rng,
+    pub iwarp: bool,
     pub max_inline: usize,
     pub max_message: usize,
     pub weather: Weather,
@@ -67,6 +69,7 @@ pub(super) struct Node {
     pub completions: VecDeque<(Completion, Frees)>,
     pub receives: VecDeque<Receive>,
     pub mailbox: Mailbox,
+    pub signals: VecDeque<Signal<Call>>,
     /// The queue pairs, here or elsewhere, that may have work to or from this node.
     pub busy: BTreeSet<u32>,
     /// Bytes that peers have written and this node's CPU cannot see yet, oldest first.
@@ -101,6 +104,7 @@ impl State {
         let mut random = fastrand::Rng::with_seed(seed);
         State {
             seed,
+            iwarp: false,
             max_inline: [0, 64, 192][random.usize(..3)],
             max_message: [12_000, 1 << 16, 1 << 30][random.usize(..3)],
             weather: Weather { loss: [0.02, 0.1, 0.3][random.usize(..3)], duplication: 0.125, reordering: 1.0 },
@@ -148,6 +152,7 @@ impl State {
             completions: VecDeque::new(),
             receives: VecDeque::new(),
             mailbox,
+            signals: VecDeque::new(),
             busy: BTreeSet::new(),
             late: Vec::new(),
             strays: VecDeque::new(),
@@ -163,20 +168,20 @@ impl State {
     }
 
     pub fn is_linked(&self, node: usize, other: usize) -> bool {
+        self.nodes[node].alive && self.nodes[other].alive && !self.is_cut(node, other)
+    }
+
+    pub fn is_cut(&self, node: usize, other: usize) -> bool {
         let (a, b) = (&self.nodes[node], &self.nodes[other]);
         // Subnets from 128 up are joined by a router.
         let subnet = |node: &Node| self.subnets(node.rank)[node.rail].min(128);
         let is_plugged = node == other || self.is_plugged(node) && self.is_plugged(other);
-        is_plugged
-            && a.alive
-            && b.alive
-            && subnet(a) == subnet(b)
-            && !self.cut.contains(&(a.rank.min(b.rank), a.rank.max(b.rank)))
+        !is_plugged || subnet(a) != subnet(b) || self.cut.contains(&(a.rank.min(b.rank), a.rank.max(b.rank)))
     }
 
     pub fn complete(&mut self, node: usize, completion: Completion, frees: Frees) {
         let Node { completions, depths, .. } = &self.nodes[node];
-        let depth = depths.completions as usize;
+        let depth = depths.all_completions(self.iwarp) as usize;
         require!(self, completions.len() < depth, "a completion queue of {depth} entries overran");
         let node = &mut self.nodes[node];
         node.completions.push_back((completion, frees));

@@ -11,7 +11,7 @@ use crate::fabric::{
 
 const LEN: usize = 1024;
 const DEPTHS: Depths =
-    Depths { completions: 6, receives: 2, work: 8, lists: 2, datagram_receives: 4, datagram_sends: 2 };
+    Depths { completions: 6, receives: 2, connections: 1, work: 8, lists: 2, datagram_receives: 4, datagram_sends: 2 };
 
 /// Registered bytes.
 struct Block {

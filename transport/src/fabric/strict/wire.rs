@@ -6,6 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::exposed::LateBytes;
+use super::iwarp::Stage;
 use super::state::{Frees, State, require};
 use crate::fabric::{Atomic, Completion, Failure, Operation, QueueId, Rights, Span};
 
@@ -34,26 +35,29 @@ pub(super) struct Pair {
     /// The longest list, if it is a list queue. It then takes its `receives`, and not the shared ones.
     lists: Option<usize>,
     receives: VecDeque<(u64, List)>,
+    pub stage: Stage,
     pub broken: bool,
     posted: u64,
     /// How much of the posted work has given its slot back.
     pub freed: u64,
     /// Work that has not been acknowledged, oldest first.
-    pending: VecDeque<Request>,
+    pub pending: VecDeque<Request>,
     /// The receive that the peer's current send has taken.
     filling: Option<(u64, List)>,
 }
 
-struct Request {
-    work: Order,
+pub(super) struct Request {
+    pub work: Order,
     /// Its place among the queue pair's work, from 1.
-    count: u64,
-    source: Source,
+    pub count: u64,
+    pub source: Source,
+    /// Whether TCP has it, so that it has completed.
+    pub handed: bool,
     /// What has yet to be placed, in the order in which it will be.
     pieces: SmallVec<[Range<usize>; 6]>,
 }
 
-enum Source {
+pub(super) enum Source {
     Inline(Vec<u8>),
     /// The digest of the local bytes when they were posted.
     Local(u64),
@@ -70,6 +74,7 @@ impl Pair {
             depth,
             lists,
             receives,
+            stage: Stage::New,
             broken: false,
             posted: 0,
             freed: 0,
@@ -108,6 +113,8 @@ impl State {
         let Some((other, _)) = peer else { self.violated(format_args!("work was posted before connecting")) };
         require!(self, posted - freed < depth.into(), "a send queue of {depth} slots overflowed");
         require!(self, len <= self.max_message, "{len} bytes are above the largest message");
+        self.check_iwarp_work(number, len, work.signalled, matches!(operation, Operation::Read(_)));
+        require!(self, !(self.iwarp && work.atomic.is_some()), "iWARP has no atomics");
         let source = match (operation, inline) {
             (Operation::Read(_), true) => self.violated(format_args!("a read cannot be inline")),
             (Operation::Read(_), false) => {
@@ -126,7 +133,7 @@ impl State {
         let pieces = if work.atomic.is_some() { [0..0, 0..len].into_iter().collect() } else { self.shatter(len) };
         let pair = self.pair(number);
         pair.posted += 1;
-        pair.pending.push_back(Request { work, count: posted + 1, source, pieces });
+        pair.pending.push_back(Request { work, count: posted + 1, source, handed: false, pieces });
         if broken {
             return self.break_pair(number, Failure::Flushed);
         }
@@ -188,10 +195,16 @@ impl State {
 
     /// Places one piece or acknowledges one request. False if there is nothing to do.
     fn step(&mut self, number: u32) -> bool {
+        if self.iwarp && self.pairs.contains_key(&number) && self.random.u8(..4) != 0 && self.hand_over(number) {
+            return true;
+        }
         let Some(pair) = self.pairs.get(&number).filter(|pair| !pair.pending.is_empty()) else { return false };
         let (other, peer) = pair.peer.expect("only connected queue pairs have work");
         let Some(far) = self.pairs.get(&peer.number).filter(|far| !far.broken && self.is_linked(pair.node, other))
         else {
+            if self.iwarp {
+                return self.hand_over(number);
+            }
             self.break_pair(number, Failure::Unanswered);
             return false;
         };
@@ -243,7 +256,7 @@ impl State {
                 destinations(self, other, &room)
             }
             Operation::Write(at) => [(self.exposed(other, at, len as u32, Rights::RemoteWrite), len)].into(),
-            Operation::Read(_) => destinations(self, node, &list),
+            Operation::Read(_) => [(self.landing(node, list[0]), len)].into(),
         };
         let from: Places = match (operation, &self.pairs[&number].pending[index].source) {
             (Operation::Read(at), _) => [(self.exposed(other, at, len as u32, Rights::RemoteRead), len)].into(),
@@ -266,6 +279,7 @@ impl State {
             offset += run;
         }
         if finished && let Operation::Send { solicited } = operation {
+            self.pair(far).stage = Stage::Spent;
             let (id, _) = self.pair(far).filling.take().expect("the send has taken a receive");
             self.complete(other, Completion { id, queue: far, outcome: Ok(len as u32) }, Frees::Nothing);
             self.nodes[other].notify(solicited);
@@ -286,11 +300,12 @@ impl State {
 
     fn acknowledge(&mut self, number: u32) {
         let pair = self.pair(number);
-        let (node, Request { work, count, source, .. }) = (pair.node, pair.pending.pop_front().expect("there is work"));
+        let (node, Request { work, count, source, handed, .. }) =
+            (pair.node, pair.pending.pop_front().expect("there is work"));
         if let Source::Local(digest) = source {
             require!(self, self.digest_list(node, &work.list) == digest, "a source changed before its work completed");
         }
-        if work.signalled {
+        if work.signalled && !handed {
             self.complete(node, Completion { id: work.id, queue: number, outcome: Ok(0) }, Frees::Work(count));
         }
     }
@@ -310,7 +325,7 @@ impl State {
         let pair = self.pair(number);
         pair.broken = true;
         let (node, receives) = (pair.node, pair.filling.take().into_iter().chain(std::mem::take(&mut pair.receives)));
-        for Request { work, count, .. } in std::mem::take(&mut pair.pending) {
+        for Request { work, count, .. } in std::mem::take(&mut pair.pending).into_iter().filter(|it| !it.handed) {
             self.complete(node, Completion { id: work.id, queue: number, outcome: Err(failure) }, Frees::Work(count));
             failure = Failure::Flushed;
         }

@@ -1,20 +1,22 @@
 //! The fabric that rdma-core provides.
 
+mod calls;
 mod nearness;
 mod site;
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use ironrail_verbs::{
-    self as verbs, Access, AddressHandle, Atomicity, CompletionChannel, CompletionQueue, CompletionStatus,
+    self as verbs, Access, AddressHandle, Atomicity, CompletionChannel, CompletionQueue, CompletionStatus, Connection,
     DatagramRequest, EventSubject, LocalKey, LocalPort, MemoryRegion, PostError, PreparedQueuePair, ProtectionDomain,
     QueueKey, QueuePairNumber, QueuePairOptions, RcAddress, RcQueuePair, ReceiveRequest, RemoteKey, RetryOptions,
-    SendRequest, Sge, SharedReceiveQueue, UdQueuePair,
+    SendRequest, Sge, SharedReceiveQueue, Transport, UdQueuePair,
 };
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use smallvec::SmallVec;
 
+use self::calls::Exchange;
 pub(crate) use self::site::{Site, locked_limit};
 use super::{
     Address, Atomic, Completion, DATAGRAM_PREFIX, Datagram, Depths, Event, Fabric, Failure, Fault, Keys, MAX_LIST,
@@ -26,6 +28,9 @@ const QUEUE_KEY: QueueKey = QueueKey(0x4972_6f6e);
 
 /// With its own segments, that fills four of mlx5's 64-byte blocks.
 const INLINE_WANTED: usize = 188;
+
+/// The longest work request on iWARP, where only completions show that a slow link is alive.
+const LONGEST_ON_IWARP: usize = 256 << 10;
 
 /// The most receives or datagrams in one chain.
 const CHAIN: usize = 16;
@@ -41,8 +46,10 @@ pub(crate) struct Adapter {
     /// An epoll of the channel and the device's events, from which they can be taken while others wait on it.
     bell: OwnedFd,
     completions: CompletionQueue,
-    receives: SharedReceiveQueue,
-    datagrams: UdQueuePair,
+    /// It has either these two or the third.
+    receives: Option<SharedReceiveQueue>,
+    datagrams: Option<UdQueuePair>,
+    exchange: Option<Exchange>,
     depths: Depths,
     polled: [verbs::Completion; POLL_BATCH],
     opened: Instant,
@@ -52,8 +59,27 @@ pub(crate) struct Adapter {
 pub(crate) enum Queue {
     Prepared(Box<PreparedQueuePair>),
     Connected(RcQueuePair),
+    Called(Connection),
     /// It could not be connected, and has been destroyed.
     Gone,
+}
+
+impl Queue {
+    #[inline]
+    fn connected(&self) -> &RcQueuePair {
+        match self {
+            Queue::Connected(queue) => queue,
+            Queue::Called(queue) => queue,
+            _ => unreachable!("work is posted only after connecting"),
+        }
+    }
+
+    fn take_prepared(&mut self) -> PreparedQueuePair {
+        let Queue::Prepared(prepared) = std::mem::replace(self, Queue::Gone) else {
+            unreachable!("a queue pair is connected once");
+        };
+        *prepared
+    }
 }
 
 impl From<verbs::Error> for Fault {
@@ -66,33 +92,45 @@ impl From<verbs::Error> for Fault {
 impl Adapter {
     pub fn open(site: &Site, depths: Depths) -> Result<Adapter, Fault> {
         let (domain, context) = (&site.domain, site.domain.context());
+        let iwarp = context.device().transport() == Transport::Iwarp;
+        let calls = depths.connections > 0 && (iwarp || site.prefers_calls);
+        let exchange = calls.then(|| Exchange::open(&site.port)).transpose()?;
         let channel = context.completion_channel()?;
         let bell = epoll::create(CreateFlags::CLOEXEC).and_then(|bell| {
             let watch = |source| epoll::add(&bell, source, EventData::new_u64(0), EventFlags::IN);
-            watch(channel.as_fd()).and(watch(context.as_fd())).map(|()| bell)
+            let mut sources = [channel.as_fd(), context.as_fd()].into_iter().chain(signals(&exchange));
+            sources.try_for_each(watch).map(|()| bell)
         });
         let bell =
             bell.map_err(|cause| Fault { message: format!("cannot make an epoll: {cause}"), out_of_memory: false })?;
-        let completions = context.completion_queue(depths.completions, Some(&channel))?;
-        let receives = domain.shared_receive_queue(depths.receives, 1)?;
+        let completions = context.completion_queue(depths.all_completions(calls), Some(&channel))?;
         let mut options = QueuePairOptions::new(&completions, &completions);
         let capacity = &mut options.capacity;
         (capacity.send_depth, capacity.receive_depth) = (depths.datagram_sends, depths.datagram_receives);
         capacity.inline_len = INLINE_WANTED as u32;
-        let datagrams = domain.ud_queue_pair(&site.port, QUEUE_KEY, &options)?;
+        let datagrams = (!calls).then(|| domain.ud_queue_pair(&site.port, QUEUE_KEY, &options)).transpose()?;
+        let receives = (!calls).then(|| domain.shared_receive_queue(depths.receives, 1)).transpose()?;
+        let (address, datagram_queue) = match (&exchange, &datagrams) {
+            (Some(exchange), _) => exchange.address(),
+            (_, datagrams) => (site.port.address().to_bytes(), datagrams.as_ref().map_or(0, |queue| queue.number().0)),
+        };
+        let datagram_inline = datagrams.as_ref().map_or(0, |queue| queue.capacity().inline_len as usize);
+        let max_message = site.port.port().max_message_len as usize;
         Ok(Adapter {
             port: Port {
                 name: site.name(),
-                address: site.port.address().to_bytes(),
+                address,
+                datagram_queue,
                 face: site.face(),
-                datagram_queue: datagrams.number().0,
                 mtu: site.port.address().mtu().bytes(),
-                datagram_inline: INLINE_WANTED.min(datagrams.capacity().inline_len as usize),
+                datagram_inline: INLINE_WANTED.min(datagram_inline),
                 max_inline: INLINE_WANTED,
-                max_message: site.port.port().max_message_len as usize,
-                max_list: MAX_LIST.min(context.limits().max_sges as usize),
-                atomics: context.limits().atomicity != Atomicity::None,
+                max_message: if iwarp { max_message.min(LONGEST_ON_IWARP) } else { max_message },
+                max_list: if iwarp { 0 } else { MAX_LIST.min(context.limits().max_sges as usize) },
+                atomics: !iwarp && context.limits().atomicity != Atomicity::None,
                 software: context.limits().is_software(),
+                calls,
+                iwarp,
             },
             local_port: site.port.clone(),
             domain: domain.clone(),
@@ -101,10 +139,16 @@ impl Adapter {
             completions,
             receives,
             datagrams,
+            exchange,
             depths,
             polled: Default::default(),
             opened: Instant::now(),
         })
+    }
+
+    #[inline]
+    fn datagrams(&self) -> &UdQueuePair {
+        self.datagrams.as_ref().expect("a port that makes calls is not asked for datagrams")
     }
 
     #[cold]
@@ -127,6 +171,10 @@ impl Adapter {
             post(&mut requests[..receives.len()]).map_err(|error| self.refused(error.cause))
         })
     }
+}
+
+fn signals(exchange: &Option<Exchange>) -> Option<BorrowedFd<'_>> {
+    exchange.as_ref().map(|exchange| exchange.manager.as_fd())
 }
 
 #[inline]
@@ -158,9 +206,10 @@ fn remote(at: Remote) -> verbs::RemoteAddress {
     verbs::RemoteAddress { address: at.address, key: RemoteKey(at.key) }
 }
 
-pub(crate) fn access(rights: Rights) -> Access {
+pub(crate) fn access(rights: Rights, domain: &ProtectionDomain) -> Access {
     match rights {
-        Rights::LocalWrite => Access::LOCAL_WRITE,
+        Rights::ReadInto if domain.context().device().transport() == Transport::Iwarp => Access::REMOTE_WRITE,
+        Rights::LocalWrite | Rights::ReadInto => Access::LOCAL_WRITE,
         Rights::RemoteRead => Access::REMOTE_READ,
         Rights::RemoteWrite => Access::REMOTE_WRITE,
         Rights::RemoteReadWrite => Access::REMOTE_READ | Access::REMOTE_WRITE,
@@ -188,18 +237,21 @@ impl Fabric for Adapter {
 
     unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(MemoryRegion, Keys), Fault> {
         // SAFETY: the caller's promise.
-        let region = unsafe { self.domain.register(address, len, access(rights)) }?;
+        let region = unsafe { self.domain.register(address, len, access(rights, &self.domain)) }?;
         let keys = keys(&region);
         Ok((region, keys))
     }
 
     fn route(&self, to: &Address) -> Result<AddressHandle, Fault> {
+        if calls::ip_of(to).is_some() {
+            return Err(calls::mismatch());
+        }
         Ok(self.domain.address_handle(&self.local_port, &verbs::Address::from_bytes(to)?)?)
     }
 
     fn create_queue(&mut self) -> Result<(Queue, QueueId), Fault> {
         let mut options = QueuePairOptions::new(&self.completions, &self.completions);
-        options.shared_receives = Some(&self.receives);
+        (options.shared_receives, options.capacity.receive_depth) = (self.receives.as_ref(), self.depths.work);
         (options.capacity.send_depth, options.capacity.inline_len) = (self.depths.work, self.port.max_inline as u32);
         let queue = self.domain.rc_queue_pair(&self.local_port, &options)?;
         self.port.max_inline = self.port.max_inline.min(queue.capacity().inline_len as usize);
@@ -215,23 +267,23 @@ impl Fabric for Adapter {
     }
 
     fn connect(&mut self, queue: &mut Queue, peer: QueueId) -> Result<(), Fault> {
-        let Queue::Prepared(prepared) = std::mem::replace(queue, Queue::Gone) else {
-            unreachable!("a queue pair is connected once");
-        };
+        let prepared = queue.take_prepared();
         *queue = Queue::Connected(prepared.connect(&RcAddress::from_bytes(&peer.details)?, &RetryOptions::default())?);
         Ok(())
     }
 
     fn disconnect(&mut self, queue: &mut Queue) {
-        // Only a device that has stopped altogether refuses this.
-        if let Queue::Connected(queue) = queue {
-            _ = queue.shut_down();
+        match queue {
+            // Only a device that has stopped altogether refuses this.
+            Queue::Connected(queue) => _ = queue.shut_down(),
+            Queue::Called(connection) => connection.close(),
+            Queue::Prepared(_) | Queue::Gone => {}
         }
     }
 
     #[inline]
     unsafe fn post(&mut self, queue: &mut Queue, work: Work) -> Result<(), Fault> {
-        let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
+        let queue = queue.connected();
         let list = list_of(work.local);
         let mut request = request_for(work.operation, &list).id(work.id);
         if work.signalled {
@@ -251,7 +303,7 @@ impl Fabric for Adapter {
         operation: Operation,
         list: &[Span],
     ) -> Result<(), Fault> {
-        let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
+        let queue = queue.connected();
         let list = entries_of(list);
         // SAFETY: the caller lends the bytes.
         unsafe { queue.post(&mut [request_for(operation, &list).id(id).signalled()]) }
@@ -266,7 +318,7 @@ impl Fabric for Adapter {
         atomic: Atomic,
         old: Span,
     ) -> Result<(), Fault> {
-        let Queue::Connected(queue) = queue else { unreachable!("work is posted only after connecting") };
+        let queue = queue.connected();
         let [old] = list_of(old);
         let request = match atomic {
             Atomic::FetchAdd(addend) => SendRequest::fetch_add(&old, remote(word), addend),
@@ -277,15 +329,16 @@ impl Fabric for Adapter {
     }
 
     unsafe fn post_scatter(&mut self, queue: &mut Queue, id: u64, list: &[Span]) -> Result<(), Fault> {
-        let Queue::Connected(queue) = queue else { unreachable!("lists are posted only after connecting") };
+        let queue: &verbs::QueuePair = if let Queue::Prepared(queue) = &*queue { queue } else { queue.connected() };
         // SAFETY: the caller lends the bytes.
         unsafe { queue.post_receive(&mut [ReceiveRequest::new(id, &entries_of(list))]) }
             .map_err(|error| self.refused(error.cause))
     }
 
     unsafe fn post_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {
+        let shared = self.receives.as_ref().expect("a port that makes calls is given no shared receives");
         // SAFETY: the caller lends the buffers.
-        self.chain(receives, |requests| unsafe { self.receives.post_receive(requests) })
+        self.chain(receives, |requests| unsafe { shared.post_receive(requests) })
     }
 
     unsafe fn post_datagrams(&mut self, datagrams: &[Datagram], route: &AddressHandle) -> Result<(), Fault> {
@@ -300,7 +353,7 @@ impl Fabric for Adapter {
                 requests.push(if datagram.inline { request.inline() } else { request });
             }
             // SAFETY: the caller lends the bytes and the route.
-            unsafe { self.datagrams.post(&mut requests) }.map_err(|error| self.refused(error.cause))
+            unsafe { self.datagrams().post(&mut requests) }.map_err(|error| self.refused(error.cause))
         })
     }
 
@@ -312,12 +365,12 @@ impl Fabric for Adapter {
     }
 
     fn restart_datagrams(&mut self) -> Result<(), Fault> {
-        Ok(self.datagrams.restart(&self.local_port, QUEUE_KEY)?)
+        Ok(self.datagrams().restart(&self.local_port, QUEUE_KEY)?)
     }
 
     unsafe fn post_datagram_receives(&mut self, receives: &[Receive]) -> Result<(), Fault> {
         // SAFETY: the caller lends the buffers.
-        self.chain(receives, |requests| unsafe { self.datagrams.post_receive(requests) })
+        self.chain(receives, |requests| unsafe { self.datagrams().post_receive(requests) })
     }
 
     #[inline]
@@ -339,7 +392,8 @@ impl Fabric for Adapter {
     }
 
     fn listen(&mut self) -> Result<(), Fault> {
-        Ok(self.completions.arm_solicited()?)
+        // Soft-iWARP takes no receive for a solicited one.
+        if self.port.iwarp && self.port.software { self.arm() } else { Ok(self.completions.arm_solicited()?) }
     }
 
     fn acknowledge(&mut self) {
@@ -363,7 +417,7 @@ impl Fabric for Adapter {
 
     fn hush(&mut self) {
         // It fails only if they have been taken out already.
-        for source in [self.channel.as_fd(), self.domain.context().as_fd()] {
+        for source in [self.channel.as_fd(), self.domain.context().as_fd()].into_iter().chain(signals(&self.exchange)) {
             _ = epoll::delete(&self.bell, source);
         }
     }

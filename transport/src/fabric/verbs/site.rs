@@ -1,6 +1,6 @@
 //! Choosing the ports.
 
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 
 use ironrail_bootstrap::Settings;
@@ -21,6 +21,8 @@ pub(crate) struct Site {
     pub(super) port: LocalPort,
     pub domain: ProtectionDomain,
     face: Face,
+    /// Whether rdma_cm makes the connections even where it need not.
+    pub(super) prefers_calls: bool,
 }
 
 type Opened = (Context, LocalPort);
@@ -42,7 +44,8 @@ impl Site {
         ranked.sort_by_key(|&(rank, _)| rank);
         let site = |((distance, place), (context, port)): (_, Opened)| {
             let domain = context.protection_domain().map_err(|error| error.to_string())?;
-            Ok(Site { face: Face { place, distance, ..face_of(&port) }, port, domain })
+            let face = Face { place, distance, ..face_of(&context, &port)? };
+            Ok(Site { face, port, domain, prefers_calls: settings.rc.rdma_cm })
         };
         ranked.into_iter().take(MAX_RAILS).map(site).collect()
     }
@@ -74,11 +77,19 @@ pub(crate) fn locked_limit() -> LockedLimit {
     }
 }
 
-fn face_of(port: &LocalPort) -> Face {
+fn face_of(context: &Context, port: &LocalPort) -> Result<Face, String> {
+    // The GID of an iWARP port is its MAC address.
+    if context.device().transport() == Transport::Iwarp {
+        let address = match port.ip_address().map_err(|error| error.to_string())? {
+            IpAddr::V4(address) => address.to_ipv6_mapped(),
+            IpAddr::V6(address) => address,
+        };
+        return Ok(Face { protocol: Face::IWARP, subnet: Subnet::new(address, prefix_len(address)), ..Face::default() });
+    }
     let (gid, partition) = (port.gid(), port.address().pkey().to_be_bytes());
     let address = Ipv6Addr::from(gid.gid.0);
     let bits = if gid.kind == GidKind::InfiniBand { 64 } else { prefix_len(address) };
-    Face { protocol: gid.kind as u8, partition, subnet: Subnet::new(address, bits), ..Face::default() }
+    Ok(Face { protocol: gid.kind as u8, partition, subnet: Subnet::new(address, bits), ..Face::default() })
 }
 
 /// That of the interface with this address, counted as in IPv6. An address that no interface lists is link-local, or else
@@ -129,12 +140,8 @@ fn open_named(devices: &[Device], name: &str, options: &PortOptions) -> Result<V
 /// Opens one of a device's ports, or all that are usable.
 fn open(device: &Device, port: Option<u8>, options: &PortOptions) -> Result<Vec<Opened>, String> {
     let name = device.name();
-    match device.transport() {
-        Transport::InfiniBand => {}
-        Transport::Iwarp => {
-            return Err(format!("{name} is iWARP, which needs rdma_cm, and the rc channel does not use it"));
-        }
-        _ => return Err(format!("{name} is neither InfiniBand nor RoCE")),
+    if !matches!(device.transport(), Transport::InfiniBand | Transport::Iwarp) {
+        return Err(format!("{name} is not InfiniBand, RoCE or iWARP"));
     }
     let first = device.open().map_err(|error| error.to_string())?;
     let (numbers, mut first) = (port.map_or(1..=first.limits().ports, |port| port..=port), Some(first));

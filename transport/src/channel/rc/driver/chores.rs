@@ -37,7 +37,7 @@ impl<F: Fabric> Driver<F> {
             for &peer in self.by_queue.values() {
                 let peer = self.peers.known(peer);
                 if peer.work.has_unsignalled_cargo() {
-                    peer.write_flag(&mut self.rail, peer.dozing, true);
+                    peer.vouch(&mut self.rail);
                 }
             }
         }

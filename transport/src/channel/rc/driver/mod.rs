@@ -1,6 +1,7 @@
 //! The channel over any fabric.
 
 mod access;
+mod calls;
 mod chores;
 mod peers;
 mod poll;
@@ -180,6 +181,9 @@ impl<F: Fabric> Channel for Driver<F> {
         let mut happened = self.poll_rings(sink);
         if !happened || sink.is_hungry() || self.rail.polls.is_multiple_of(COMPLETION_TURN) {
             happened |= self.poll_completions(sink);
+            if self.rail.stock.is_some() && self.rail.fabric.may_have_signal() {
+                self.take_signals();
+            }
             if self.rail.polls.is_multiple_of(WATCH_POLLS) {
                 self.keep_watch();
             }
@@ -217,6 +221,7 @@ impl<F: Fabric> Channel for Driver<F> {
     fn acknowledge(&mut self) {
         self.rail.fabric.acknowledge();
         self.check_events();
+        self.take_signals();
     }
 
     fn descriptors(&self) -> Vec<RawFd> {

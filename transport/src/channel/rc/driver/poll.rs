@@ -6,6 +6,9 @@ use crate::channel::rc::work::Ticket;
 use crate::fabric::{Completion, Fabric, Failure};
 use crate::team::PeerId;
 
+/// The most peers that one poll tries to send a notice.
+const NOTICE_TURN: usize = 32;
+
 /// The most frames that one poll takes from one ring.
 const RING_TURN: usize = 16;
 
@@ -70,6 +73,10 @@ impl<F: Fabric> Driver<F> {
                 }
                 (None, _) => rail.recycle(buffer),
             },
+            (Ticket::Arrival(serial), _) => {
+                let peer = self.by_queue.get(&queue);
+                return peer.is_some_and(|&peer| self.peers.known(peer).arrive(rail, serial, outcome, sink));
+            }
             (Ticket::DatagramOut(buffer), Ok(_)) => rail.datagrams_out.free.push(buffer),
             (Ticket::DatagramIn(buffer), Ok(len)) => {
                 if let Some(notice) = rail.take_notice(buffer, len as usize)
@@ -91,8 +98,10 @@ impl<F: Fabric> Driver<F> {
         while let Some(peer) = self.rail.agenda.holding.pop() {
             self.peers.known(peer).post_held(&mut self.rail);
         }
+        // One that cannot be sent yet goes back on the list.
+        let mut turns = 0..self.rail.agenda.owed.len().min(NOTICE_TURN);
         while !self.rail.datagrams_out.free.is_empty()
-            && let Some(peer) = self.rail.agenda.owed.pop_front()
+            && let Some(peer) = turns.next().and_then(|_| self.rail.agenda.owed.pop_front())
         {
             let peer = self.peers.known(peer);
             peer.listed.owed = false;

@@ -63,6 +63,9 @@ impl<F: Fabric> Driver<F> {
     }
 
     fn restart(&mut self) -> Result<(), Fault> {
+        if self.rail.fabric.port().calls {
+            return Ok(());
+        }
         self.rail.fabric.restart_datagrams()?;
         let mut polled = true;
         while std::mem::take(&mut polled) {

@@ -4,12 +4,14 @@
 //! a visit, about once a second ─ anything posted or received since the last? ─ no ─► a signalled write of the flag
 //!                              └ Lost? ─► the peer fails                                  └ unanswered ─► Lost
 //! ```
-//! The adapter of a peer that computes still acknowledges, and the write wakes nobody there.
+//! The adapter of a peer that computes still acknowledges, and the write wakes nobody there. On iWARP the probe is a
+//! read, and the watch itself decides [when it has waited long enough](crate::channel::rc::proof).
 
 use std::time::Duration;
 
 use super::Driver;
 use crate::channel::rc::peer::Peer;
+use crate::channel::rc::proof::PATIENCE;
 use crate::channel::rc::rail::Rail;
 use crate::channel::rc::tally::Tally;
 use crate::fabric::Fabric;
@@ -58,6 +60,7 @@ impl<F: Fabric> Driver<F> {
         }
         for (id, pulse) in peers[*next..].iter_mut().take(BATCH) {
             let peer = self.peers.known(*id);
+            peer.fail_if_stuck(&mut self.rail);
             peer.fail_if_lost(&mut self.rail);
             if peer.pulse() == *pulse {
                 peer.probe(&mut self.rail);
@@ -74,12 +77,24 @@ impl<F: Fabric> Peer<F> {
         self.frames_received + self.work.posted()
     }
 
+    fn fail_if_stuck(&mut self, rail: &mut Rail<F>) {
+        if self.is_up() && self.work.is_stuck(self.frames_received) {
+            let device = &rail.fabric.port().name;
+            let cause = format!(
+                "{device} got no answer from it for {PATIENCE} seconds: its host or the network between the two is \
+                 down; check its host, and `rdma link` on both"
+            );
+            self.fail(rail, cause);
+        }
+    }
+
     fn probe(&mut self, rail: &mut Rail<F>) {
-        // Only a frame or credit proves that the other end is connected.
-        if self.can_post(rail) && (self.frames_sent | self.frames_received != 0 || self.credit.remains()) {
+        // Only a frame, credit or a call proves that the other end is connected.
+        let is_connected = self.frames_sent | self.frames_received != 0 || self.credit.remains() || self.line.is_some();
+        if self.can_post(rail) && is_connected {
             // Probes are counted apart, so that the other counters do not depend on how long a run takes.
             let counted = std::mem::take(&mut rail.tally);
-            self.write_flag(rail, self.dozing, true);
+            self.vouch(rail);
             rail.tally = Tally { probes: counted.probes + 1, ..counted };
         }
     }

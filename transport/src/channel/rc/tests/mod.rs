@@ -7,9 +7,19 @@ mod sleep;
 mod traffic;
 mod world;
 
-/// Runs a test for each of `count` seeds, or of `TEST_SEEDS`, and names the one that fails.
+use crate::fabric::strict::Network;
+
+/// Seeds from here on stand for iWARP networks.
+const IWARP: u64 = 6_000_000;
+
+fn network(seed: u64) -> Network {
+    if seed < IWARP { Network::new(seed) } else { Network::iwarp(seed) }
+}
+
+/// Runs a test for each of `count` seeds, or of `TEST_SEEDS`, and for half as many on iWARP. It names the one that fails.
 fn for_seeds(count: u64, mut test: impl FnMut(u64)) {
-    for seed in 0..std::env::var("TEST_SEEDS").map_or(count, |seeds| seeds.parse().unwrap()) {
+    let count = std::env::var("TEST_SEEDS").map_or(count, |seeds| seeds.parse().unwrap());
+    for seed in (0..count).chain(IWARP..IWARP + count.div_ceil(2)) {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(seed)));
         assert!(outcome.is_ok(), "seed {seed} failed");
     }

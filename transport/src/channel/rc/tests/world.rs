@@ -224,7 +224,7 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64, size: u32) -> World {
-        World::on(Network::new(seed), seed, size, &Settings::default())
+        World::on(super::network(seed), seed, size, &Settings::default())
     }
 
     pub fn on(network: Network, seed: u64, size: u32, settings: &Settings) -> World {
