@@ -39,12 +39,13 @@ pub unsafe fn fork_local() -> io::Result<Process> {
     }
 }
 
-/// Runs `REMOTE_SHELL HOST /path/to/ironrail --ironrail-agent`. Nothing of the user's passes through the shell there.
-fn start_remote(remote_shell: &str, host: &str) -> io::Result<Process> {
+/// Runs `REMOTE_SHELL [-p PORT] HOST /path/to/ironrail --ironrail-agent`. Nothing of the user's passes through the shell there.
+fn start_remote(remote_shell: &str, host: &Host) -> io::Result<Process> {
     let ((from, their_output), (their_input, to)) = (io::pipe()?, io::pipe()?);
     let words = shell::split(remote_shell).map_err(io::Error::other)?;
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).arg(host).arg(shell::quote(std::env::current_exe()?.as_os_str())).arg(agent::FLAG);
+    command.args(&words[1..]).args(host.reach.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
+    command.arg(&host.name).arg(shell::quote(std::env::current_exe()?.as_os_str())).arg(agent::FLAG);
     command.stdin(their_input).stdout(their_output);
     let launcher = getpid();
     let prepare = move || {
@@ -88,7 +89,7 @@ impl Agents {
         for (id, host) in (0..).zip(hosts) {
             let Process { pid, from, to } = match local.take_if(|_| host.is_local) {
                 Some(process) => process,
-                None => start_remote(remote_shell, &host.name).map_err(|error| {
+                None => start_remote(remote_shell, host).map_err(|error| {
                     io::Error::other(format!(
                         "cannot run {remote_shell:?} to reach {}: {error}; IRONRAIL_RSH names the remote shell",
                         host.name

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::net::{IpAddr, ToSocketAddrs};
 use std::path::Path;
 
 use super::hosts::{self, MAX_RANKS, Slots};
@@ -36,8 +37,9 @@ fn decode(bytes: &[u8]) -> String {
 fn parse(text: &str) -> Result<Vec<Slots>, String> {
     let mut list = Vec::new();
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+        let line = ["#", "//"].iter().fold(line, |line, sign| line.split(sign).next().unwrap_or_default());
         // Files that were joined have a byte-order mark in the middle too.
-        let line = line.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
+        let line = line.trim_start_matches('\u{feff}').trim();
         if !line.is_empty() {
             list.push(parse_line(line).map_err(|why| format!("has a mistake in line {number}: {why}"))?);
         }
@@ -46,6 +48,9 @@ fn parse(text: &str) -> Result<Vec<Slots>, String> {
 }
 
 fn parse_line(line: &str) -> Result<Slots, String> {
+    if line.starts_with(['^', '+']) || line.starts_with("rank ") && line.contains("slot=") {
+        return Err("exclusions (^), relative hosts (+) and rank files are not supported; name each host".into());
+    }
     let line = close_up(&close_up(line, "="), ":");
     let mut words = line.split_whitespace();
     let entry = words.next().unwrap_or_default();
@@ -57,12 +62,26 @@ fn parse_line(line: &str) -> Result<Slots, String> {
         match &*key.to_ascii_lowercase().replace('-', "_") {
             "slots" | "cpu" | "count" if is_counted => return Err(format!("{word:?} gives the slots a second time")),
             "slots" | "cpu" | "count" => (slots.count, is_counted) = (count()?, true),
-            "max_slots" => slots.most = Some(count()?),
-            "user" | "username" if !value.is_empty() && !value.contains(':') && !slots.host.contains('@') => {
+            "max_slots" | "max_cpu" | "max_count" | "slots_max" | "cpu_max" | "count_max" => {
+                slots.most = Some(count()?)
+            }
+            "user" | "username" | "user_name"
+                if !value.is_empty() && !value.contains(':') && !slots.host.contains('@') =>
+            {
                 slots.host = format!("{}@{}", hosts::parse_entry(value)?.host, slots.host);
             }
+            "port" => {
+                let port = value.parse().ok().filter(|&port| port != 0);
+                slots.reach.port = Some(port.ok_or_else(|| format!("{word:?} is not a port from 1 to 65535"))?);
+            }
+            "ifhn" if !value.is_empty() => slots.reach.address = Some(resolve(value)?),
+            "binding" => return Err(format!("{word:?} is not supported; remove it, and use --bind-to")),
+            "boards" | "sockets" | "cores" | "sockets_per_board" | "cores_per_socket" => {
+                return Err(format!("{word:?} is not supported; remove it, since each host finds its own cores"));
+            }
             _ => {
-                return Err(format!("{word:?} is not understood; expected one host, then slots=, max_slots= or user="));
+                let expected = "one host, then slots=, max_slots=, user=, port= or ifhn=";
+                return Err(format!("{word:?} is not understood; expected {expected}"));
             }
         }
     }
@@ -71,6 +90,13 @@ fn parse_line(line: &str) -> Result<Slots, String> {
         Some(most) if most < slots.count => Err(format!("its {} slots are above max_slots={most}", slots.count)),
         _ => Ok(slots),
     }
+}
+
+fn resolve(name: &str) -> Result<IpAddr, String> {
+    let first = (name, 0).to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first
+        .map(|address| address.ip())
+        .ok_or_else(|| format!("ifhn={name:?} is neither an address nor a known host name"))
 }
 
 /// Removes the spaces around each `sign`.
@@ -97,6 +123,8 @@ mod tests {
             "a slots=2\nb slots=1\n",
             "\u{feff}# été\r\n\r\n  a\tSlots = 2 max-slots=4 # two\r\nb : 1\r\n",
             "a max_slots=2\rb cpu=1\r",
+            "a count=2 slots-max=3 port=2222 // two\nb:1 ifhn=192.0.2.2",
+            "a max-cpu=2\nb count_max=1",
         ] {
             assert_eq!(listed(text.as_bytes()), "a*2 b*1", "{text:?}");
             for unit in [u16::to_le_bytes, u16::to_be_bytes] {
@@ -114,7 +142,13 @@ mod tests {
             ("b 4", "\"4\" is not understood"),
             ("b:2 slots=2", "a second time"),
             ("b slots=4 max_slots=2", "above max_slots=2"),
-            ("b binding=user:0", "\"binding=user:0\""),
+            ("b binding=user:0", "\"binding=user:0\" is not supported; remove it, and use --bind-to"),
+            ("b sockets=2", "finds its own cores"),
+            ("b port=65536", "not a port"),
+            ("b ifhn=", "\"ifhn=\" is not understood"),
+            ("^b", "exclusions"),
+            ("rank 0=b slot=1", "rank files"),
+            ("2001:db8::2 slots=2", "as in [2001:db8::2]"),
             ("-oProxyCommand", "cannot start with `-`"),
             ("b user=-oProxyCommand", "cannot start with `-`"),
         ] {

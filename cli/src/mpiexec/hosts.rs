@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::iter;
+use std::net::{IpAddr, Ipv6Addr};
 
 use ironrail_bootstrap::HostId;
 use ironrail_bootstrap::pmi::{MAX_LINE_LEN, format_mapping};
@@ -21,6 +22,16 @@ pub struct Slots {
     pub count: u32,
     /// The most ranks that the host may get, even when the slots run out.
     pub most: Option<u32>,
+    pub reach: Reach,
+}
+
+/// How to reach a host, where its name does not say it all.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reach {
+    /// Of its remote shell's server.
+    pub port: Option<u16>,
+    /// Where its ranks take `tcp` connections.
+    pub address: Option<IpAddr>,
 }
 
 /// How ranks are dealt out to a list of hosts.
@@ -51,6 +62,9 @@ pub fn parse(list: &str) -> Result<Vec<Slots>, String> {
 /// Reads one host of a list.
 pub fn parse_entry(entry: &str) -> Result<Slots, String> {
     let invalid = |why: &str| format!("the host {entry:?} is not valid: {why}");
+    if entry.parse::<Ipv6Addr>().is_ok() {
+        return Err(invalid(&format!("an IPv6 address needs brackets, as in [{entry}]")));
+    }
     let (host, slots) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         Some((address, "")) => (address, "1"),
         Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or_default()),
@@ -64,7 +78,7 @@ pub fn parse_entry(entry: &str) -> Result<Slots, String> {
         return Err(invalid("expected NAME, USER@NAME or [IPV6-ADDRESS], with commas between hosts"));
     }
     let count = count(slots).ok_or_else(|| invalid(&format!("expected 1 to {MAX_RANKS} slots after the `:`")))?;
-    Ok(Slots { host: host.to_owned(), count, most: None })
+    Ok(Slots { host: host.to_owned(), count, most: None, reach: Reach::default() })
 }
 
 /// A host that has ranks.
@@ -73,6 +87,7 @@ pub struct Host {
     pub name: String,
     /// It is the host of `mpiexec`, and needs no remote shell.
     pub is_local: bool,
+    pub reach: Reach,
     /// Its ranks in ascending order, each with the index of its program.
     pub ranks: Vec<(u32, u32)>,
 }
@@ -90,13 +105,17 @@ pub struct Placement {
 /// Deals ranks out to slots in order, and starts again when the slots run out. A program with no hosts of its own
 /// carries on where the one before it stopped.
 pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result<Placement, String> {
-    let here = [Slots { host: own_name.to_owned(), count: 1, most: None }];
+    let here = [Slots { host: own_name.to_owned(), count: 1, most: None, reach: Reach::default() }];
     let mut roster = Roster { own_name, places: HashMap::new(), hosts: Vec::new() };
     let (mut slots, mut default_ranks) = in_turn(&here, *dealing, &mut roster);
     for slots in parts.iter().flat_map(|part| &part.hosts) {
         let place = roster.place_of(&slots.host);
         if let Some(most) = slots.most {
             *roster.hosts[place].limit.get_or_insert(0) += most as usize;
+        }
+        let (known, Reach { port, address }) = (&mut roster.hosts[place].reach, slots.reach);
+        if !(agrees(&mut known.port, port) && agrees(&mut known.address, address)) {
+            return Err(format!("{} is listed with two values of port= or ifhn=; give it one", slots.host));
         }
     }
     let mut placement = Placement::default();
@@ -106,9 +125,9 @@ pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result
         }
         let listed = std::mem::replace(&mut default_ranks, 1);
         for place in slots.by_ref().take(part.ranks.unwrap_or(listed) as usize) {
-            let Listed { name, is_local, limit, ref mut id } = roster.hosts[place];
+            let Listed { name, is_local, limit, reach, ref mut id } = roster.hosts[place];
             let id = *id.get_or_insert_with(|| {
-                placement.hosts.push(Host { name: name.to_owned(), is_local, ranks: Vec::new() });
+                placement.hosts.push(Host { name: name.to_owned(), is_local, reach, ranks: Vec::new() });
                 placement.hosts.len() - 1
             });
             let (rank, ranks) = (placement.host_of.len() as u32, &mut placement.hosts[id].ranks);
@@ -131,6 +150,11 @@ pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result
     Ok(placement)
 }
 
+/// Learns a value, if one is given. False if another was known.
+fn agrees<T: Copy + PartialEq>(known: &mut Option<T>, given: Option<T>) -> bool {
+    given.is_none_or(|given| *known.get_or_insert(given) == given)
+}
+
 /// The hosts that a job's lists name, each once, however it is spelt.
 struct Roster<'a> {
     own_name: &'a str,
@@ -142,6 +166,7 @@ struct Listed<'a> {
     name: &'a str,
     is_local: bool,
     limit: Option<usize>,
+    reach: Reach,
     /// Its index in the placement, once it has a rank.
     id: Option<usize>,
 }
@@ -152,7 +177,7 @@ impl<'a> Roster<'a> {
         let is_local = means_this_host(name, self.own_name);
         let name = if is_local { self.own_name } else { name };
         *self.places.entry(name.to_ascii_lowercase()).or_insert_with(|| {
-            self.hosts.push(Listed { name, is_local, limit: None, id: None });
+            self.hosts.push(Listed { name, is_local, limit: None, reach: Reach::default(), id: None });
             self.hosts.len() - 1
         })
     }

@@ -106,16 +106,15 @@ impl Plan {
 
     fn assignment(&self, host: HostId) -> Assignment {
         let host = &self.placement.hosts[host.0 as usize];
+        let mut environment =
+            if host.is_local { self.environment.given.clone() } else { self.environment.for_remote_host() };
+        environment.extend(host.reach.address.map(|ip| ("IRONRAIL_TCP_INTERFACES".into(), ip.to_string().into())));
         Assignment {
             job_size: self.size() as u32,
             ranks: host.ranks.clone(),
             programs: self.options.parts.iter().map(|part| part.program.clone()).collect(),
             origin: self.origin.clone(),
-            environment: if host.is_local {
-                self.environment.given.clone()
-            } else {
-                self.environment.for_remote_host()
-            },
+            environment,
             binding: self.options.binding,
             wiring: self.wiring,
         }

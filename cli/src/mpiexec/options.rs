@@ -210,13 +210,30 @@ fn binding(value: &OsStr) -> Result<Binding, String> {
 
 fn map_by(value: &OsStr, dealing: &mut Dealing) -> Result<(), String> {
     let text = value.to_string_lossy().trim().to_ascii_lowercase();
-    // Open MPI's qualifier asks for what is done anyway.
-    match text.strip_suffix(":oversubscribe").unwrap_or(&text).split(':').collect::<Vec<_>>()[..] {
-        [""] if !text.is_empty() => {}
-        ["slot" | "core"] => dealing.by_host = false,
-        ["node"] => dealing.by_host = true,
-        ["ppr", count, "node"] if let Some(count) = hosts::count(count) => dealing.per_host = Some(count),
-        _ => return Err(format!("--map-by {value:?} is not valid: expected slot, node or ppr:N:node")),
+    let invalid = || format!("--map-by {value:?} is not valid: expected slot, node or ppr:N:node");
+    let mut words = text.split([':', ',']);
+    match words.next().unwrap_or_default() {
+        "" if !text.is_empty() => {}
+        "slot" | "core" => dealing.by_host = false,
+        "node" => dealing.by_host = true,
+        "ppr" => match (words.next().and_then(hosts::count), words.next()) {
+            (Some(count), Some("node")) => dealing.per_host = Some(count),
+            _ => return Err(invalid()),
+        },
+        _ => return Err(invalid()),
+    }
+    for modifier in words {
+        let cure = match modifier.split('=').next().unwrap_or_default() {
+            // It asks for what is done anyway.
+            "oversubscribe" => continue,
+            "nooversubscribe" => "give the hosts max_slots= in a host file",
+            "pe" => "set OMP_NUM_THREADS to the cores that each rank needs",
+            "nolocal" => "leave this host out of the list",
+            "span" => "--map-by node spreads the ranks over the hosts",
+            "hwtcpus" | "corecpus" | "pe-list" => "use --bind-to, or start mpiexec under taskset",
+            _ => "the only modifier is oversubscribe",
+        };
+        return Err(format!("--map-by {value:?}: the modifier {modifier:?} is not supported; {cure}"));
     }
     Ok(())
 }
@@ -280,6 +297,10 @@ mod tests {
             ("--hostfile absent a", "cannot read the host file \"absent\""),
             ("-H a -f absent a", "both --host and a host file"),
             ("--map-by numa a", "slot, node or ppr:N:node"),
+            ("--map-by ppr:2:socket a", "slot, node or ppr:N:node"),
+            ("--map-by slot:PE=4 a", "\"pe=4\" is not supported; set OMP_NUM_THREADS"),
+            ("--map-by ppr:2:node:oversubscribe,nolocal a", "\"nolocal\" is not supported"),
+            ("--map-by :NOOVERSUBSCRIBE a", "max_slots="),
         ] {
             let error = parse_line(line).unwrap_err();
             assert!(error.contains(expected), "{line}: {error}");

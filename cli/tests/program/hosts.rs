@@ -26,6 +26,29 @@ fn a_host_file_places_ranks_and_its_mistakes_start_nothing() {
 }
 
 #[test]
+fn a_host_files_user_and_port_reach_the_remote_shell_and_its_interface_the_ranks() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("hosts"), "a username=ann port=2222\nb:1 ifhn=192.0.2.2\n").unwrap();
+    fs::write(sandbox.path("torn"), "a port=22\nA port=23\n").unwrap();
+    sandbox.script("tools/ported", "#!/bin/sh\n[ $1 = -p ] && echo $2 $3 >port.log && shift 2\nexec rsh \"$@\"\n");
+    let outcome = sandbox.run("IRONRAIL_RSH=ported mpiexec -f hosts sh -c 'echo $MOCK_HOST:$IRONRAIL_TCP_INTERFACES'");
+    assert_eq!(outcome.sorted_lines(), ["ann@a:", "b:192.0.2.2"]);
+    assert_eq!(fs::read_to_string(sandbox.path("port.log")).unwrap(), "2222 ann@a\n");
+    sandbox.run("mpiexec -f torn true").says_once(2, &["A is listed with two values"]);
+}
+
+#[test]
+fn the_launcher_and_its_agents_have_no_socket_that_can_be_called() {
+    // Their sockets, by inode, among all that have a name or a port.
+    let line = r#"mpiexec --host localhost,a sh -c '
+        mine=$(ls -l /proc/$PPID/fd /proc/$LAUNCHER/fd | sed -n "s/.*socket:.\([0-9]*\)./\1/p")
+        echo $(echo "$mine" | grep -c .) $({ awk "NF > 7" /proc/net/unix; cat /proc/net/tcp* /proc/net/udp*; } | grep -cwF "$mine")'"#;
+    let outcome = run(&format!("export LAUNCHER=$$; exec {line}"));
+    assert_eq!(outcome.sorted_lines().len(), 2);
+    assert!(outcome.sorted_lines().iter().all(|line| !line.starts_with('0') && line.ends_with(" 0")), "{outcome:?}");
+}
+
+#[test]
 fn arguments_variables_and_the_directory_travel_exactly_and_not_through_the_shell() {
     let sandbox = Sandbox::new();
     let outcome = sandbox.run(

@@ -26,6 +26,16 @@ fn a_library_that_cannot_be_loaded_is_explained() {
 }
 
 #[test]
+fn the_tcp_channel_is_shown_with_the_interfaces_that_it_would_use() {
+    for (interfaces, state) in
+        [("lo", "available on loopback alone"), ("absent", "unavailable: IRONRAIL_TCP_INTERFACES")]
+    {
+        let outcome = run(&format!("IRONRAIL_TCP_INTERFACES={interfaces} ironrail info"));
+        assert!(outcome.output().contains(&format!("tcp: {state}")), "{outcome:?}");
+    }
+}
+
+#[test]
 fn missing_functions_are_counted_and_listed() {
     let missing: Vec<_> = ironrail_abi_table::missing().collect();
     assert_eq!(run("ironrail info --missing").output().lines().collect::<Vec<_>>(), missing);

@@ -54,7 +54,7 @@ fn fetch_and_op_and_long_accumulates_lose_nothing() {
         assert!(tickets.into_iter().eq(HOT.into_iter().flat_map(|cell| (0..40).map(move |ticket| (cell, ticket)))));
         let by_packets = |rank: usize| total(&counters[rank..=rank], "accumulate.packets") > 0;
         let neighbour_is_out_of_reach = wiring == Wiring::ShmIndirect && flavour != Flavour::Allocated;
-        let expected = [false, matches!(wiring, Wiring::Rc | Wiring::Rails) || neighbour_is_out_of_reach];
+        let expected = [false, wiring.is_all_remote() || neighbour_is_out_of_reach];
         assert_eq!([0, 1].map(by_packets), expected, "{wiring:?}, {flavour:?}");
     });
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::{Arc, Barrier};
 
-use ironrail_bootstrap::{Settings, in_process};
+use ironrail_bootstrap::settings::Interface;
+use ironrail_bootstrap::{ChannelKind, ChannelSet, Settings, in_process};
 use ironrail_collectives::{Blocks, Collectives};
 use ironrail_datatype::{Buffer, Primitive};
 use ironrail_onesided::{Assertions, Flavour, Hints, LockKind, Memory, Place, Result, Window};
@@ -23,9 +24,21 @@ pub enum Wiring {
     Rails,
     /// Two ranks on each host.
     Mixed,
+    /// Through the loopback interface.
+    Tcp,
 }
 
-pub const WIRINGS: [Wiring; 5] = [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Rails, Wiring::Mixed];
+impl Wiring {
+    /// Whether each rank has a host of its own.
+    pub fn is_all_remote(self) -> bool {
+        !matches!(self, Wiring::Shm | Wiring::ShmIndirect | Wiring::Mixed)
+    }
+}
+
+pub const WIRINGS: [Wiring; 8] = {
+    use Wiring::*;
+    [Shm, ShmIndirect, Rc, Iwarp, Rails, Ud, Mixed, Tcp]
+};
 
 pub struct Member<'a> {
     pub endpoint: &'a Arc<Endpoint>,
@@ -54,9 +67,13 @@ pub fn run(
     settings.transport.shm_direct = wiring != Wiring::ShmIndirect;
     // The threads share the CPUs without the endpoints knowing, so they should not spin for long.
     settings.transport.spin_micros.get_or_insert(20);
+    if wiring == Wiring::Tcp {
+        settings.channels = ChannelSet::only(ChannelKind::Tcp);
+        settings.tcp.interfaces = vec![Interface::Named("lo".into())];
+    }
     let host = |rank: u32| match wiring {
         Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc | Wiring::Rails => rank,
+        Wiring::Rc | Wiring::Iwarp | Wiring::Rails | Wiring::Ud | Wiring::Tcp => rank,
         Wiring::Mixed => rank / 2,
     };
     let (barrier, settings, network) = (&Barrier::new(ranks as usize), &settings, &Network::new(seed));

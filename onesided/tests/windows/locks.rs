@@ -14,7 +14,7 @@ use ironrail_transport::Rank;
 use crate::cells::{SUM, lend, total};
 use crate::harness::{Fixture, Member, NONE, Wiring, run, source};
 
-const WIRINGS: [Wiring; 3] = [Wiring::Shm, Wiring::Rc, Wiring::Mixed];
+const WIRINGS: [Wiring; 4] = [Wiring::Shm, Wiring::Rc, Wiring::Mixed, Wiring::Tcp];
 const FLAVOURS: [Flavour; 3] = [Flavour::Allocated, Flavour::Created, Flavour::Dynamic];
 
 static TWO: [u8; 8] = 2u64.to_ne_bytes();

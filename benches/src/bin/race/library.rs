@@ -112,6 +112,13 @@ impl Library {
             (Flavour::Ironrail, Channel::Shm) => ("", "IRONRAIL_CHANNELS=shm"),
             (Flavour::Ironrail, Channel::Rxe) => ("", "IRONRAIL_CHANNELS=rc"),
             (Flavour::Ironrail, Channel::Hosts) => ("", "IRONRAIL_CHANNELS=shm,rc"),
+            (Flavour::Ironrail, Channel::Tcp) => ("", "IRONRAIL_CHANNELS=tcp"),
+            (Flavour::OpenMpi, Channel::Tcp) => {
+                ("--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca osc ^sm,ucx", "")
+            }
+            (Flavour::Mpich | Flavour::Mvapich, Channel::Tcp) => {
+                ("", "UCX_TLS=tcp,self UCX_NET_DEVICES=lo FI_PROVIDER=tcp FI_TCP_IFACE=lo MPIR_CVAR_NOLOCAL=1")
+            }
             (Flavour::OpenMpi, Channel::Shm) => ("--mca pml ob1 --mca btl self,sm", ""),
             (Flavour::OpenMpi, Channel::Rxe) => (
                 "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self",
@@ -120,7 +127,9 @@ impl Library {
             (Flavour::Mpich | Flavour::Mvapich, Channel::Shm) => ("", "UCX_TLS=sm,self FI_PROVIDER=shm"),
             (Flavour::Mpich, Channel::Rxe) => ("", "UCX_TLS=rc_v,ud_v,self UCX_NET_DEVICES=rxe0:1 MPIR_CVAR_NOLOCAL=1"),
             (Flavour::Other, Channel::Shm) => ("", ""),
-            (Flavour::Mvapich | Flavour::Other, Channel::Rxe) | (_, Channel::Hosts) => return None,
+            (Flavour::Mvapich | Flavour::Other, Channel::Rxe)
+            | (Flavour::Other, Channel::Tcp)
+            | (_, Channel::Hosts) => return None,
         })
     }
 

@@ -57,7 +57,7 @@ struct Options {
     /// How often each library runs each row
     #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     rounds: usize,
-    /// How long each of those runs is timed [default: 100 on shm, 1000 in guests]
+    /// How long each of those runs is timed [default: 100 on this machine, 1000 in guests]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     milliseconds: Option<u32>,
     /// Only these peers, such as openmpi,mpich; or none

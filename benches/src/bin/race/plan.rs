@@ -91,14 +91,15 @@ impl Plan {
             false => STARTING,
             true => SILENCE + Duration::from_secs_f64(self.seconds),
         };
-        let packets = rxe_packets();
+        let packets = packets_sent(self.channel);
         let ending = match timed::watch(&mut command, patience) {
             Err(Failure::Hung(_, output)) if may_stop(&output.stdout) => Ok(output),
             ending => ending,
         };
         let proof = || {
-            if self.channel.is_in_guest() && shape != Shape::Idle && rxe_packets() == packets {
-                return Err(Failure::Failed("the device sent no packet".into()));
+            let sent = packets_sent(self.channel).saturating_sub(packets);
+            if shape != Shape::Idle && sent < self.channel.least_packets() {
+                return Err(Failure::Failed(format!("the device sent {sent} packets")));
             }
             let Ok(Output { stderr, .. }) = &ending else { return Ok(()) };
             match library.settings.complaint(stderr) {
@@ -153,8 +154,13 @@ fn figures(rows: &[&Row], ending: &Result<Output, Failure>) -> Vec<Figure> {
     finished.chain([Err(failure.clone())]).collect()
 }
 
-fn rxe_packets() -> Option<String> {
-    fs::read_to_string("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts").ok()
+/// What the kernel has counted on the channel, which shows that a peer used it too.
+fn packets_sent(channel: Channel) -> u64 {
+    let path = match channel {
+        Channel::Tcp => "/sys/class/net/lo/statistics/tx_packets",
+        _ => "/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts",
+    };
+    fs::read_to_string(path).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
 }
 
 /// The numbers that follow `name` at the end of those lines that start with `start`.
@@ -180,12 +186,14 @@ fn figure(row: &Row, output: &Output) -> Option<Figure> {
 }
 
 fn prove_channel(channel: Channel, stderr: &str) -> Result<(), Failure> {
-    let [shm, rc] = ["shm.messages", "rc.messages"].map(|name| numbers(stderr, "ironrail: stats: ", name).sum::<f64>());
+    let [shm, rc, tcp] = ["shm.messages", "rc.messages", "tcp.messages"]
+        .map(|name| numbers(stderr, "ironrail: stats: ", name).sum::<f64>());
     match channel {
-        Channel::Shm if shm > 0.0 && rc == 0.0 => Ok(()),
-        Channel::Rxe if rc > 0.0 && shm == 0.0 => Ok(()),
+        Channel::Shm if shm > 0.0 && rc + tcp == 0.0 => Ok(()),
+        Channel::Tcp if tcp > 0.0 && shm + rc == 0.0 => Ok(()),
+        Channel::Rxe if rc > 0.0 && shm + tcp == 0.0 => Ok(()),
         Channel::Hosts if rc > 0.0 => Ok(()),
-        _ => Err(Failure::Failed(format!("its counters show {} messages on shm and {} on rc", shm as u64, rc as u64))),
+        _ => Err(Failure::Failed(format!("its counters show {shm} messages on shm, {rc} on rc and {tcp} on tcp"))),
     }
 }
 

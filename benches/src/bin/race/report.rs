@@ -102,6 +102,7 @@ impl Report {
         }
         let place = match plan.channel {
             Channel::Shm => "Shared memory",
+            Channel::Tcp => "TCP on the loopback interface",
             Channel::Rxe => "Soft-RoCE on an emulated CPU, where only the ratios mean anything",
             Channel::Hosts => "Soft-RoCE between two guests at 10 Mbit/s, where only the ratios mean anything",
         };

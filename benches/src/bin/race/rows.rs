@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum Channel {
     /// Shared memory, on this machine
     Shm,
+    /// TCP, on this machine's loopback interface
+    Tcp,
     /// Soft-RoCE, in a guest with an emulated CPU
     Rxe,
     /// Soft-RoCE between two such guests, at 10 Mbit/s. Only Ironrail runs here, to compare its settings
@@ -64,6 +66,15 @@ const SHM: &[(&str, Target)] = &[
     ("crowded-alltoall-1024", Ratio(0.85)),
     (STARTUP, Ratio(0.33)),
     (MEMORY, Under(10.0)),
+];
+
+const TCP: &[(&str, Target)] = &[
+    ("latency-8", Ratio(1.0)),
+    ("latency-65536", Ratio(1.0)),
+    ("latency-1048576", Ratio(1.0)),
+    ("stream-8", Ratio(1.0)),
+    ("stream-1048576", Ratio(1.0)),
+    ("allreduce-8", Ratio(1.0)),
 ];
 
 const RXE: &[(&str, Target)] = &[
@@ -206,19 +217,29 @@ impl Channel {
     fn table(self) -> &'static [(&'static str, Target)] {
         match self {
             Channel::Shm => SHM,
+            Channel::Tcp => TCP,
             Channel::Rxe => RXE,
             Channel::Hosts => HOSTS,
         }
     }
 
     pub fn is_in_guest(self) -> bool {
-        self != Channel::Shm
+        matches!(self, Channel::Rxe | Channel::Hosts)
+    }
+
+    /// How many packets of its device show that a job used it. A peer's launcher sends some on loopback too.
+    pub fn least_packets(self) -> u64 {
+        match self {
+            Channel::Shm => 0,
+            Channel::Tcp => 300,
+            Channel::Rxe | Channel::Hosts => 1,
+        }
     }
 
     /// How long a busy rank computes: many times what the transfer needs.
     pub fn busy_seconds(self) -> f64 {
         match self {
-            Channel::Shm => 0.018,
+            Channel::Shm | Channel::Tcp => 0.018,
             Channel::Rxe | Channel::Hosts => 0.9,
         }
     }
