@@ -1,4 +1,4 @@
-/* The helper thread, between two ranks of one host.
+/* The helper thread, between two ranks.
  *
  *   helper FILE PATIENCE CHECK...
  *
@@ -11,8 +11,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -21,7 +19,8 @@
 
 enum { SENDER, RECEIVER, TAG = 7, LONGEST_EAGER = 65536, NOBODY = 65534 };
 
-static atomic_int *arrivals;
+/* Each rank has a byte here, which counts its meetings. */
+static int meeting_place;
 static double patience;
 
 static double now(void) {
@@ -39,10 +38,11 @@ static void compute(double deadline, const char *what) {
 }
 
 static void meet(double seconds, const char *what) {
-    static int meetings;
+    static unsigned char meetings;
+    unsigned char other = meetings++;
     double deadline = now() + seconds;
-    atomic_fetch_add(arrivals, 1);
-    for (meetings++; atomic_load(arrivals) < 2 * meetings;)
+    EQUAL(pwrite(meeting_place, &meetings, 1, rank), 1);
+    while (pread(meeting_place, &other, 1, 1 - rank) >= 0 && other == (unsigned char)(meetings - 1))
         compute(deadline, what);
 }
 
@@ -226,10 +226,8 @@ static void policies(int helpers) {
 
 int main(int argc, char **argv) {
     CHECK(argc > 3);
-    int file = open(argv[1], O_RDWR);
-    CHECK(file >= 0 && ftruncate(file, sizeof *arrivals) == 0);
-    arrivals = mmap(NULL, sizeof *arrivals, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    CHECK(arrivals != MAP_FAILED);
+    meeting_place = open(argv[1], O_RDWR);
+    CHECK(meeting_place >= 0 && ftruncate(meeting_place, 2) == 0);
     patience = atof(argv[2]) / 1e3;
     if (strcmp(argv[3], "unprivileged") == 0)
         forgo_real_time();

@@ -1,4 +1,5 @@
-/* Operations complete while rank 0, their target, makes no MPI call. With the argument `stopped` it cannot even run. */
+/* Operations complete while rank 0, their target, makes no MPI call. With the argument `stopped` it cannot even run.
+ * With `paused` it is stopped for two seconds, which must not be taken for its death. */
 #include "check.h"
 #include "windows.h"
 
@@ -115,6 +116,12 @@ static int is_stopped(int pid) {
     return stopped;
 }
 
+static void stop(int pid) {
+    EQUAL(kill(pid, SIGSTOP), 0);
+    while (!is_stopped(pid))
+        usleep(1000);
+}
+
 /* For two ranks on one host. The first round connects them. */
 static void stopped(enum flavour flavour) {
     struct window w = open_window(flavour, size * EACH);
@@ -125,9 +132,7 @@ static void stopped(enum flavour flavour) {
         puts_and_gets(&w, 0);
     MPI_Barrier(WORLD);
     if (rank == 1) {
-        EQUAL(kill(pid, SIGSTOP), 0);
-        while (!is_stopped(pid))
-            usleep(1000);
+        stop(pid);
         for (int seed = 1; seed <= 3; seed++)
             puts_and_gets(&w, seed);
         CHECK(is_stopped(pid));
@@ -138,9 +143,31 @@ static void stopped(enum flavour flavour) {
     close_window(&w);
 }
 
+static void paused(void) {
+    struct window w = open_window(CREATED, size * EACH);
+    int pid = getpid();
+
+    MPI_Bcast(&pid, 1, MPI_INT, 0, WORLD);
+    if (rank == 1) {
+        char command[64];
+        stop(pid);
+        snprintf(command, sizeof command, "{ sleep 2; kill -CONT %d; } &", pid);
+        EQUAL(system(command), 0);
+        puts_and_gets(&w, 1);
+    }
+    meet(&w);
+    CHECK(rank != 0 || filled(&w.cells[EACH], sizeof out, 1 + EACH));
+    close_window(&w);
+}
+
 int main(int argc, char **argv) {
+    const char *way = argc > 1 ? argv[1] : "computing";
+
     start(MPI_THREAD_SINGLE);
-    for (enum flavour flavour = CREATED, last = last_flavour(); flavour <= last; flavour++)
-        (argc > 1 && strcmp(argv[1], "stopped") == 0 ? stopped : computing)(flavour);
+    if (strcmp(way, "paused") == 0)
+        paused();
+    else
+        for (enum flavour flavour = CREATED, last = last_flavour(); flavour <= last; flavour++)
+            (strcmp(way, "stopped") == 0 ? stopped : computing)(flavour);
     return finish();
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use crate::journal::{Entry, RANK_OF, Role};
-use crate::{Outcome, c_program, prefix};
+use crate::{Fabric, Outcome, c_program, prefix};
 
 /// Enough for an emulated CPU on a busy machine.
 const TIME_LIMIT: Duration = Duration::from_secs(240);
@@ -24,6 +24,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(240);
 #[must_use]
 pub struct Job {
     pub(crate) ranks: u32,
+    /// Those that must carry messages.
     channels: String,
     environment: Vec<(OsString, OsString)>,
     options: Vec<OsString>,
@@ -32,13 +33,29 @@ pub struct Job {
 }
 
 impl Job {
-    /// A job of so many ranks, on the channels in `SUITE_CHANNELS`.
+    /// A job of so many ranks, on the [current](Fabric::current) fabric.
     pub fn ranks(ranks: u32) -> Job {
-        let channels = env::var("SUITE_CHANNELS").unwrap_or_else(|_| "shm".into());
-        Job { ranks, channels, environment: Vec::new(), options: Vec::new(), arguments: Vec::new(), input: Vec::new() }
+        let (environment, options, arguments, input) = Default::default();
+        let job = Job { ranks, channels: String::new(), environment, options, arguments, input };
+        match (Fabric::current(), ranks) {
+            (Fabric::Hosts, ..=2) => job.expecting("rc").options(["--host", "node1,node2"]),
+            (Fabric::Hosts, _) => job.expecting("shm,rc").options(["--host", "node1:2,node2:2"]),
+            (fabric, _) => job.env("IRONRAIL_CHANNELS", fabric.channel()),
+        }
     }
 
-    /// Sets a variable for `mpiexec`, whose ranks inherit it. `IRONRAIL_CHANNELS` replaces the suite's channels.
+    /// Names the channels that must carry messages for a [success](Outcome::success), and leaves the choice to Ironrail.
+    pub fn expecting(mut self, channels: &str) -> Job {
+        self.channels = channels.into();
+        self
+    }
+
+    /// Keeps all the ranks on this host.
+    pub fn on_one_host(self) -> Job {
+        self.options(["--host", "localhost"])
+    }
+
+    /// Sets a variable for `mpiexec`, whose ranks inherit it. `IRONRAIL_CHANNELS` replaces the fabric's channels.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Job {
         let (name, value) = (name.as_ref(), value.as_ref());
         if name == "IRONRAIL_CHANNELS" {
@@ -54,9 +71,9 @@ impl Job {
         self
     }
 
-    /// Adds arguments for `mpiexec` itself, such as `["--host", "node1,node2"]`.
+    /// Sets the arguments for `mpiexec` itself, such as `["--host", "node1,node2"]`, in place of the fabric's.
     pub fn options(mut self, options: impl IntoIterator<Item: AsRef<OsStr>>) -> Job {
-        self.options.extend(options.into_iter().map(|option| option.as_ref().into()));
+        self.options = options.into_iter().map(|option| option.as_ref().into()).collect();
         self
     }
 
@@ -91,7 +108,7 @@ impl Job {
         entry.write("stdin", &self.input);
         let mut command = Command::new(prefix().join("bin/mpiexec"));
         command.args(["-n", &self.ranks.to_string()]).args(&self.options).args(program).args(&self.arguments);
-        command.env("IRONRAIL_STATS", "1").env("IRONRAIL_CHANNELS", &self.channels).envs(self.environment.clone());
+        command.env("IRONRAIL_STATS", "1").envs(self.environment.clone());
         command.env(RANK_OF, entry.name());
         command.stdin(File::open(entry.file("stdin")).expect("it was just written"));
         command.stdout(create("stdout")).stderr(create("stderr"));
@@ -115,6 +132,6 @@ impl Job {
     pub(crate) fn outcome(&self, entry: &Entry) -> Outcome {
         // A rank alone sends nothing through a channel.
         let channels = self.channels.split(',').filter(|_| self.ranks > 1);
-        Outcome::read(entry, channels.map(|channel| channel.trim().to_lowercase()).collect())
+        Outcome::read(entry, self.ranks, channels.map(|channel| channel.trim().to_lowercase()).collect())
     }
 }

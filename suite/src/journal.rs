@@ -54,7 +54,7 @@ impl Entry {
     }
 
     pub(crate) fn read(&self, part: &str) -> String {
-        let bytes = fs::read(self.file(part)).expect("only a test's first job can have Rust ranks on another host");
+        let bytes = fs::read(self.file(part)).expect("the hosts share the temporary folder");
         String::from_utf8_lossy(&bytes).into_owned()
     }
 }

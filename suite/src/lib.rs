@@ -3,14 +3,16 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `SUITE_PREFIX` | the installed tree under test | `target/stage`, which `make stage` fills |
-//! | `SUITE_CHANNELS` | the `IRONRAIL_CHANNELS` of every job | `shm` |
+//! | `SUITE_FABRIC` | the [`Fabric`] of every job | `shm` |
 
+mod fabric;
 mod job;
 mod journal;
 mod outcome;
 mod programs;
 mod rust_ranks;
 
+pub use fabric::Fabric;
 pub use job::Job;
 pub use outcome::Outcome;
 pub use programs::{build_programs, c_program, prefix};

@@ -13,6 +13,7 @@ pub struct Outcome {
     pub(crate) stdout: String,
     stderr: String,
     counters: BTreeMap<(u32, String), u64>,
+    ranks: u32,
     channels: Vec<String>,
 }
 
@@ -22,7 +23,7 @@ fn parse_counter(line: &str) -> Option<((u32, String), u64)> {
 }
 
 impl Outcome {
-    pub(crate) fn read(entry: &Entry, channels: Vec<String>) -> Outcome {
+    pub(crate) fn read(entry: &Entry, ranks: u32, channels: Vec<String>) -> Outcome {
         let errors = entry.read("stderr");
         Outcome {
             command: entry.read("command"),
@@ -30,6 +31,7 @@ impl Outcome {
             stdout: entry.read("stdout"),
             stderr: errors.split_inclusive('\n').filter(|line| parse_counter(line).is_none()).collect(),
             counters: errors.lines().filter_map(parse_counter).collect(),
+            ranks,
             channels,
         }
     }
@@ -42,6 +44,23 @@ impl Outcome {
             assert!(self.total(&format!("{channel}.messages")) > 0, "no message went over {channel}: {self}");
         }
         self.clone()
+    }
+
+    /// Asserts [success](Self::success), and that every rank of a program in `suite/c` reached its end.
+    #[track_caller]
+    pub fn passed(&self) -> Outcome {
+        for rank in 0..self.ranks {
+            assert!(self.stdout.contains(&format!("rank {rank} passed\n")), "rank {rank} did not pass: {self}");
+        }
+        self.success()
+    }
+
+    /// Asserts that some rank has counted each of these.
+    #[track_caller]
+    pub fn assert_counted(&self, counters: &[&str]) {
+        for counter in counters {
+            assert!(self.total(counter) > 0, "{counter} is 0: {self}");
+        }
     }
 
     /// The exit code of `mpiexec`, or 128 plus the signal that ended it.

@@ -4,7 +4,7 @@ use ironrail_suite::Job;
 
 #[test]
 fn one_job_uses_shm_within_a_host_and_rc_between_hosts() {
-    let outcome = Job::ranks(4).options(["--host", "node1:2,node2:2"]).arg("300000").c("verified_traffic").success();
+    let outcome = Job::ranks(4).arg("300000").c("verified_traffic").success();
     let mut lines: Vec<_> = outcome.stdout().lines().collect();
     lines.sort_unstable();
     assert_eq!(lines, ["rank 0 of 4 on node1", "rank 1 of 4 on node1", "rank 2 of 4 on node2", "rank 3 of 4 on node2"]);
@@ -33,9 +33,8 @@ fn input_output_and_exit_status_cross_hosts() {
 
 #[test]
 fn local_and_remote_origins_contend_for_one_window() {
-    let job = Job::ranks(4).options(["--host", "node1:2,node2:2"]);
-    let outcome = job.arg("8").c("rma_contention").success();
-    assert_eq!(outcome.stdout().matches(" passed\n").count(), 4, "{outcome}");
+    let job = Job::ranks(4);
+    let outcome = job.arg("8").c("rma_contention").passed();
     // Rank 0 holds the lock word. Rank 1 is its neighbour, and the others are not.
     assert!(outcome.counter(1, "lock.cpu_atomics") > 0, "{outcome}");
     for rank in [2, 3] {
@@ -48,7 +47,6 @@ fn local_and_remote_origins_contend_for_one_window() {
 #[test]
 fn windows_span_hosts() {
     for program in ["rma", "rma_errors", "rma_absent_target"] {
-        let outcome = Job::ranks(3).options(["--host", "node1:2,node2:1"]).c(program).success();
-        assert_eq!(outcome.stdout().matches(" passed\n").count(), 3, "{outcome}");
+        Job::ranks(3).c(program).passed();
     }
 }

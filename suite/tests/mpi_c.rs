@@ -4,22 +4,12 @@ use std::process::Command;
 
 use ironrail_suite::{Job, Outcome, c_program};
 
-/// Runs a program, and sees that every rank reached its end.
-#[track_caller]
-fn passes(name: &str, ranks: u32) -> Outcome {
-    let outcome = Job::ranks(ranks).c(name).success();
-    for rank in 0..ranks {
-        assert!(outcome.stdout().contains(&format!("rank {rank} passed\n")), "{outcome}");
-    }
-    outcome
-}
-
 macro_rules! chapters {
     ($($name:ident on $ranks:expr;)*) => {$(
         #[test]
         fn $name() {
             for ranks in $ranks {
-                passes(stringify!($name), ranks);
+                Job::ranks(ranks).c(stringify!($name)).passed();
             }
         }
     )*};
@@ -41,12 +31,10 @@ chapters! {
 
 #[test]
 fn point_to_point() {
-    passes("point_to_point", 1);
+    Job::ranks(1).c("point_to_point").passed();
     for ranks in [2, 7] {
-        let outcome = passes("point_to_point", ranks);
-        for counter in ["eager.messages", "rendezvous.messages", "unexpected.messages"] {
-            assert!(outcome.total(counter) > 0, "{counter} is 0: {outcome}");
-        }
+        let outcome = Job::ranks(ranks).c("point_to_point").passed();
+        outcome.assert_counted(&["eager.messages", "rendezvous.messages", "unexpected.messages"]);
     }
 }
 

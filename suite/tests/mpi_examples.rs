@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::{env, fs};
 
-use ironrail_suite::{Job, c_program, prefix};
+use ironrail_suite::{Fabric, Job, c_program, prefix};
 use serde_json::Value;
 
 fn rust_example(name: &str) -> PathBuf {
@@ -18,8 +18,8 @@ fn example(name: &str) -> [PathBuf; 2] {
     [c_program(&format!("example_{name}")), rust_example(name)]
 }
 
-fn channel() -> String {
-    env::var("SUITE_CHANNELS").unwrap_or_else(|_| "shm".into())
+fn channel() -> &'static str {
+    Fabric::current().channel()
 }
 
 /// Runs the benchmark with no launcher.
@@ -31,7 +31,7 @@ fn bench(arguments: &[&str]) -> Output {
 #[test]
 fn hello() {
     for program in example("hello") {
-        let outcome = Job::ranks(2).program(program);
+        let outcome = Job::ranks(2).on_one_host().program(program);
         let mut lines: Vec<_> = outcome.stdout().lines().collect();
         lines.sort_unstable();
         let expected = [0, 1].map(|rank| format!("Hello from rank {rank} of 2 on {}", ironrail::processor_name()));

@@ -1,8 +1,8 @@
 //! Transfers finish while ranks compute, and the thread that sees to it is a good guest.
 
-use std::{env, thread};
+use std::thread;
 
-use ironrail_suite::{Job, Outcome};
+use ironrail_suite::{Fabric, Job, Outcome};
 
 /// Milliseconds that only a transfer which never moves can exceed.
 const PATIENCE: u32 = 60_000;
@@ -16,18 +16,19 @@ fn run(job: Job, patience: u32, checks: &[&str]) -> Outcome {
 
 #[track_caller]
 fn passed(job: Job, checks: &[&str]) -> Outcome {
-    let outcome = run(job, PATIENCE, checks).success();
-    assert_eq!(outcome.stdout().matches(" passed\n").count(), 2, "{outcome}");
-    outcome
+    run(job, PATIENCE, checks).passed()
 }
 
 /// The first transfer is the first contact, so on `rc` the helper also makes the connection.
 #[test]
 fn transfers_end_while_either_side_or_both_compute() {
-    let on_rc = env::var("SUITE_CHANNELS").is_ok_and(|channels| channels == "rc");
-    // Shared memory has one rendezvous, in which both sides copy.
-    let write = on_rc.then_some(("write", "rendezvous.written_bytes"));
-    for (rendezvous, moved) in [("read", "rendezvous.read_bytes")].into_iter().chain(write) {
+    let rendezvous: &[_] = match Fabric::current() {
+        fabric if fabric.has_rdma() => &[("read", "rendezvous.read_bytes"), ("write", "rendezvous.written_bytes")],
+        // Shared memory has one rendezvous, in which both sides copy.
+        Fabric::Shm => &[("read", "rendezvous.read_bytes")],
+        _ => &[("read", "rendezvous.streamed_bytes")],
+    };
+    for (rendezvous, moved) in rendezvous {
         let outcome = passed(Job::ranks(2).env("IRONRAIL_RENDEZVOUS", rendezvous), &["both", "receiver", "sender"]);
         assert!(outcome.counter(1, "helper.turns") > 0 && outcome.total(moved) > 0, "{outcome}");
     }
