@@ -6,6 +6,7 @@
 //! | `SUITE_FABRIC` | the [`Fabric`] of every job | `shm` |
 
 mod fabric;
+mod hosts;
 mod job;
 mod journal;
 mod outcome;
@@ -13,6 +14,7 @@ mod programs;
 mod rust_ranks;
 
 pub use fabric::Fabric;
+pub use hosts::HostChange;
 pub use job::Job;
 pub use outcome::Outcome;
 pub use programs::{build_programs, c_program, prefix};

@@ -1,30 +1,6 @@
 //! The `tcp` channel between two guests.
 
-use std::process::Command;
-
-use ironrail_suite::{Job, Outcome, c_program};
-
-/// Runs a command on both hosts when it is made, and another when it is dropped. `$N` is the host's number.
-struct Change(&'static str);
-
-impl Change {
-    fn new(make: &str, undo: &'static str) -> Change {
-        let change = Change(undo);
-        assert!(on_both_hosts(make), "{make}");
-        change
-    }
-}
-
-impl Drop for Change {
-    fn drop(&mut self) {
-        assert!(on_both_hosts(self.0) || std::thread::panicking(), "{}", self.0);
-    }
-}
-
-fn on_both_hosts(line: &str) -> bool {
-    let script = format!("N=1; {line} && /job/rsh node2 'N=2; {line}'");
-    Command::new("sh").args(["-c", &script]).status().unwrap().success()
-}
+use ironrail_suite::{HostChange, Job, Outcome, c_program};
 
 /// Ranks 0 and 1 share node1, and ranks 2 and 3 node2. Rank 3 finds no working libibverbs.
 fn with_one_rank_lacking_an_adapter(program: &str, argument: &str) -> Outcome {
@@ -53,7 +29,7 @@ fn a_rank_with_no_adapter_is_reached_by_tcp_while_the_others_use_theirs() {
 #[test]
 fn addresses_that_lead_back_or_nowhere_are_passed_over() {
     // Each host has a network of its own on the same subnet, and the same address there too. Only IPv6 joins them.
-    let _networks = Change::new(
+    let _networks = HostChange::new(
         "ip address add 198.51.100.$N/24 dev lo && ip address add 203.0.113.1/24 dev lo && \
          ip address add 2001:db8::$N/64 dev eth1 nodad",
         "ip address del 198.51.100.$N/24 dev lo; ip address del 203.0.113.1/24 dev lo; \
@@ -67,7 +43,7 @@ fn addresses_that_lead_back_or_nowhere_are_passed_over() {
 
 #[test]
 fn a_link_that_goes_down_is_an_error_for_a_rank_that_sends_and_one_that_only_waits() {
-    let _link = Change::new("true", "tc qdisc del dev eth1 root 2>/dev/null; true");
+    let _link = HostChange::new("true", "tc qdisc del dev eth1 root 2>/dev/null; true");
     let job = Job::ranks(2).options(["--host", "node1,node2"]).env("IRONRAIL_CHANNELS", "tcp");
     let job = job.env("IRONRAIL_TCP_INTERFACES", "eth1").env("IRONRAIL_TCP_TIMEOUT", "5");
     let outcome = job.arg("outage").arg("1000").arg("tc qdisc add dev eth1 root netem loss 100%").c("tcp_conditions");

@@ -1,15 +1,30 @@
-//! The `rc` channel on a host whose device is iWARP.
+//! The `rc` channel on iWARP.
 
-use ironrail_bootstrap::{Settings, in_process};
-use ironrail_transport::Endpoint;
+mod calls;
+
+use std::io::Write;
+use std::net::TcpStream;
+
+use self::calls::ranks::{pattern, run};
+
+const HAS_ATOMICS: bool = false;
 
 #[test]
-fn an_iwarp_device_is_passed_over_with_the_reason() {
-    let device = std::env::var("TEST_DEVICE").expect("TEST_DEVICE names the iWARP device; `make test` sets it");
-    for named in [vec![], vec![device.clone()]] {
-        let mut settings = Settings::default();
-        settings.devices = named;
-        let error = Endpoint::open(in_process(&[0, 1]).remove(0), &settings).err().unwrap().to_string();
-        assert!(error.contains(&format!("{device} is iWARP, which needs rdma_cm")), "{error}");
+fn it_is_chosen_with_no_setting_even_for_a_job_that_would_start_on_ud() {
+    let mut settings = ironrail_bootstrap::Settings::default();
+    settings.ud.threshold = 2;
+    for counters in run(2, &settings, |me| me.ping_pong(2, 100_000)) {
+        assert_eq!((counters["rc.connections"], counters["rc.reads"], counters["tcp.messages"]), (1, 2, 0));
     }
+}
+
+#[test]
+fn garbage_on_its_port_does_no_harm() {
+    run(2, &calls::settings(), |me| {
+        for len in [0, 1, 20, 5000] {
+            // The kernel may hang up before it has read them all.
+            _ = TcpStream::connect(calls::listener(me)).unwrap().write_all(&pattern(len, len));
+        }
+        me.ping_pong(2, 100);
+    });
 }

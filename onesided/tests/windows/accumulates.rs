@@ -9,13 +9,13 @@ use ironrail_onesided::LockKind::{Exclusive, Shared};
 use ironrail_onesided::{Class, Flavour, Hints, Operation, Update};
 
 use crate::cells::{SUM, lend, total};
-use crate::harness::{Fixture, Member, WIRINGS, Wiring, noise, run};
+use crate::harness::{Fixture, Member, Wiring, noise, run};
 
 const FLAVOURS: [Flavour; 3] = [Flavour::Allocated, Flavour::Created, Flavour::Dynamic];
 
 /// Runs four ranks on each wiring and flavour, and with more seeds where local and remote origins mix.
 fn each_way(mut test: impl FnMut(Wiring, Flavour, u64)) {
-    for wiring in WIRINGS {
+    for wiring in Wiring::ALL {
         for seed in 0..if wiring == Wiring::Mixed { 12 } else { 3 } {
             test(wiring, FLAVOURS[seed as usize % 3], seed);
         }

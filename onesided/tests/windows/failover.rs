@@ -71,7 +71,7 @@ impl Traffic<'_> {
             back.chunks_mut(piece).zip(places()).for_each(|(bytes, at)| window.get(sink(bytes), at).unwrap());
         }
         assert!(window.own_cells()[0] == self.rounds && window.bytes()[16..] == self.bytes_of(left, LONG));
-        window.fence(Assertions::NOSUCCEED).unwrap();
+        window.fence(Assertions::NO_SUCCEED).unwrap();
         assert!(back == ours);
     }
 

@@ -4,41 +4,15 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::{Arc, Barrier};
 
-use ironrail_bootstrap::settings::Interface;
-use ironrail_bootstrap::{ChannelKind, ChannelSet, Settings, in_process};
+use ironrail_bootstrap::{Settings, in_process};
 use ironrail_collectives::{Blocks, Collectives};
 use ironrail_datatype::{Buffer, Primitive};
 use ironrail_onesided::{Assertions, Flavour, Hints, LockKind, Memory, Place, Result, Window};
 use ironrail_transport::strict::Network;
+pub use ironrail_transport::strict::Wiring;
 use ironrail_transport::{ContextId, Endpoint, Rank, Team};
 
 pub const NONE: Assertions = Assertions::empty();
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wiring {
-    Shm,
-    /// As in a sandbox that forbids copies between processes.
-    ShmIndirect,
-    Rc,
-    /// As `Rc`, with two to four rails a rank, in different orders.
-    Rails,
-    /// Two ranks on each host.
-    Mixed,
-    /// Through the loopback interface.
-    Tcp,
-}
-
-impl Wiring {
-    /// Whether each rank has a host of its own.
-    pub fn is_all_remote(self) -> bool {
-        !matches!(self, Wiring::Shm | Wiring::ShmIndirect | Wiring::Mixed)
-    }
-}
-
-pub const WIRINGS: [Wiring; 8] = {
-    use Wiring::*;
-    [Shm, ShmIndirect, Rc, Iwarp, Rails, Ud, Mixed, Tcp]
-};
 
 pub struct Member<'a> {
     pub endpoint: &'a Arc<Endpoint>,
@@ -50,7 +24,7 @@ pub struct Member<'a> {
 }
 
 pub fn everywhere(ranks: u32, test: impl Fn(&Member) + Sync) {
-    for wiring in WIRINGS.into_iter().filter(|&wiring| wiring != Wiring::Mixed || ranks > 2) {
+    for wiring in Wiring::all_for(ranks) {
         run(wiring, ranks, &Settings::default(), ranks.into(), &test);
     }
 }
@@ -63,23 +37,9 @@ pub fn run(
     seed: u64,
     test: &(impl Fn(&Member) + Sync),
 ) -> Vec<BTreeMap<String, u64>> {
-    let mut settings = settings.clone();
-    settings.transport.shm_direct = wiring != Wiring::ShmIndirect;
-    // The threads share the CPUs without the endpoints knowing, so they should not spin for long.
-    settings.transport.spin_micros.get_or_insert(20);
-    if wiring == Wiring::Tcp {
-        settings.channels = ChannelSet::only(ChannelKind::Tcp);
-        settings.tcp.interfaces = vec![Interface::Named("lo".into())];
-    }
-    let host = |rank: u32| match wiring {
-        Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc | Wiring::Iwarp | Wiring::Rails | Wiring::Ud | Wiring::Tcp => rank,
-        Wiring::Mixed => rank / 2,
-    };
-    let (barrier, settings, network) = (&Barrier::new(ranks as usize), &settings, &Network::new(seed));
-    if wiring == Wiring::Rails {
-        network.mix_rails(ranks);
-    }
+    let (mut settings, network) = (settings.clone(), &Network::new(seed));
+    let hosts = wiring.lay(network, ranks, &mut settings);
+    let (barrier, settings) = (&Barrier::new(ranks as usize), &settings);
     std::thread::scope(|scope| {
         let rank = |job| {
             scope.spawn(move || {
@@ -97,7 +57,7 @@ pub fn run(
                 endpoint.counters()
             })
         };
-        let threads: Vec<_> = in_process(&(0..ranks).map(host).collect::<Vec<_>>()).into_iter().map(rank).collect();
+        let threads: Vec<_> = in_process(&hosts).into_iter().map(rank).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }

@@ -14,7 +14,6 @@ use ironrail_transport::Rank;
 use crate::cells::{SUM, lend, total};
 use crate::harness::{Fixture, Member, NONE, Wiring, run, source};
 
-const WIRINGS: [Wiring; 4] = [Wiring::Shm, Wiring::Rc, Wiring::Mixed, Wiring::Tcp];
 const FLAVOURS: [Flavour; 3] = [Flavour::Allocated, Flavour::Created, Flavour::Dynamic];
 
 static TWO: [u8; 8] = 2u64.to_ne_bytes();
@@ -60,14 +59,20 @@ fn await_that(member: &Member, condition: impl Fn() -> bool) {
 
 #[test]
 fn locked_counters_are_exact() {
-    for (wiring, seeds) in
-        [(Wiring::Shm, 3), (Wiring::ShmIndirect, 3), (Wiring::Rc, 9), (Wiring::Rails, 9), (Wiring::Mixed, 36)]
-    {
+    for wiring in Wiring::ALL {
+        let seeds = if wiring == Wiring::Mixed {
+            36
+        } else if wiring.has_rdma() {
+            9
+        } else {
+            3
+        };
         let job = |seed| run(wiring, 4, &Settings::default(), seed, &|m| contend(m, FLAVOURS[seed as usize % 3], seed));
         let counters: Vec<_> = (0..seeds).flat_map(job).collect();
         let total = |name| total(&counters, name);
-        assert_eq!(total("lock.served_atomics"), 0);
-        if matches!(wiring, Wiring::Shm | Wiring::ShmIndirect) {
+        let is_served = matches!(wiring, Wiring::Iwarp | Wiring::Ud | Wiring::Tcp);
+        assert_eq!(total("lock.served_atomics") > 0, is_served, "{wiring:?}");
+        if is_served || !wiring.has_rdma() {
             assert_eq!(total("lock.adapter_atomics"), 0);
         } else {
             assert!(total("lock.waits") > 0 && total("lock.adapter_atomics") > 0);
@@ -169,7 +174,7 @@ fn local_and_remote_readers_hold_together_through_a_move() {
 
 #[test]
 fn waiters_queue_in_order_and_leave_the_word_alone() {
-    for wiring in WIRINGS {
+    for wiring in Wiring::ALL {
         let queued = AtomicU64::new(0);
         let counters = run(wiring, 4, &Settings::default(), 2, &|member| {
             let (window, me) = (member.window(Flavour::Allocated, 8), u64::from(member.rank()));
@@ -195,7 +200,7 @@ fn waiters_queue_in_order_and_leave_the_word_alone() {
 
 #[test]
 fn a_waiter_takes_the_lock_and_updates_while_everyone_computes() {
-    for (wiring, flavour) in WIRINGS.into_iter().flat_map(|wiring| FLAVOURS.map(|flavour| (wiring, flavour))) {
+    for (wiring, flavour) in Wiring::ALL.into_iter().flat_map(|wiring| FLAVOURS.map(|flavour| (wiring, flavour))) {
         run(wiring, 3, &Settings::default(), 7, &|member| {
             let (window, me) = (member.window(flavour, 8), member.rank());
             if me == 1 {
@@ -232,7 +237,7 @@ fn a_waiter_takes_the_lock_and_updates_while_everyone_computes() {
 /// Each reader holds the lock until another has joined it or a writer has queued, so they never leave it free by chance.
 #[test]
 fn a_relay_of_readers_does_not_starve_a_writer() {
-    for (wiring, by_lock_all) in WIRINGS.into_iter().flat_map(|wiring| [(wiring, false), (wiring, true)]) {
+    for (wiring, by_lock_all) in Wiring::ALL.into_iter().flat_map(|wiring| [(wiring, false), (wiring, true)]) {
         let (entries, entries_when_queued, has_written) =
             (AtomicU64::new(0), AtomicU64::new(0), AtomicBool::new(false));
         run(wiring, 4, &Settings::default(), 3, &|member| {
@@ -269,7 +274,7 @@ fn a_relay_of_readers_does_not_starve_a_writer() {
 /// Ranks 0 and 1 hold their own locks, a writer waits at each, and then each touches the other.
 #[test]
 fn lock_all_does_not_deadlock_behind_two_writers() {
-    for wiring in WIRINGS {
+    for wiring in Wiring::ALL {
         let queued = AtomicU64::new(0);
         run(wiring, 4, &Settings::default(), 4, &|member| {
             let (window, me) = (member.window(Flavour::Allocated, 16), member.rank());
@@ -307,7 +312,7 @@ fn lock_all_costs_nothing_at_ranks_that_it_never_touches() {
 
 #[test]
 fn threads_lock_different_targets_of_one_window() {
-    for (seed, wiring) in (0..6).zip(WIRINGS.into_iter().cycle()) {
+    for (seed, wiring) in (0..6).zip(Wiring::ALL.into_iter().cycle()) {
         run(wiring, 4, &Settings::default(), seed, &|member| {
             let window = &member.window(FLAVOURS[seed as usize / 3], 16);
             std::thread::scope(|scope| {
@@ -381,7 +386,7 @@ fn a_waiter_fails_when_a_rank_that_may_hold_the_lock_is_lost() {
 /// Rank 1 asks for two locks while rank 0 holds the first. If it were granted the second, rank 0 would never get that.
 #[test]
 fn locks_taken_in_an_agreed_order_do_not_deadlock() {
-    for (wiring, spans_windows) in WIRINGS.into_iter().flat_map(|wiring| [(wiring, false), (wiring, true)]) {
+    for (wiring, spans_windows) in Wiring::ALL.into_iter().flat_map(|wiring| [(wiring, false), (wiring, true)]) {
         run(wiring, 4, &Settings::default(), 5, &|member| {
             let windows = [(); 2].map(|()| member.window(Flavour::Allocated, 8));
             let (first, second) = (&windows[0], &windows[usize::from(spans_windows)]);

@@ -10,7 +10,7 @@ use ironrail_datatype::{Buffer, Datatype, Operator, Primitive};
 use ironrail_onesided::{Assertions, Flavour, LockKind, Operation, Update};
 use ironrail_transport::{Rank, Request};
 
-use crate::harness::{Fixture, Member, NONE, WIRINGS, Wiring, noise, run};
+use crate::harness::{Fixture, Member, NONE, Wiring, noise, run};
 
 const LEN: usize = 150_000;
 const GAP: u8 = 0xa5;
@@ -245,8 +245,8 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 
 #[test]
 fn random_epochs_match_the_model() {
-    for wiring in WIRINGS {
-        let is_seeded = matches!(wiring, Wiring::Rc | Wiring::Rails | Wiring::Mixed);
+    for wiring in Wiring::ALL {
+        let is_seeded = wiring.has_rdma();
         let totals: Vec<_> = seeds(if is_seeded { 10 } else { 3 })
             .map(|seed| random_epochs(wiring, &Settings::default(), seed))
             .collect();
@@ -263,7 +263,7 @@ fn each_setting_turns_off_its_own_scheduling_and_changes_no_result() {
     for (seed, (reorder, aggregate)) in (100..).zip([(false, false), (false, true), (true, false)]) {
         let mut settings = Settings::default();
         (settings.rma.reorder, settings.rma.aggregate) = (reorder, aggregate);
-        for wiring in WIRINGS {
+        for wiring in Wiring::ALL {
             let total = random_epochs(wiring, &settings, seed);
             assert_eq!(total("rma.merged_blocks") + total("rma.parcels") > 0, aggregate, "{wiring:?}");
             assert!(reorder || total("rma.reorderings") == 0, "{wiring:?}");

@@ -4,6 +4,8 @@
 //! connects on first use. It is driven by the engine's one owner, so it needs no locks, and it never blocks.
 
 mod access;
+#[cfg(all(test, feature = "strict"))]
+mod board;
 mod loopback;
 mod profile;
 mod promotion;

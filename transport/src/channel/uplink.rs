@@ -63,7 +63,11 @@ impl Uplink {
         // A channel that the settings describe must open. Any other may be missing, if one is left.
         let mut excuse = |kind, is_described: bool, cause| {
             let text = format!("the {kind} channel cannot open: {cause}");
-            if is_described { Err(text) } else { Ok(excuses.push(text)) }
+            if is_described {
+                return Err(text);
+            }
+            excuses.push(text);
+            Ok(())
         };
         let (mut rc, mut ud, mut tcp, mut is_wasted) = (None, None, None, false);
         if allows(ChannelKind::Rc) {

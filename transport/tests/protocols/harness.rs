@@ -3,27 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Barrier};
 
-use ironrail_bootstrap::settings::Interface;
-use ironrail_bootstrap::{ChannelKind, ChannelSet, Settings, in_process};
+use ironrail_bootstrap::{Settings, in_process};
 use ironrail_datatype::Buffer;
-use ironrail_transport::strict::{Network, Weather};
+use ironrail_transport::strict::Network;
+pub use ironrail_transport::strict::Wiring;
 use ironrail_transport::{Endpoint, Lane, Mode, Pattern, Rank, Request, Result, Route, Status, Tag, Team};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wiring {
-    Shm,
-    /// As in a sandbox that forbids copies between processes.
-    ShmIndirect,
-    Rc,
-    Iwarp,
-    /// As `Rc`, with two to four rails a rank, in different orders.
-    Rails,
-    Ud,
-    /// Two ranks on each host.
-    Mixed,
-    /// Through the loopback interface.
-    Tcp,
-}
 
 pub struct Member<'a> {
     pub endpoint: &'a Arc<Endpoint>,
@@ -37,12 +21,8 @@ pub fn everywhere(ranks: u32, test: impl Fn(&Member) + Sync) {
 }
 
 pub fn everywhere_with(ranks: u32, settings: &Settings, test: impl Fn(&Member) + Sync) {
-    use Wiring::*;
-    for wiring in [Shm, ShmIndirect, Rc, Iwarp, Rails, Ud, Mixed, Tcp] {
-        if wiring != Wiring::Mixed || ranks > 2 {
-            let network = if wiring == Wiring::Iwarp { Network::iwarp } else { Network::new };
-            run(wiring, ranks, settings, &network(ranks.into()), &test);
-        }
+    for wiring in Wiring::all_for(ranks) {
+        run(wiring, ranks, settings, &Network::new(ranks.into()), &test);
     }
 }
 
@@ -55,31 +35,10 @@ pub fn run(
     test: &(impl Fn(&Member) + Sync),
 ) -> Vec<BTreeMap<String, u64>> {
     let mut settings = settings.clone();
-    settings.transport.shm_direct = wiring != Wiring::ShmIndirect;
-    // The threads share the CPUs without the endpoints knowing, so they should not spin for long.
-    settings.transport.spin_micros.get_or_insert(20);
-    if wiring == Wiring::Ud {
-        settings.channels = ChannelSet::only(ChannelKind::Ud);
-        // Each loss that takes a timer costs a real nap. The channel's own tests have worse weather, in virtual time.
-        network.set_weather(Weather { loss: 0.01, duplication: 0.02, reordering: 0.02 });
-        (0..ranks).for_each(|rank| network.set_mtu(rank, 4096 >> (rank % 3)));
-    }
-    if wiring == Wiring::Tcp {
-        settings.channels = ChannelSet::only(ChannelKind::Tcp);
-        settings.tcp.interfaces = vec![Interface::Named("lo".into())];
-    }
-    let host = |rank: u32| match wiring {
-        Wiring::Shm | Wiring::ShmIndirect => 0,
-        Wiring::Rc | Wiring::Iwarp | Wiring::Rails | Wiring::Ud | Wiring::Tcp => rank,
-        Wiring::Mixed => rank / 2,
-    };
+    let hosts = wiring.lay(network, ranks, &mut settings);
     let (barrier, settings) = (&Barrier::new(ranks as usize), &settings);
-    if wiring == Wiring::Rails {
-        network.mix_rails(ranks);
-    }
     std::thread::scope(|scope| {
-        let jobs = in_process(&(0..ranks).map(host).collect::<Vec<_>>());
-        let threads: Vec<_> = jobs
+        let threads: Vec<_> = in_process(&hosts)
             .into_iter()
             .map(|job| {
                 scope.spawn(move || {

@@ -222,8 +222,7 @@ fn random_traffic_keeps_each_senders_order() {
             (random.u32(..3), bytes(random.u64(..), random.usize(..=longest)), mode)
         })
     };
-    let wirings = [Wiring::Shm, Wiring::ShmIndirect, Wiring::Rc, Wiring::Mixed, Wiring::Tcp];
-    for (seed, wiring) in (0..).zip(wirings.repeat(3)) {
+    for (seed, wiring) in (0..).zip(Wiring::ALL.repeat(3)) {
         let counters = run(wiring, RANKS, &Settings::default(), &Network::new(seed), &|me: &Member| {
             let mut random = fastrand::Rng::with_seed(seed ^ u64::from(me.rank()) << 8);
             let mut due: Vec<Vec<_>> = (0..RANKS).map(|from| script(seed, from, me.rank()).collect()).collect();
@@ -248,8 +247,9 @@ fn random_traffic_keeps_each_senders_order() {
             sends.into_iter().for_each(|send| assert!(me.finish(send).0.is_ok()));
         });
         let used = |name| counters.iter().all(|rank| rank.get(name).is_some_and(|&count| count > 0));
-        assert_eq!(used("shm.ring_packets") && used("shm.queue_packets"), !matches!(wiring, Wiring::Rc | Wiring::Tcp));
+        assert_eq!(used("shm.ring_packets") && used("shm.queue_packets"), !wiring.is_all_remote());
         assert_eq!(used("tcp.messages"), wiring == Wiring::Tcp);
-        assert_eq!(used("rc.messages"), matches!(wiring, Wiring::Rc | Wiring::Mixed));
+        assert_eq!(used("rc.messages"), wiring.has_rdma());
+        assert_eq!(used("ud.messages"), wiring == Wiring::Ud);
     }
 }

@@ -68,9 +68,12 @@ impl Ud {
                 Ud::Verbs(Box::new(Driver::open(job, settings, verbs::locked_limit(), sites.len(), open)?))
             }
             #[cfg(feature = "strict")]
+            Hardware::Strict(network) if !network.has_datagrams() => return Err("iWARP has no datagrams".into()),
+            #[cfg(feature = "strict")]
             Hardware::Strict(network) => {
-                let attach = |_, depths| Ok(strict::Adapter::attach(network, job.rank(), depths));
-                Ud::Strict(Box::new(Driver::open(job, settings, network.locked_limit(), 1, attach)?))
+                let attach = |rail, depths| Ok(strict::Adapter::attach_rail(network, job.rank(), rail, depths));
+                let (limit, rails) = (network.locked_limit(), network.rails(job.rank()));
+                Ud::Strict(Box::new(Driver::open(job, settings, limit, rails, attach)?))
             }
         })
     }
@@ -92,11 +95,6 @@ impl Ud {
     /// Whether all that was accepted for a peer has been given to its sink, or the peer has failed.
     pub fn is_acknowledged(&self, peer: PeerId) -> bool {
         on_driver!(self, driver => driver.links.is_acknowledged(peer))
-    }
-
-    /// How many packets were accepted for a peer or delivered from it. It wraps.
-    pub fn traffic(&self, peer: PeerId) -> u32 {
-        on_driver!(self, driver => driver.links.traffic(peer))
     }
 }
 

@@ -266,10 +266,11 @@ impl<F: Fabric> Rail<F> {
     /// Takes one completion. `None` only if there is none.
     #[inline]
     pub fn poll(&mut self) -> Option<Find> {
-        if self.completions.is_empty() && !self.is_dead() {
-            if let Err(fault) = self.fabric.poll(|completion| self.completions.push_back(completion)) {
-                self.die(fault.message);
-            }
+        if self.completions.is_empty()
+            && !self.is_dead()
+            && let Err(fault) = self.fabric.poll(|completion| self.completions.push_back(completion))
+        {
+            self.die(fault.message);
         }
         let Completion { id, outcome, .. } = self.completions.pop_front()?;
         let Some(ticket) = Ticket::from_id(id, self.tally.restarts) else { return Some(Find::Other) };

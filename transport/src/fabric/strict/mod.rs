@@ -17,6 +17,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod wire;
+mod wiring;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub(crate) use self::adapter::Adapter;
 pub use self::datagrams::Weather;
 pub(crate) use self::memory::{Domain, Region};
 use self::state::State;
+pub use self::wiring::Wiring;
 use super::LockedLimit;
 
 /// The switch that joins the ranks of a test. Clones are the same network.
@@ -59,6 +61,10 @@ impl Network {
     pub fn mix_rails(&self, ranks: u32) {
         let subnets: [&[u8]; 3] = [&[1, 2, 3], &[2, 1], &[1, 4, 3, 2]];
         (0..ranks).zip(subnets.iter().cycle()).for_each(|(rank, subnets)| self.set_rails(rank, subnets));
+    }
+
+    pub(crate) fn has_datagrams(&self) -> bool {
+        !self.lock().iwarp
     }
 
     pub(crate) fn rails(&self, rank: u32) -> usize {

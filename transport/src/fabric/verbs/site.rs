@@ -84,7 +84,11 @@ fn face_of(context: &Context, port: &LocalPort) -> Result<Face, String> {
             IpAddr::V4(address) => address.to_ipv6_mapped(),
             IpAddr::V6(address) => address,
         };
-        return Ok(Face { protocol: Face::IWARP, subnet: Subnet::new(address, prefix_len(address)), ..Face::default() });
+        return Ok(Face {
+            protocol: Face::IWARP,
+            subnet: Subnet::new(address, prefix_len(address)),
+            ..Face::default()
+        });
     }
     let (gid, partition) = (port.gid(), port.address().pkey().to_be_bytes());
     let address = Ipv6Addr::from(gid.gid.0);

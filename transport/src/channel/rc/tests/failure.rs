@@ -3,7 +3,8 @@
 use ironrail_bootstrap::Settings;
 
 use super::for_seeds;
-use super::world::{Board, Rank, World};
+use super::world::{Rank, World};
+use crate::channel::board::Board;
 use crate::channel::rc::directory::Entry;
 use crate::channel::rc::notice::Card;
 use crate::channel::rc::{Access, Rc};

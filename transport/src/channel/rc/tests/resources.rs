@@ -3,7 +3,8 @@
 use ironrail_bootstrap::Settings;
 
 use super::for_seeds;
-use super::world::{Board, World};
+use super::world::World;
+use crate::channel::board::Board;
 use crate::channel::rc::memory::page_size;
 use crate::channel::rc::{Access, Rc};
 use crate::channel::{Acceptance, Urgency};

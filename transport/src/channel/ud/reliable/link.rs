@@ -36,8 +36,6 @@ pub(super) struct Link<Way> {
     pub owed: Option<Plea>,
     /// The latest [census](super::Census) that counted it.
     pub census: u16,
-    /// Packets in both directions.
-    pub traffic: u32,
     pub is_heard: bool,
     pub has_failed: bool,
     pub listed: Listed,
@@ -64,7 +62,6 @@ impl<Way> Link<Way> {
             evictions: 0,
             owed: None,
             census: 0,
-            traffic: 0,
             is_heard: true,
             has_failed: false,
             listed: Listed::default(),
@@ -138,7 +135,6 @@ impl<Way> Link<Way> {
         }
         flow.tape.append(Record::new(header, len), len, fill);
         let may_hold = urgency == Urgency::NextPoll && flow.in_flight() >= UNHELD;
-        self.traffic = self.traffic.wrapping_add(1);
         common.tally.messages += 1;
         common.tally.bytes += len as u64;
         common.tally.coalesced += u64::from(held > 0);
@@ -245,12 +241,12 @@ impl<Way> Link<Way> {
             return Ok(false);
         }
         self.is_heard = true;
-        let (advanced, traffic) = (self.accept_receipt(common, now, receipt), self.traffic);
+        let mut is_news = self.accept_receipt(common, now, receipt);
         let mut plea = preamble.plea();
         if !segment.is_empty() {
             let had_gap = self.inbound.has_gap();
             let mut count = |header: Header, payload: &[u8]| {
-                self.traffic = self.traffic.wrapping_add(1);
+                is_news = true;
                 deliver(header, payload);
             };
             let arrival = self.inbound.take(offset, segment, &mut common.assemblies, now, &mut count)?;
@@ -270,7 +266,7 @@ impl<Way> Link<Way> {
         if !segment.is_empty() || plea > Plea::Patient {
             self.owe(common, now, plea);
         }
-        Ok(advanced || self.traffic != traffic)
+        Ok(is_news)
     }
 
     #[inline]

@@ -368,11 +368,6 @@ impl<Way> Reliable<Way> {
         self.common.agenda.timed.iter().all(|&id| self.is_acknowledged(id))
     }
 
-    /// The packets that were accepted for a peer or delivered from it. It wraps.
-    pub fn traffic(&self, id: PeerId) -> u32 {
-        self.link(id).map_or(0, |link| link.traffic)
-    }
-
     pub fn report(&self, counters: &mut Counters) {
         let tally = &self.common.tally;
         counters.add("ud.peers", self.known.len() as u64);

@@ -20,7 +20,6 @@ pub(super) trait Roomy: Default {
 }
 
 pub(super) struct Stock<T> {
-    #[expect(clippy::vec_box, reason = "the boxes themselves are lent")]
     spare: Vec<Box<T>>,
     most: usize,
     /// How many are lent, and count against `most`.
