@@ -110,6 +110,18 @@ static void after_put_get(struct copies copies) {
     }
 }
 
+static void lone_gets(void) {
+    if (rank != ORIGIN) return;
+    lock();
+    for (int i = 0; i < TRANSFERS; i++) {
+        MPI_Get(local + (size_t)i * (size_t)number, number, MPI_BYTE, TARGET, (MPI_Aint)i * number, number, MPI_BYTE, window);
+        MPI_Win_flush(TARGET, window);
+    }
+    unlock();
+}
+
+static void after_lone_gets(struct copies copies) { memcpy(copies.local, copies.exposed, TRANSFERS * (size_t)number); }
+
 /* The origin first lets a ninth as long pass, so that the target has surely left MPI. */
 static void busy_target(void) {
     const uint64_t one = 1;
@@ -153,6 +165,7 @@ static const struct kind {
     {"puts", scattered_puts, after_scattered_puts, PUTS, NONE},
     {"adjacent-puts", adjacent_puts, after_adjacent_puts, PUTS, NONE},
     {"put-get", put_get, after_put_get, 2 * TRANSFERS, BLOCK_BYTES},
+    {"get", lone_gets, after_lone_gets, TRANSFERS, BLOCK_BYTES},
     {"busy-target", busy_target, after_busy_target, 1, NONE},
 };
 

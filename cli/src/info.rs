@@ -41,10 +41,14 @@ fn report(settings: &Settings) -> String {
     let mut page = Page(format!("Ironrail {}\n", crate::VERSION));
 
     page.heading("Devices");
-    let mut usable = Vec::new();
+    let (mut usable, mut with_datagrams) = (Vec::new(), Vec::new());
     match ironrail_verbs::devices() {
         Ok(devices) if !devices.is_empty() => {
-            devices.iter().for_each(|device| usable.extend(describe_device(&mut page, device, settings)));
+            for device in &devices {
+                let ports = describe_device(&mut page, device, settings);
+                with_datagrams.extend(ports.iter().filter(|_| device.transport() != Transport::Iwarp).cloned());
+                usable.extend(ports);
+            }
         }
         none => {
             page.paragraph(
@@ -59,11 +63,13 @@ fn report(settings: &Settings) -> String {
     for &kind in ChannelKind::ALL {
         let state = match kind {
             _ if !settings.channels.contains(kind) => "excluded by IRONRAIL_CHANNELS".into(),
-            ChannelKind::Rc if usable.is_empty() && settings.devices.is_empty() => "unavailable: no usable port".into(),
-            ChannelKind::Rc if usable.is_empty() => "unavailable: IRONRAIL_DEVICES names no usable port".into(),
-            ChannelKind::Rc => format!("available on {}", usable.join(", ")),
+            ChannelKind::Shm => "available".into(),
             ChannelKind::Tcp => describe_tcp(settings),
-            _ => "available".into(),
+            _ if usable.is_empty() && settings.devices.is_empty() => "unavailable: no usable port".into(),
+            _ if usable.is_empty() => "unavailable: IRONRAIL_DEVICES names no usable port".into(),
+            ChannelKind::Ud if with_datagrams.is_empty() => "unavailable: iWARP has no datagrams".into(),
+            ChannelKind::Ud => format!("available on {}", with_datagrams.join(", ")),
+            _ => format!("available on {}", usable.join(", ")),
         };
         page.paragraph(2, &format!("{kind}: {state}"));
     }
@@ -132,13 +138,18 @@ fn describe_port(device: &Device, port: &Port) -> String {
 
 /// The address that the `rc` channel would have on `port`, or why it would have none.
 fn address(context: &Context, port: &Port, settings: &Settings) -> Result<String, String> {
-    if context.device().transport() != Transport::InfiniBand {
-        return Err("the rc channel runs only on InfiniBand and RoCE".into());
+    let transport = context.device().transport();
+    if !matches!(transport, Transport::InfiniBand | Transport::Iwarp) {
+        return Err("Ironrail runs only on InfiniBand, RoCE and iWARP".into());
     }
     let mut options = PortOptions::default();
     options.gid_index = settings.rc.gid_index;
     options.pkey = settings.rc.pkey;
-    let gid = context.local_port(port.number, &options).map_err(|error| error.to_string())?.gid();
+    let local = context.local_port(port.number, &options).map_err(|error| error.to_string())?;
+    if transport == Transport::Iwarp {
+        return local.ip_address().map(|address| format!("IP address {address}")).map_err(|error| error.to_string());
+    }
+    let gid = local.gid();
     Ok(if port.link_layer == LinkLayer::InfiniBand {
         format!("LID {}, GID {gid}", port.lid)
     } else {

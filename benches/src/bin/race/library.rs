@@ -110,7 +110,7 @@ impl Library {
     fn recipe(&self, channel: Channel) -> Option<(&'static str, &'static str)> {
         Some(match (self.flavour, channel) {
             (Flavour::Ironrail, Channel::Shm) => ("", "IRONRAIL_CHANNELS=shm"),
-            (Flavour::Ironrail, Channel::Rxe) => ("", "IRONRAIL_CHANNELS=rc"),
+            (Flavour::Ironrail, Channel::Rxe | Channel::Siw) => ("", "IRONRAIL_CHANNELS=rc"),
             (Flavour::Ironrail, Channel::Hosts) => ("", "IRONRAIL_CHANNELS=shm,rc"),
             (Flavour::Ironrail, Channel::Tcp) => ("", "IRONRAIL_CHANNELS=tcp"),
             (Flavour::OpenMpi, Channel::Tcp) => {
@@ -129,8 +129,15 @@ impl Library {
             (Flavour::Other, Channel::Shm) => ("", ""),
             (Flavour::Mvapich | Flavour::Other, Channel::Rxe)
             | (Flavour::Other, Channel::Tcp)
-            | (_, Channel::Hosts) => return None,
+            | (_, Channel::Siw | Channel::Hosts) => return None,
         })
+    }
+
+    /// The `IRONRAIL_CHANNELS` that it races with. A variant may replace the recipe's.
+    pub fn channels(&self, channel: Channel) -> &str {
+        let usual = self.recipe(channel).and_then(|(_, environment)| environment.split_once('='));
+        let mut all = self.settings.iter().chain(usual);
+        all.find(|&(name, _)| name == "IRONRAIL_CHANNELS").map_or("", |(_, value)| value)
     }
 
     pub fn runs_on(&self, channel: Channel) -> bool {

@@ -31,7 +31,7 @@ Rows:
   latency-BYTES, stream-BYTES, deep-queue, busy-receiver
   vector-BYTES, packed-BYTES, vector-stream-BYTES, vector-alltoall-BYTES
                        messages of 1 MiB, in blocks of that size with equal gaps
-  lock-put, puts, adjacent-puts, busy-target, put-get-BYTES
+  lock-put, puts, adjacent-puts, busy-target, get-BYTES, put-get-BYTES
                        one-sided; on MPI_Win_create if named as in puts-created or put-get-created-4096
   mixed-ROW, turns-COUNT
                        three ranks, the last on another host if there is one, such as mixed-lock-put
@@ -143,9 +143,11 @@ fn run_in_guest(plan: &Plan) -> Fallible<Results> {
         return Err("the guest's packages are missing; `--channel shm` needs none".into());
     }
     let mut guest = Command::new(format!("{CI}/softrdma/run"));
-    if plan.channel == Channel::Hosts {
-        guest.args(["--hosts", "2", "--rate", "10mbit"]);
-    }
+    guest.args(match plan.channel {
+        Channel::Hosts => &["--hosts", "2", "--rate", "10mbit"][..],
+        Channel::Siw => &["--device", "siw"],
+        _ => &[],
+    });
     guest.env(PLAN, serde_json::to_string(plan)?).args(["--timeout", "0", "--env", PLAN]).arg(env::current_exe()?);
     let output = guest.stderr(Stdio::inherit()).output()?;
     if !output.status.success() {

@@ -104,7 +104,7 @@ impl Plan {
             let Ok(Output { stderr, .. }) = &ending else { return Ok(()) };
             match library.settings.complaint(stderr) {
                 Some(complaint) => Err(Failure::Failed(complaint.into())),
-                None if is_ours && shape != Shape::Idle => prove_channel(self.channel, stderr),
+                None if is_ours && shape != Shape::Idle => prove_channels(library.channels(self.channel), stderr),
                 None => Ok(()),
             }
         };
@@ -157,7 +157,7 @@ fn figures(rows: &[&Row], ending: &Result<Output, Failure>) -> Vec<Figure> {
 /// What the kernel has counted on the channel, which shows that a peer used it too.
 fn packets_sent(channel: Channel) -> u64 {
     let path = match channel {
-        Channel::Tcp => "/sys/class/net/lo/statistics/tx_packets",
+        Channel::Tcp | Channel::Siw => "/sys/class/net/lo/statistics/tx_packets",
         _ => "/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts",
     };
     fs::read_to_string(path).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
@@ -185,16 +185,16 @@ fn figure(row: &Row, output: &Output) -> Option<Figure> {
     figure.map(Ok)
 }
 
-fn prove_channel(channel: Channel, stderr: &str) -> Result<(), Failure> {
-    let [shm, rc, tcp] = ["shm.messages", "rc.messages", "tcp.messages"]
-        .map(|name| numbers(stderr, "ironrail: stats: ", name).sum::<f64>());
-    match channel {
-        Channel::Shm if shm > 0.0 && rc + tcp == 0.0 => Ok(()),
-        Channel::Tcp if tcp > 0.0 && shm + rc == 0.0 => Ok(()),
-        Channel::Rxe if rc > 0.0 && shm + tcp == 0.0 => Ok(()),
-        Channel::Hosts if rc > 0.0 => Ok(()),
-        _ => Err(Failure::Failed(format!("its counters show {shm} messages on shm, {rc} on rc and {tcp} on tcp"))),
+/// The last of the allowed channels must have carried messages, and none that is not allowed.
+fn prove_channels(allowed: &str, stderr: &str) -> Result<(), Failure> {
+    let has_carried =
+        |name: &&str| numbers(stderr, "ironrail: stats: ", &format!("{name}.messages")).any(|it| it > 0.0);
+    let used: Vec<_> = ["shm", "rc", "ud", "tcp"].into_iter().filter(has_carried).collect();
+    let allowed: Vec<_> = allowed.split(',').collect();
+    if allowed.last().is_some_and(|last| used.contains(last)) && used.iter().all(|name| allowed.contains(name)) {
+        return Ok(());
     }
+    Err(Failure::Failed(format!("its counters show messages on {used:?}, and should on {allowed:?}")))
 }
 
 #[cfg(test)]
@@ -204,9 +204,9 @@ mod tests {
     #[test]
     fn only_the_intended_channel_may_carry_messages() {
         let (shm, rc) = ("ironrail: stats: rank 1 shm.messages 5\n", "ironrail: stats: rank 0 rc.messages 7\n");
-        assert!(prove_channel(Channel::Shm, shm).is_ok() && prove_channel(Channel::Rxe, rc).is_ok());
+        assert!(prove_channels("shm", shm).is_ok() && prove_channels("shm,rc", rc).is_ok());
         for stderr in ["", shm, &format!("{shm}{rc}")] {
-            assert!(prove_channel(Channel::Rxe, stderr).is_err());
+            assert!(prove_channels("rc", stderr).is_err());
         }
     }
 

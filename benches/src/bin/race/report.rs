@@ -104,6 +104,7 @@ impl Report {
             Channel::Shm => "Shared memory",
             Channel::Tcp => "TCP on the loopback interface",
             Channel::Rxe => "Soft-RoCE on an emulated CPU, where only the ratios mean anything",
+            Channel::Siw => "Soft-iWARP on an emulated CPU, where only the ratios mean anything",
             Channel::Hosts => "Soft-RoCE between two guests at 10 Mbit/s, where only the ratios mean anything",
         };
         Report { title: format!("{place}. Medians; interleaved rounds: {}.", plan.rounds), lines, notes }

@@ -14,6 +14,8 @@ pub enum Channel {
     Tcp,
     /// Soft-RoCE, in a guest with an emulated CPU
     Rxe,
+    /// Soft-iWARP, in such a guest. Only Ironrail runs here
+    Siw,
     /// Soft-RoCE between two such guests, at 10 Mbit/s. Only Ironrail runs here, to compare its settings
     Hosts,
 }
@@ -91,6 +93,15 @@ const RXE: &[(&str, Target)] = &[
     ("allreduce-8", Ratio(0.9)),
 ];
 
+const SIW: &[(&str, Target)] = &[
+    ("latency-8", Reference),
+    ("latency-65536", Reference),
+    ("stream-8", Reference),
+    ("stream-1048576", Reference),
+    ("allreduce-8", Reference),
+    ("allreduce-65536", Reference),
+];
+
 const HOSTS: &[(&str, Target)] = &[
     ("put-get-8192", Reference),
     ("puts", Reference),
@@ -139,7 +150,8 @@ impl Row {
         let unknown = || Err(format!("there is no row named '{name}'; --help lists them"));
         match (kind.strip_suffix(CREATED).unwrap_or(kind), size) {
             (_, Some(size)) if size > LARGEST.into() => Err(format!("{name}: the largest size is {LARGEST} bytes")),
-            ("lock-put" | "puts" | "adjacent-puts" | "busy-target", None) | ("put-get" | "turns", Some(1..))
+            ("lock-put" | "puts" | "adjacent-puts" | "busy-target", None)
+            | ("get" | "put-get" | "turns", Some(1..))
                 if !is_crowded =>
             {
                 Ok(row)
@@ -219,12 +231,13 @@ impl Channel {
             Channel::Shm => SHM,
             Channel::Tcp => TCP,
             Channel::Rxe => RXE,
+            Channel::Siw => SIW,
             Channel::Hosts => HOSTS,
         }
     }
 
     pub fn is_in_guest(self) -> bool {
-        matches!(self, Channel::Rxe | Channel::Hosts)
+        !matches!(self, Channel::Shm | Channel::Tcp)
     }
 
     /// How many packets of its device show that a job used it. A peer's launcher sends some on loopback too.
@@ -232,7 +245,7 @@ impl Channel {
         match self {
             Channel::Shm => 0,
             Channel::Tcp => 300,
-            Channel::Rxe | Channel::Hosts => 1,
+            Channel::Rxe | Channel::Siw | Channel::Hosts => 1,
         }
     }
 
@@ -240,7 +253,7 @@ impl Channel {
     pub fn busy_seconds(self) -> f64 {
         match self {
             Channel::Shm | Channel::Tcp => 0.018,
-            Channel::Rxe | Channel::Hosts => 0.9,
+            Channel::Rxe | Channel::Siw | Channel::Hosts => 0.9,
         }
     }
 
@@ -282,8 +295,8 @@ mod tests {
 
     #[test]
     fn every_row_with_a_target_can_be_named() {
-        for (name, _) in SHM.iter().chain(RXE).chain(HOSTS) {
-            assert_eq!(select(Channel::Shm, &[name]).unwrap(), [*name]);
+        for (name, _) in [SHM, TCP, RXE, SIW, HOSTS].concat() {
+            assert_eq!(select(Channel::Shm, &[name]).unwrap(), [name]);
         }
     }
 
