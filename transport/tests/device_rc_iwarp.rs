@@ -21,10 +21,13 @@ fn it_is_chosen_with_no_setting_even_for_a_job_that_would_start_on_ud() {
 #[test]
 fn garbage_on_its_port_does_no_harm() {
     run(2, &calls::settings(), |me| {
-        for len in [0, 1, 20, 5000] {
+        // They stay open, because soft-iWARP takes a caller that hangs up before it is accepted for the listener's end.
+        let _callers = [0, 1, 20, 5000].map(|len| {
+            let mut caller = TcpStream::connect(calls::listener(me)).unwrap();
             // The kernel may hang up before it has read them all.
-            _ = TcpStream::connect(calls::listener(me)).unwrap().write_all(&pattern(len, len));
-        }
+            _ = caller.write_all(&pattern(len, len));
+            caller
+        });
         me.ping_pong(2, 100);
     });
 }

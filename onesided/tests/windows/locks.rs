@@ -192,7 +192,8 @@ fn waiters_queue_in_order_and_leave_the_word_alone() {
         });
         // To find it held, to queue, to take it (twice, if the call was overtaken) and to leave.
         for waiter in counters[1..].chunks(1) {
-            let atomics = total(waiter, "lock.cpu_atomics") + total(waiter, "lock.adapter_atomics");
+            let kinds = ["lock.cpu_atomics", "lock.adapter_atomics", "lock.served_atomics"];
+            let atomics: u64 = kinds.into_iter().map(|kind| total(waiter, kind)).sum();
             assert!((3..=5).contains(&atomics), "{atomics} atomics on {wiring:?}");
         }
     }

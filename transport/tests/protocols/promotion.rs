@@ -123,8 +123,9 @@ fn connections_are_bounded_and_half_are_kept_for_steady_peers() {
 #[test]
 fn a_link_that_fails_at_any_stage_is_an_error_at_both_ends() {
     for seed in seeds(16) {
-        let network = Network::new(seed);
-        run(Wiring::Rc, 2, &promoting(4), &network, &|me: &Member| {
+        let (network, mut settings) = (Network::new(seed), promoting(4));
+        settings.ud.timeout = 1;
+        run(Wiring::Rc, 2, &settings, &network, &|me: &Member| {
             let other = 1 - me.rank();
             let exchange = |round: u64| {
                 if me.rank() == 0 && round == 60 + seed % 16 {

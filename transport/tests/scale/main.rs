@@ -12,8 +12,15 @@ use self::crowd::{Crowd, Step};
 /// As many peers at a time as `MPI_Alltoall` takes.
 const WINDOW: u32 = 32;
 
+const RANKS_PER_PORT: u32 = 16;
+
 fn crowd(size: u32, settings: Settings) -> Crowd {
+    crowd_on_ports(size, settings, RANKS_PER_PORT)
+}
+
+fn crowd_on_ports(size: u32, settings: Settings, ranks_per_port: u32) -> Crowd {
     let network = Network::new(size.into());
+    network.share_ports(ranks_per_port);
     network.set_weather(Weather { loss: 0.001, duplication: 0.001, reordering: 0.01 });
     (0..size).for_each(|rank| network.set_mtu(rank, 4096));
     Crowd::open(size, settings, network)
@@ -48,15 +55,15 @@ fn a_job_of_1024_ranks_makes_an_all_to_all_with_no_connection() {
 /// Ranks 0 and 1 go on, and ranks 2 and 3 say too little to be noticed. The first window is 64 KiB, less than a message takes.
 #[test]
 fn a_narrow_window_is_widened_for_a_peer_that_outgrows_it() {
-    let crowd = crowd(1024, Settings::default());
+    let mut settings = Settings::default();
+    settings.rc.connections = 0;
+    let crowd = crowd(1024, settings);
     crowd.run(|rank, round| {
         let rounds = [40, 5].get(rank as usize / 2)?;
         (round < *rounds).then(|| Step { to: vec![rank ^ 1], from: vec![rank ^ 1], len: 64 << 10, round })
     });
     let first = |name| crowd.counts(name).take(4).collect::<Vec<_>>();
     assert_eq!(first("unexpected.widenings"), [1, 1, 0, 0]);
-    assert_eq!(
-        first("eager.messages").iter().map(|&pushed| pushed > 0).collect::<Vec<_>>(),
-        [true, true, false, false]
-    );
+    let offered = first("rendezvous.messages");
+    assert!(offered[..2].iter().all(|&count| count < 30) && offered[2..] == [5, 5], "{offered:?}");
 }

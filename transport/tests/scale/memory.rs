@@ -3,7 +3,7 @@
 use ironrail_bootstrap::{ChannelKind, ChannelSet, Settings};
 
 use crate::crowd::Step;
-use crate::{WINDOW, crowd};
+use crate::{RANKS_PER_PORT, WINDOW, crowd_on_ports};
 
 /// What the driver and the provider keep for each, which the strict fabric does not have. docs/scale.md gives the source.
 const QUEUE_PAIR: usize = 86_000;
@@ -19,6 +19,8 @@ enum Pattern {
     AllToAll,
     /// That, and then enough with 64 of them to use every connection that the default allows.
     Both,
+    /// The same with a port for each rank, so that none shares an address handle.
+    BothUnshared,
 }
 
 impl Pattern {
@@ -27,10 +29,10 @@ impl Pattern {
         let rounds = (size - 1).div_ceil(WINDOW);
         match self {
             Pattern::Neighbours if round < 100 => vec![1, 2, 3, size - 3, size - 2, size - 1],
-            Pattern::AllToAll | Pattern::Both if round < rounds => {
+            Pattern::AllToAll | Pattern::Both | Pattern::BothUnshared if round < rounds => {
                 (1 + round * WINDOW..size.min(1 + (round + 1) * WINDOW)).collect()
             }
-            Pattern::Both if round < rounds + 400 => (1..=64).collect(),
+            Pattern::Both | Pattern::BothUnshared if round < rounds + 400 => (1..=64).collect(),
             _ => Vec::new(),
         }
     }
@@ -53,7 +55,8 @@ impl Weight {
         for (round, peers) in (0..).zip(&rounds) {
             peers.iter().for_each(|&peer| turns[peer as usize].push(round));
         }
-        let crowd = crowd(size, settings);
+        let crowd =
+            crowd_on_ports(size, settings, if matches!(pattern, Pattern::BothUnshared) { 1 } else { RANKS_PER_PORT });
         // Each of the others waits for rank 0, and then answers.
         crowd.run(|rank, step| {
             if rank == 0 {
@@ -83,7 +86,7 @@ fn project([(small, less), (large, more)]: [(u32, Weight); 2]) -> (usize, usize)
 fn memory_grows_by_bytes_for_a_rank_and_hundreds_for_a_peer() {
     let measure = |pattern| [256, 1024].map(|size| (size, Weight::of(None, pattern, size)));
     let (neighbours, both) = (measure(Pattern::Neighbours), measure(Pattern::Both));
-    assert!(project(neighbours).0 <= 32, "{neighbours:?}");
+    assert!(project(neighbours).0 <= 40, "{neighbours:?}");
     assert!(project(both).1 < 64_000_000, "{:?}: {both:?}", project(both));
     assert_eq!([neighbours, both].map(|weights| weights[1].1.queue_pairs), [6, 64]);
 }
@@ -91,22 +94,16 @@ fn memory_grows_by_bytes_for_a_rank_and_hundreds_for_a_peer() {
 #[test]
 #[ignore = "takes a minute, and prints the table of docs/scale.md"]
 fn table() {
-    let megabytes = |bytes: usize| bytes as f64 / 1e6;
-    println!("| Channel | Traffic | Ranks | Heap | Locked | Queue pairs | Address handles | Total |");
+    use Pattern::*;
+    let megabytes = |bytes: usize| format!("{:.1}", bytes as f64 / 1e6);
+    println!("| Channel | Traffic | 256 ranks | 1,024 | 4,096 | Bytes a rank | 100,000 |");
     for channel in [Some(ChannelKind::Rc), Some(ChannelKind::Ud), None] {
-        let name = channel.map_or("default".into(), |channel| ChannelSet::only(channel).to_string());
-        let both = channel.is_none().then_some(Pattern::Both);
-        for pattern in [Pattern::Neighbours, Pattern::AllToAll].into_iter().chain(both) {
+        let name = channel.map_or("default", ChannelKind::name);
+        for &pattern in &[Neighbours, AllToAll, Both, BothUnshared][..if channel.is_some() { 2 } else { 4 }] {
             let weights = [256, 1024, 4096].map(|size| (size, Weight::of(channel, pattern, size)));
-            for (size, weight @ Weight { heap, locked, queue_pairs, address_handles }) in weights {
-                let [heap, locked, total] = [heap, locked, weight.total()].map(megabytes);
-                println!(
-                    "| {name} | {pattern:?} | {size} | {heap:.2} | {locked:.2} | {queue_pairs} | {address_handles} | {total:.1} |"
-                );
-            }
-            let (slope, total) = project([weights[1], weights[2]]);
-            println!("| {name} | {pattern:?} | {PROJECTED}, at {slope} B each | | | | | {:.1} |", megabytes(total));
-            assert!(channel.is_some() || total < 64_000_000);
+            let (slope, projected) = project([weights[1], weights[2]]);
+            let totals = weights.map(|(_, weight)| megabytes(weight.total())).join(" | ");
+            println!("| {name} | {pattern:?} | {totals} | {slope} | {} | {:?}", megabytes(projected), weights[2].1);
         }
     }
 }

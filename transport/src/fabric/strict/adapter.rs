@@ -49,7 +49,7 @@ impl Adapter {
         let max_list = [2, 4, 6, MAX_LIST][state.random.usize(..4)];
         let port = Port {
             name: format!("strict{rail}"),
-            address: spell(node),
+            address: spell(state.port_of(node)),
             face: Face::on_subnet(state.subnets(rank)[rail]),
             datagram_queue: state.nodes[node].mailbox.number,
             mtu: state.mtu_of(node),
@@ -100,7 +100,11 @@ impl Fabric for Adapter {
     }
 
     fn now(&self) -> Duration {
-        self.network.lock().nodes[self.node].clock
+        let state = self.network.lock();
+        let node = &state.nodes[self.node];
+        // An adapter that has been removed is polled no more, and time goes on.
+        let rails = state.nodes.iter().filter(|other| other.rank == node.rank);
+        if node.alive { node.clock } else { rails.map(|rail| rail.clock).fold(node.clock, Duration::max) }
     }
 
     fn may_be_lost(&self, route: &usize) -> bool {

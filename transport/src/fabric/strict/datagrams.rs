@@ -31,6 +31,11 @@ impl Network {
         self.lock().weather = weather;
     }
 
+    /// Gives each run of so many ranks one address, as if they were on one host, before any opens. Not for iWARP.
+    pub fn share_ports(&self, ranks: u32) {
+        self.lock().ranks_per_port = ranks;
+    }
+
     /// Gives this MTU, in place of 256 bytes, to the ports that a rank opens from now on.
     pub fn set_mtu(&self, rank: u32, bytes: usize) {
         self.lock().mtus.insert(rank, bytes);
@@ -70,6 +75,12 @@ impl State {
         self.mtus.get(&self.nodes[node].rank).copied().unwrap_or(SMALLEST_MTU)
     }
 
+    /// The node whose address a new one has.
+    pub(super) fn port_of(&mut self, node: usize) -> usize {
+        let place = (self.nodes[node].rank / self.ranks_per_port, self.nodes[node].rail);
+        if self.ranks_per_port > 1 { *self.ports.entry(place).or_insert(node) } else { node }
+    }
+
     pub(super) fn carries_datagrams(&self, from: usize, to: usize) -> bool {
         self.is_linked(from, to)
     }
@@ -77,6 +88,7 @@ impl State {
     pub(super) fn send_datagram(&mut self, from: usize, datagram: Datagram, to: usize) {
         require!(self, !self.iwarp, "iWARP has no datagrams");
         let Datagram { bytes: span, queue, solicited, inline, .. } = datagram;
+        let to = if self.ranks_per_port > 1 { self.mailboxes[&queue] } else { to };
         let (depth, len) = (self.nodes[from].depths.datagram_sends, span.len as usize);
         let Mailbox { posted, freed, .. } = self.nodes[from].mailbox;
         require!(self, posted - freed < depth.into(), "a datagram send queue of {depth} slots overflowed");

@@ -43,7 +43,12 @@ pub(super) struct State {
     pub without_atomics: FxHashSet<u32>,
     /// The subnet of each rail, for the ranks that the test has wired.
     pub wiring: FxHashMap<u32, Vec<u8>>,
+    /// How many consecutive ranks have one address on each rail, and the node whose address that is.
+    pub ranks_per_port: u32,
+    pub ports: FxHashMap<(u32, usize), usize>,
     pub nodes: Vec<Node>,
+    /// The node of each datagram queue pair.
+    pub mailboxes: FxHashMap<u32, usize>,
     pub pairs: FxHashMap<u32, Pair>,
     /// By local key.
     pub grants: FxHashMap<u32, Grant>,
@@ -115,7 +120,10 @@ impl State {
             swaps_atomics: false,
             without_atomics: FxHashSet::default(),
             wiring: FxHashMap::default(),
+            ranks_per_port: 1,
+            ports: FxHashMap::default(),
             nodes: Vec::new(),
+            mailboxes: FxHashMap::default(),
             pairs: FxHashMap::default(),
             grants: FxHashMap::default(),
             cut: FxHashSet::default(),
@@ -141,6 +149,7 @@ impl State {
 
     pub fn add_node(&mut self, rank: u32, rail: usize, depths: Depths) -> usize {
         let mailbox = Mailbox::new(self.new_number());
+        self.mailboxes.insert(mailbox.number, self.nodes.len());
         self.nodes.push(Node {
             rank,
             rail,

@@ -114,7 +114,9 @@ impl<F: Fabric> Rails<F> {
         match bond.custody.stage {
             _ if connected == bond.lanes.len() => return true,
             Stage::Fencing { since } if connected == 0 && now >= since + PATIENCE => {
-                let cause = format!("{}; and it has not answered on another rail", bond.causes());
+                let calling = bond.lanes.iter().filter(|lane| lane.health.cause.is_none());
+                let names = calling.map(|lane| self.drivers[lane.rail].name()).collect::<Vec<_>>().join(" or ");
+                let cause = format!("{}; and it has not answered on another rail ({names})", bond.causes());
                 self.doom(peer, cause);
             }
             _ if connected > 0 && peer != self.me && bond.custody.is_answered() => self.count_round(peer),

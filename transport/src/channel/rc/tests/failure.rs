@@ -87,8 +87,8 @@ fn a_rank_that_only_waits_finds_a_cut_whether_it_sleeps_spins_or_talks_to_anothe
         world.settle();
         world.network.fail_link(0, 1);
         world.ranks[0].inbox.hungry = true;
-        // As it waits, each poll reaches the fabric, so these are at least 10 of its seconds.
-        for _ in 0..200_000 {
+        // As it waits, each poll reaches the fabric, so these are at least 25 of its seconds.
+        for _ in 0..500_000 {
             match seed % 3 {
                 _ if !world.ranks[0].inbox.failures.is_empty() => break,
                 0 => world.ranks[0].fall_asleep(),

@@ -1,7 +1,7 @@
 //! A sleeper is woken by whatever it could be waiting for.
 
-use super::for_seeds;
 use super::world::World;
+use super::{for_roce_seeds, for_seeds};
 use crate::channel::{Acceptance, Urgency};
 
 #[test]
@@ -19,7 +19,7 @@ fn a_ring_peer_wakes_a_sleeper_without_polling_first() {
 
 #[test]
 fn sleeping_for_every_message_writes_one_flag_and_staying_awake_returns_to_the_ring() {
-    for_seeds(20, |seed| {
+    for_roce_seeds(20, |seed| {
         let mut world = World::busy_pair(seed);
         let counts =
             |world: &World| (world.ranks[1].counter("rc.strict0.work_requests"), world.total("rc.ring_packets"));

@@ -92,7 +92,8 @@ fn a_ping_pong_costs_one_work_request_a_message_and_nothing_else() {
             bounce(&mut world, 640);
             let [work, datagrams, signalled] = std::array::from_fn(|at| counts(&world)[at] - before[at]);
             assert_eq!((work, datagrams), (1280, 0));
-            assert!(signalled <= 1280 / 8 + 2, "{signalled} were signalled");
+            let must_signal = seed >= super::IWARP && len >= crate::fabric::ZERO_COPY_FROM;
+            assert!(must_signal || signalled <= 1280 / 8 + 2, "{signalled} were signalled");
         }
     });
 }

@@ -136,12 +136,17 @@ impl Rank {
         happened
     }
 
+    /// Arms the channel, which lets time pass if it is idle, and takes a step.
+    pub fn nap(&mut self) -> bool {
+        self.channel.acknowledge();
+        self.channel.arm();
+        self.step()
+    }
+
     /// Works until there is nothing to do, and leaves the channel armed.
     pub fn fall_asleep(&mut self) {
         for _ in 0..10_000 {
-            self.channel.acknowledge();
-            self.channel.arm();
-            if !self.step() && !self.is_woken() {
+            if !self.nap() && !self.is_woken() {
                 return;
             }
         }

@@ -224,6 +224,8 @@ impl<Way> Link<Way> {
         }
         let receipt = self.inbound.receipt(common.census.share);
         self.owed = None;
+        // An answer that is always in time must not inherit the deadline of an earlier question.
+        self.listed.patient &= common.agenda.patient.pop_if(|last| *last == self.id).is_none();
         wire.put(&self.way, &Preamble { serial: self.serial, offset, receipt, plea: plea as u8 }, segment, wakes);
     }
 

@@ -49,6 +49,8 @@ pub(super) struct Flow {
     lost: VecDeque<Stretch>,
     /// The serial of the latest probe.
     probe: Count,
+    /// The first segment that a probe has replaced and no receipt has reached. It may only be slow.
+    replaced: Option<Flight>,
     /// The loss of segments up to this serial has narrowed the window already.
     forgiven: Count,
     pub timer: Timer,
@@ -78,8 +80,8 @@ impl Timer {
 
 impl Default for Flow {
     fn default() -> Flow {
-        let (tape, flights, lost, timer) = Default::default();
-        Flow { tape, sent: Count::FIRST, flights, lost, probe: Count::FIRST, forgiven: Count::FIRST, timer }
+        let (tape, flights, lost, replaced, timer) = Default::default();
+        Flow { tape, sent: Count::FIRST, flights, lost, probe: Count::FIRST, replaced, forgiven: Count::FIRST, timer }
     }
 }
 
@@ -95,6 +97,7 @@ impl Flow {
         self.tape.rewind(offset);
         self.flights.clear();
         self.lost.clear();
+        self.replaced = None;
         (self.sent, self.probe, self.forgiven, self.timer) = (offset, serial, serial, Timer::default());
     }
 
@@ -132,7 +135,10 @@ impl Flow {
         self.probe = serial;
         self.flights.retain(|flight| flight.stretch.after(start).is_some());
         let earliest = (0..self.flights.len()).min_by_key(|&at| self.flights[at].stretch.offset.since(start));
-        self.lost.extend(earliest.and_then(|at| self.flights.remove(at)).map(|flight| flight.stretch));
+        if let Some(flight) = earliest.and_then(|at| self.flights.remove(at)) {
+            self.lost.push_back(flight.stretch);
+            self.replaced.get_or_insert(flight);
+        }
         self.lost.make_contiguous().sort_unstable_by_key(|stretch| stretch.offset.since(start));
         self.next_loss(most)
     }
@@ -158,6 +164,11 @@ impl Flow {
         let mut advanced = delivered.since(self.tape.start) > 0 && self.sent.since(delivered) >= 0;
         if advanced {
             self.tape.start = delivered;
+        }
+        if let Some(flight) = self.replaced.take_if(|flight| newest.since(flight.serial) >= 0)
+            && flight.serial == newest
+        {
+            pace.measure(now.saturating_sub(flight.left), floor);
         }
         let mut at = 0;
         while let Some(flight) = self.flights.get(at)
