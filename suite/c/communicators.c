@@ -119,6 +119,24 @@ static void duplicates(void) {
     }
 }
 
+/* The ranks of one host are consecutive. */
+static void split_by_host(void) {
+    char (*hosts)[MPI_MAX_PROCESSOR_NAME] = allocate((size_t)size * sizeof *hosts);
+    int len, first = rank, last = rank;
+    MPI_Comm comm;
+
+    MPI_Get_processor_name(hosts[rank], &len);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_CHAR, hosts, sizeof *hosts, MPI_CHAR, WORLD);
+    while (first > 1 && !strcmp(hosts[first - 1], hosts[rank])) first--;
+    while (last < size - 1 && !strcmp(hosts[last + 1], hosts[rank])) last++;
+    MPI_Comm_split_type(WORLD, rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, 0, MPI_INFO_NULL, &comm);
+    if (rank)
+        works(comm, first, 1, last - first + 1);
+    else
+        CHECK(comm == MPI_COMM_NULL);
+    free(hosts);
+}
+
 static void splits(void) {
     MPI_Comm comm;
 
@@ -128,16 +146,12 @@ static void splits(void) {
     MPI_Comm_split(WORLD, 2147483647, -rank, &comm);
     EQUAL(compare(comm, WORLD), size > 1 ? MPI_SIMILAR : MPI_CONGRUENT);
     works(comm, size - 1, -1, size);
-    for (int by_type = 0; by_type < 2; by_type++) {
-        if (by_type)
-            MPI_Comm_split_type(WORLD, rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, 0, MPI_INFO_NULL, &comm);
-        else
-            MPI_Comm_split(WORLD, rank ? 0 : MPI_UNDEFINED, 0, &comm);
-        if (rank)
-            works(comm, 1, 1, size - 1);
-        else
-            CHECK(comm == MPI_COMM_NULL);
-    }
+    MPI_Comm_split(WORLD, rank ? 0 : MPI_UNDEFINED, 0, &comm);
+    if (rank)
+        works(comm, 1, 1, size - 1);
+    else
+        CHECK(comm == MPI_COMM_NULL);
+    split_by_host();
 }
 
 static void from_groups(void) {

@@ -17,7 +17,7 @@ pub enum Fabric {
     Ud,
     /// `tcp`.
     Tcp,
-    /// Two hosts with two slots each, and whatever Ironrail chooses.
+    /// Two hosts with half the ranks each, and whatever Ironrail chooses.
     Hosts,
 }
 

@@ -39,7 +39,9 @@ impl Job {
         let job = Job { ranks, channels: String::new(), environment, options, arguments, input };
         match (Fabric::current(), ranks) {
             (Fabric::Hosts, ..=2) => job.expecting("rc").options(["--host", "node1,node2"]),
-            (Fabric::Hosts, _) => job.expecting("shm,rc").options(["--host", "node1:2,node2:2"]),
+            (Fabric::Hosts, _) => {
+                job.expecting("shm,rc").options(["--host", &format!("node1:{0},node2:{0}", ranks.div_ceil(2))])
+            }
             (fabric, _) => job.env("IRONRAIL_CHANNELS", fabric.channel()),
         }
     }

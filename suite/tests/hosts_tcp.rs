@@ -46,7 +46,8 @@ fn a_link_that_goes_down_is_an_error_for_a_rank_that_sends_and_one_that_only_wai
     let _link = HostChange::new("true", "tc qdisc del dev eth1 root 2>/dev/null; true");
     let job = Job::ranks(2).options(["--host", "node1,node2"]).env("IRONRAIL_CHANNELS", "tcp");
     let job = job.env("IRONRAIL_TCP_INTERFACES", "eth1").env("IRONRAIL_TCP_TIMEOUT", "5");
-    let outcome = job.arg("outage").arg("1000").arg("tc qdisc add dev eth1 root netem loss 100%").c("tcp_conditions");
+    let cut = "for shell in '/job/rsh node2' ''; do $shell tc qdisc add dev eth1 root netem loss 100%; done";
+    let outcome = job.arg("outage").arg("1000").arg(cut).c("tcp_conditions");
     for (rank, address) in [("rank 0", "192.0.2.18:"), ("rank 1", "192.0.2.17:")] {
         let names_it =
             |line: &str| line.starts_with(rank) && line.contains(address) && line.contains("no answer for 5 s");

@@ -1,9 +1,15 @@
 //! What a channel under test needs of a launcher.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use ironrail_bootstrap::{Error, HostId, Job};
 use parking_lot::Mutex;
+
+thread_local! {
+    /// How often the ranks of this thread have asked their launcher.
+    pub static LOOKUPS: Cell<u64> = const { Cell::new(0) };
+}
 
 /// A job with no barriers, so that it needs no threads.
 pub struct Board {
@@ -30,6 +36,7 @@ impl Job for Board {
         Ok(())
     }
     fn lookup(&self, rank: u32, _: &str) -> Result<Option<Vec<u8>>, Error> {
+        LOOKUPS.set(LOOKUPS.get() + 1);
         Ok(self.cards.lock()[rank as usize].clone())
     }
     fn app_number(&self) -> u32 {

@@ -62,7 +62,7 @@ fn puts_gets_atomics_and_packets_keep_their_promises() {
         scenarios::packets(desk, 10);
     });
     for counters in counters {
-        assert!(counters["remote.zero_copy_bytes"] > 0 && counters["remote.emulated_bytes"] == 0);
+        assert!(counters["remote.zero_copy_bytes"] > 0 && counters["remote.bounced_bytes"] > 0);
         assert_eq!(counters["remote.adapter_atomics"] > 0, crate::HAS_ATOMICS);
     }
 }

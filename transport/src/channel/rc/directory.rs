@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use ironrail_bootstrap::Job;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::notice::Card;
@@ -29,20 +31,35 @@ pub(super) struct Directory {
     pub job: Arc<dyn Job>,
     /// Ours. There are none until they are published.
     faces: SmallVec<[Face; MAX_RAILS]>,
+    /// What the ranks have published, if this one has several rails. The launcher may be behind the rail that fails.
+    records: Arc<Mutex<FxHashMap<PeerId, Vec<u8>>>>,
 }
 
 impl Directory {
     pub fn new(job: &Arc<dyn Job>) -> Directory {
-        Directory { job: job.clone(), faces: SmallVec::new() }
+        Directory { job: job.clone(), faces: SmallVec::new(), records: Arc::default() }
     }
 
     pub fn publish(&mut self, entries: &[Entry]) -> Result<(), String> {
         self.faces = entries.iter().map(|entry| entry.face).collect();
-        self.job.publish(Card::KEY, bytemuck::cast_slice(entries)).map_err(|error| error.to_string())
+        let record: &[u8] = bytemuck::cast_slice(entries);
+        self.records.lock().insert(PeerId(self.job.rank()), record.into());
+        self.job.publish(Card::KEY, record).map_err(|error| error.to_string())
+    }
+
+    fn record(&self, peer: PeerId) -> Result<Option<Vec<u8>>, String> {
+        if let Some(record) = self.records.lock().get(&peer) {
+            return Ok(Some(record.clone()));
+        }
+        let record = self.job.lookup(peer.0, Card::KEY).map_err(|error| error.to_string())?;
+        if let Some(record) = record.as_ref().filter(|_| self.faces.len() > 1) {
+            self.records.lock().insert(peer, record.clone());
+        }
+        Ok(record)
     }
 
     pub fn wires(&self, peer: PeerId) -> Result<SmallVec<[Wire; MAX_RAILS]>, String> {
-        let record = self.job.lookup(peer.0, Card::KEY).map_err(|error| error.to_string())?;
+        let record = self.record(peer)?;
         let entries = record.as_deref().and_then(|bytes| bytemuck::try_cast_slice::<u8, Entry>(bytes).ok());
         let is_numbered = |entries: &&[Entry]| entries.iter().zip(0..).all(|(entry, rail)| { entry.card.rail } == rail);
         let entries = entries.filter(|entries| entries.len() <= MAX_RAILS).filter(is_numbered).ok_or(

@@ -7,6 +7,7 @@ use ironrail_bootstrap::Settings;
 
 use super::world::{World, buffer};
 use super::{for_roce_seeds, for_seeds};
+use crate::channel::board::LOOKUPS;
 use crate::channel::rc::{Access, Registration};
 use crate::channel::{Acceptance, Channel, Fetch, Spot, Transfer, Urgency, Verb};
 use crate::fabric::Atomic;
@@ -97,6 +98,18 @@ fn packets_arrive_once_and_in_order_while_rails_fail_and_return() {
         resent += world.total("rc.resent_packets");
     });
     assert!(resent > 100);
+}
+
+#[test]
+fn leaving_a_rail_and_coming_back_asks_nothing_of_the_launcher() {
+    for_seeds(4, |seed| {
+        let (mut world, before) = (pair(seed, 2), LOOKUPS.get());
+        let rank = world.break_rail(0);
+        world.await_total("rc.failovers", 2);
+        world.network.mend_rail(rank, 0);
+        world.await_total("rc.returns", 2);
+        assert_eq!(LOOKUPS.get(), before);
+    });
 }
 
 #[test]
