@@ -224,7 +224,7 @@ int main(void) {
         ones[i] = got[i] = -1;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     const char *channels = getenv("IRONRAIL_CHANNELS");
-    failed_creations(size > 1 && (last_flavour() != SHARED || (channels && !strstr(channels, "shm"))));
+    failed_creations(size > 1 && (channels ? !strcmp(channels, "rc") : last_flavour() != SHARED));
     broken_promise();
     for (enum flavour flavour = CREATED, last = last_flavour(); flavour <= last; flavour++) {
         struct window w = open_window(flavour, CELLS);

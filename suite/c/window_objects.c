@@ -208,10 +208,11 @@ static void caching(void) {
 
 int main(void) {
     start(MPI_THREAD_SINGLE);
-    for (enum flavour flavour = CREATED; flavour <= SHARED; flavour++)
+    for (enum flavour flavour = CREATED, last = last_flavour(); flavour <= last; flavour++)
         properties(flavour);
     hints();
-    loads_and_stores();
+    if (last_flavour() == SHARED)
+        loads_and_stores();
     caching();
     cache_on_Comm(MPI_COMM_SELF);
     EQUAL(failures, 0);

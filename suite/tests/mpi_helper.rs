@@ -45,7 +45,10 @@ fn without_the_helper_they_stall() {
 #[test]
 fn traffic_that_needs_no_help_wakes_nobody() {
     let outcome = passed(Job::ranks(2), &["no-help", "ordinary"]);
-    assert!(outcome.total("rendezvous.messages") > 0 && outcome.total("helper.wakeups") == 0, "{outcome}");
+    outcome.assert_counted(&["rendezvous.messages"]);
+    // Where the library itself repairs losses, the helper must always listen, and looks in on a timer.
+    let always_listens = matches!(Fabric::current(), Fabric::Ud | Fabric::Rails);
+    assert!(always_listens || outcome.total("helper.wakeups") == 0, "{outcome}");
 }
 
 #[test]

@@ -234,6 +234,10 @@ fn subsets(comm: &Communicator) -> Result<()> {
         assert!(members(&rest)?.into_iter().eq(1..size));
     }
     assert_eq!(members(&comm.alone())?, [rank]);
-    assert_eq!(comm.split_by_host(0)?.compare(comm), Comparison::Congruent);
+    let mut name = [0; 64];
+    name.iter_mut().zip(ironrail::processor_name().bytes()).for_each(|(to, byte)| *to = byte);
+    let names: Vec<u8> = comm.all_gather_vec(&name[..])?;
+    let neighbours = (0..size).filter(|other| names[64 * other..][..64] == name);
+    assert!(members(&comm.split_by_host(0)?)?.into_iter().eq(neighbours));
     Ok(())
 }

@@ -93,10 +93,13 @@ fn parse_line(line: &str) -> Result<Slots, String> {
 }
 
 fn resolve(name: &str) -> Result<IpAddr, String> {
-    let first = (name, 0).to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    first
-        .map(|address| address.ip())
-        .ok_or_else(|| format!("ifhn={name:?} is neither an address nor a known host name"))
+    let mut addresses = (name, 0)
+        .to_socket_addrs()
+        .map_err(|_| format!("ifhn={name:?} is neither an address nor a known host name"))?
+        .map(|address| address.ip());
+    addresses
+        .find(|address| !address.is_loopback())
+        .ok_or_else(|| format!("ifhn={name:?} is a loopback address; give one that other hosts can reach"))
 }
 
 /// Removes the spaces around each `sign`.

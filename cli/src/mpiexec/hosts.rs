@@ -65,20 +65,24 @@ pub fn parse_entry(entry: &str) -> Result<Slots, String> {
     if entry.parse::<Ipv6Addr>().is_ok() {
         return Err(invalid(&format!("an IPv6 address needs brackets, as in [{entry}]")));
     }
-    let (host, slots) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+    let (login, place) = entry.split_at(entry.rfind('@').map_or(0, |at| at + 1));
+    let (host, slots) = match place.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         Some((address, "")) => (address, "1"),
         Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or_default()),
-        None => entry.split_once(':').unwrap_or((entry, "1")),
+        None => place.split_once(':').unwrap_or((place, "1")),
     };
-    let host = host.trim();
-    if host.starts_with('-') {
+    let (name, host) = (host.trim(), format!("{login}{}", host.trim()));
+    if host.starts_with('-') || name.starts_with('-') {
         return Err(invalid("a name cannot start with `-`, since the remote shell would take it for an option"));
     }
-    if host.is_empty() || !host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-@:%".contains(&byte)) {
+    if name.is_empty()
+        || login == "@"
+        || !host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-@:%".contains(&byte))
+    {
         return Err(invalid("expected NAME, USER@NAME or [IPV6-ADDRESS], with commas between hosts"));
     }
     let count = count(slots).ok_or_else(|| invalid(&format!("expected 1 to {MAX_RANKS} slots after the `:`")))?;
-    Ok(Slots { host: host.to_owned(), count, most: None, reach: Reach::default() })
+    Ok(Slots { host, count, most: None, reach: Reach::default() })
 }
 
 /// A host that has ranks.
@@ -108,16 +112,7 @@ pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result
     let here = [Slots { host: own_name.to_owned(), count: 1, most: None, reach: Reach::default() }];
     let mut roster = Roster { own_name, places: HashMap::new(), hosts: Vec::new() };
     let (mut slots, mut default_ranks) = in_turn(&here, *dealing, &mut roster);
-    for slots in parts.iter().flat_map(|part| &part.hosts) {
-        let place = roster.place_of(&slots.host);
-        if let Some(most) = slots.most {
-            *roster.hosts[place].limit.get_or_insert(0) += most as usize;
-        }
-        let (known, Reach { port, address }) = (&mut roster.hosts[place].reach, slots.reach);
-        if !(agrees(&mut known.port, port) && agrees(&mut known.address, address)) {
-            return Err(format!("{} is listed with two values of port= or ifhn=; give it one", slots.host));
-        }
-    }
+    parts.iter().try_for_each(|part| roster.learn(&part.hosts))?;
     let mut placement = Placement::default();
     for (program, part) in (0..).zip(parts) {
         if !part.hosts.is_empty() {
@@ -155,10 +150,13 @@ fn agrees<T: Copy + PartialEq>(known: &mut Option<T>, given: Option<T>) -> bool 
     given.is_none_or(|given| *known.get_or_insert(given) == given)
 }
 
+/// For a name of this host: whether it is started directly, and the port that may lead elsewhere.
+type Door = Option<(bool, Option<u16>)>;
+
 /// The hosts that a job's lists name, each once, however it is spelt.
 struct Roster<'a> {
     own_name: &'a str,
-    places: HashMap<String, usize>,
+    places: HashMap<(String, Door), usize>,
     hosts: Vec<Listed<'a>>,
 }
 
@@ -172,14 +170,42 @@ struct Listed<'a> {
 }
 
 impl<'a> Roster<'a> {
-    /// The index in `hosts` of the one that `name` means.
-    fn place_of(&mut self, name: &'a str) -> usize {
-        let is_local = means_this_host(name, self.own_name);
-        let name = if is_local { self.own_name } else { name };
-        *self.places.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+    /// The index in `hosts` of the one that an entry means. A port may lead from this host to another.
+    fn place_of(&mut self, slots: &'a Slots) -> usize {
+        let is_local = means_this_host(&slots.host, self.own_name) && slots.reach.port.is_none();
+        let name = if is_local { self.own_name } else { &slots.host };
+        let machine = name.rsplit('@').next().unwrap_or(name).to_ascii_lowercase();
+        let door = means_this_host(&machine, self.own_name).then_some((is_local, slots.reach.port));
+        *self.places.entry((machine, door)).or_insert_with(|| {
             self.hosts.push(Listed { name, is_local, limit: None, reach: Reach::default(), id: None });
             self.hosts.len() - 1
         })
+    }
+
+    /// Notes what one program's list says of its hosts, besides their slots.
+    fn learn(&mut self, list: &'a [Slots]) -> Result<(), String> {
+        let mut limits = HashMap::<usize, (usize, bool)>::new();
+        for slots in list {
+            let place = self.place_of(slots);
+            let (sum, is_limited) = limits.entry(place).or_default();
+            *sum += slots.most.unwrap_or(slots.count) as usize;
+            *is_limited |= slots.most.is_some();
+            let (known, Reach { port, address }) = (&mut self.hosts[place], slots.reach);
+            let login = |name: &'a str| name.rsplit_once('@').map(|(login, _)| login);
+            if !(agrees(&mut login(known.name), login(&slots.host))
+                && agrees(&mut known.reach.port, port)
+                && agrees(&mut known.reach.address, address))
+            {
+                return Err(format!("{} is listed with two values of user=, port= or ifhn=; give it one", slots.host));
+            }
+            if login(&slots.host).is_some() {
+                known.name = &slots.host;
+            }
+        }
+        for (place, (sum, is_limited)) in limits {
+            self.hosts[place].limit = self.hosts[place].limit.max(is_limited.then_some(sum));
+        }
+        Ok(())
     }
 }
 
@@ -187,8 +213,8 @@ impl<'a> Roster<'a> {
 fn in_turn<'a>(list: &'a [Slots], dealing: Dealing, roster: &mut Roster<'a>) -> (Box<dyn Iterator<Item = usize>>, u32) {
     let mut entries: Vec<(usize, u32)> = Vec::new();
     let mut firsts = HashMap::new();
-    for Slots { host, count, .. } in list {
-        let host = roster.place_of(host);
+    for slots @ Slots { count, .. } in list {
+        let host = roster.place_of(slots);
         // Only the plain order tells apart the entries of a host that is listed twice.
         let first = *firsts.entry(host).or_insert(entries.len());
         match entries.get_mut(first).filter(|_| dealing != Dealing::default()) {
@@ -256,12 +282,29 @@ mod tests {
             ("-H a:2,b,a --map-by node x", "a b a a"),
             ("-H a:2,b --map-by node -n 3 x : -n 2 y", "a b a a b"),
             ("-H a:2,b --map-by slot x", "a a b"),
+            ("-H a,ann@A,ann@[::2]:2 -ppn 1 x", "ann@A ann@::2"),
             ("-H localhost,ME,[::1],[::2]:1,me.other x", "me.example me.example me.example ::2 me.other"),
         ] {
             let placement = placed(line).unwrap();
             let names: Vec<_> = placement.host_of.iter().map(|id| &*placement.hosts[id.0 as usize].name).collect();
             assert_eq!(names.join(" "), expected, "{line}");
         }
+    }
+
+    #[test]
+    fn limits_and_ports_belong_to_hosts() {
+        let place = |text: &str, line: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            let placement = placed(&line.replace("FILE", file.path().to_str().unwrap()))?;
+            Ok::<_, String>(Vec::from_iter(placement.hosts.iter().map(|host| (host.is_local, host.ranks.len()))))
+        };
+        assert!(place("a max_slots=2", "-f FILE x : -f FILE y").unwrap_err().contains("max_slots is 2"));
+        assert_eq!(place("a max_slots=2\na slots=2", "-f FILE x").unwrap(), [(false, 4)]);
+        let forwarded = "localhost\nlocalhost port=2222\nlocalhost:2 port=2223";
+        assert_eq!(place(forwarded, "-f FILE x").unwrap(), [(true, 1), (false, 1), (false, 2)]);
+        assert!(place("ann@a\nbob@a", "-f FILE x").unwrap_err().contains("two values of user="));
+        assert!(place("a ifhn=localhost", "-f FILE x").unwrap_err().contains("loopback"));
     }
 
     #[test]

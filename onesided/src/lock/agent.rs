@@ -30,7 +30,7 @@ pub(crate) struct LockAgent {
     /// The ranks whose keepers owe a claim an answer.
     recalled: FxHashSet<Rank>,
     keeper: Keeper,
-    /// A member has died, perhaps holding any lock, so no wait is sure to end.
+    /// A member has died, perhaps holding any lock, or a word is in doubt, so no wait is sure to end.
     failure: Option<Error>,
 }
 
@@ -77,7 +77,7 @@ impl LockAgent {
         let rank = Rank(word as u32);
         let note = Note::parse(payload, cx.site.size()).filter(|note| match note {
             _ if word >= cx.site.size().into() => false,
-            Note::Signal(_) => true,
+            Note::Signal(_) | Note::Spoilt => true,
             Note::Invite | Note::Apply(_) => rank == cx.site.me(),
             Note::Applied(_) | Note::Lost => rank == from && self.recalled.remove(&rank),
         });
@@ -94,6 +94,14 @@ impl LockAgent {
                 let text = format!("the adapter of rank {} failed while the lock of its window was moving", rank.0);
                 self.fail(cx, rank, Box::new(Error::Remote(text)));
             }
+            Note::Spoilt => {
+                let (from, rank) = (from.0, rank.0);
+                let text = format!(
+                    "a rail failed under rank {from}'s operation on the lock of rank {rank}, and its outcome is unknown; \
+                     free the window"
+                );
+                self.give_up_waits(cx, None, &Error::Remote(text));
+            }
         }
     }
 
@@ -104,7 +112,13 @@ impl LockAgent {
         let rank = Rank(token as u32);
         let old = match outcome {
             Ok(old) => Word(old),
-            Err(error) => return self.fail(cx, rank, error),
+            Err(error) => {
+                // The others hear of a failed peer by themselves.
+                if matches!(*error, Error::Remote(_)) {
+                    (0..cx.site.size()).for_each(|member| Note::Spoilt.send(cx, Rank(member), rank));
+                }
+                return self.fail(cx, rank, error);
+            }
         };
         let mut has_recalled = false;
         self.resume(cx, rank, |cx, claim| match claim.flying() {
@@ -124,8 +138,14 @@ impl LockAgent {
     }
 
     pub fn on_peer_failed(&mut self, cx: &mut Context, failed: Rank, error: &Error) {
+        self.give_up_waits(cx, Some(failed), error);
+    }
+
+    /// Fails the claims that wait for another rank, now or later, and the one on a failed rank's lock.
+    #[cold]
+    fn give_up_waits(&mut self, cx: &mut Context, failed: Option<Rank>, error: &Error) {
         self.failure = Some(error.clone());
-        let stranded = self.claims.iter().filter(|&(&rank, claim)| rank == failed || claim.flying().is_none());
+        let stranded = self.claims.iter().filter(|&(&rank, claim)| Some(rank) == failed || claim.flying().is_none());
         for rank in stranded.map(|(&rank, _)| rank).collect::<SmallVec<[_; 4]>>() {
             self.fail(cx, rank, Box::new(error.clone()));
         }

@@ -20,6 +20,8 @@ pub(super) enum Note {
     Applied(Word),
     /// The keeper's answer if its adapter failed in the middle of a move.
     Lost,
+    /// To everybody: nobody knows whether an operation on the word took effect.
+    Spoilt,
 }
 
 impl Note {
@@ -33,6 +35,7 @@ impl Note {
             Note::Apply(Atomic::CompareSwap { expected, new }) => [4, expected, new],
             Note::Applied(word) => [5, word.0, 0],
             Note::Lost => [6, 0, 0],
+            Note::Spoilt => [7, 0, 0],
         };
         let delivery = Delivery { summons: true, ..Delivery::default() };
         cx.port.send(cx.site.seat(to).peer, Part::Lock.word(lock.0.into()), &[bytemuck::bytes_of(&fields)], delivery);
@@ -56,6 +59,7 @@ impl Note {
             [4, expected, new] if is_state(new) => Note::Apply(Atomic::CompareSwap { expected, new }),
             [5, word, _] if word == MOVED || is_state(word) => Note::Applied(Word(word)),
             [6, ..] => Note::Lost,
+            [7, ..] => Note::Spoilt,
             _ => return None,
         })
     }

@@ -1,5 +1,7 @@
 //! Rails that fail and return under messages and windows. Rank 0 breaks them, while the others are wherever they are.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use ironrail_bootstrap::Settings;
 use ironrail_bootstrap::settings::Emulation;
 use ironrail_datatype::{Buffer, Primitive};
@@ -148,4 +150,33 @@ fn nothing_is_lost_or_applied_twice_while_rails_fail_and_return() {
         });
         assert!(is_emulated || total(&counters, "remote.adapter_atomics") > 0);
     }
+}
+
+#[test]
+fn a_waiter_is_told_when_the_holders_unlock_is_in_doubt() {
+    let doubts = AtomicU64::new(0);
+    for seed in 0..4 {
+        run(Wiring::Rails, RANKS, &Settings::default(), seed, &|member| {
+            let window = member.window(Flavour::Created, 16);
+            if member.rank() == 1 {
+                window.lock(Exclusive, Rank(0), NONE).unwrap();
+                window.cell(0, 0);
+            }
+            window.barrier().unwrap();
+            if member.rank() == 2 {
+                window.lock(Exclusive, Rank(0), NONE).unwrap();
+                member.endpoint.wait_until(|| member.counter("lock.waits") > 0);
+            }
+            window.barrier().unwrap();
+            if member.rank() == 1 {
+                member.network.cut_rail(1, SHARED[1][0]);
+            }
+            let error = (member.rank() > 0).then(|| window.unlock(Rank(0)).err()).flatten();
+            assert!(error.iter().all(|error| error.to_string().contains("outcome is unknown")), "{error:?}");
+            let failed = member.gather(error.is_some().into());
+            assert_eq!(failed[1], failed[2]);
+            doubts.fetch_add(failed[2], Relaxed);
+        });
+    }
+    assert!(doubts.into_inner() > 0);
 }

@@ -176,10 +176,11 @@ fn lives(world: &Communicator) -> Result<()> {
 
     let mut lie = Info::new();
     lie.set("same_size", "true")?;
-    let uneven = world.allocate_shared_window_with::<u32>(rank, &lie)?;
+    let host = world.split_by_host(0)?;
+    let uneven = host.allocate_shared_window_with::<u32>(host.rank(), &lie)?;
     assert_refused(uneven.lock_all(|epoch| epoch.target(0).load(0)), ErrorClass::RmaRange, "");
     assert_refused(uneven.attach(1), ErrorClass::RmaFlavor, "");
-    assert_eq!(uneven.shared(last)?.len(), last);
+    assert_eq!(uneven.shared(host.size() - 1)?.len(), host.size() - 1);
     uneven.free()?;
 
     // Rank 0 lets go at once. Its memory stays for the others, and they can free the window.

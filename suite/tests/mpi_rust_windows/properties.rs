@@ -75,8 +75,10 @@ fn empty(world: &Communicator) -> Result<()> {
         assert_eq!(window.into_vec()?, []);
     }
 
-    let table = world.allocate_shared_window::<u32>(if world.rank() == last { 2 } else { 0 })?;
+    let host = world.split_by_host(0)?;
+    let last = host.size() - 1;
+    let table = host.allocate_shared_window::<u32>(if host.rank() == last { 2 } else { 0 })?;
     table.fence(|epoch| epoch.target(last).accumulate(&1, 1, Sum))?;
-    assert_eq!((table.shared(None)?.to_vec(), table.flavour()), (vec![0, world.size() as u32], Flavour::Shared));
+    assert_eq!((table.shared(None)?.to_vec(), table.flavour()), (vec![0, host.size() as u32], Flavour::Shared));
     Ok(())
 }

@@ -28,12 +28,11 @@ pub fn on_each_flavour<T: Element>(
     test: impl Fn(&Ring<T>) -> Result<()>,
 ) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
-    let windows = [
-        world.allocate_window(LEN)?,
-        world.allocate_shared_window(LEN)?,
-        world.create_window(vec![blank; LEN])?,
-        world.dynamic_window()?,
-    ];
+    let mut windows =
+        vec![world.allocate_window(LEN)?, world.create_window(vec![blank; LEN])?, world.dynamic_window()?];
+    if world.split_by_host(0)?.size() == size {
+        windows.push(world.allocate_shared_window(LEN)?);
+    }
     for window in &windows {
         let mine = if window.local().is_empty() { window.attach(LEN)? } else { window.local() };
         let (starts, left, right) = (world.all_gather_vec(&mine.start())?, (rank + size - 1) % size, (rank + 1) % size);

@@ -88,6 +88,9 @@ pub(super) struct Promotion {
     connecting: Vec<PeerId>,
     draining: Vec<PeerId>,
     signals: VecDeque<(PeerId, Signal)>,
+    /// Peers that one channel has lost, and the other must give up too. `rc` needs the cause, since it reports them.
+    lost_by_ud: Vec<(PeerId, String)>,
+    lost_by_rc: Vec<PeerId>,
     /// Peers may have left, so nothing more is asked of them.
     is_closing: bool,
     tally: Tally,
@@ -104,6 +107,8 @@ impl Promotion {
             connecting: Vec::new(),
             draining: Vec::new(),
             signals: VecDeque::new(),
+            lost_by_ud: Vec::new(),
+            lost_by_rc: Vec::new(),
             is_closing: false,
             tally: Tally::default(),
         }
@@ -157,7 +162,13 @@ impl Promotion {
         can_connect: impl Fn(PeerId) -> bool,
     ) -> bool {
         let mut progressed = ud.poll(&mut Sieve::<_, true> { promotion: self, sink });
+        while let Some((peer, cause)) = self.lost_by_ud.pop() {
+            rc.give_up(peer, cause);
+        }
         progressed |= rc.poll(&mut Sieve::<_, false> { promotion: self, sink });
+        while let Some(peer) = self.lost_by_rc.pop() {
+            ud.abandon(peer);
+        }
         if self.has_work() {
             self.ask(can_connect);
             progressed |= self.connect(rc) | self.signal(ud) | self.switch(ud, sink);
@@ -267,17 +278,36 @@ impl Promotion {
                 self.tally.declined += 1;
                 false
             }
-            _ => true,
+            _ => {
+                self.forget(peer);
+                self.lost_by_rc.push(peer);
+                true
+            }
         }
     }
 
+    /// `ud` has lost a peer. Gives the cause back if that is for the sink to hear now.
     #[cold]
-    fn on_peer_failed(&mut self, peer: PeerId) {
-        self.signals.retain(|&(other, _)| other != peer);
-        // `rc` must still be heard, once it has ended the transfers that it has for a promoted peer.
-        if self.stages.get(&peer).is_some_and(|&stage| stage != Stage::Promoted) {
-            self.bar(peer);
+    fn on_datagrams_failed(&mut self, peer: PeerId, cause: String) -> Option<String> {
+        match self.stages.get(&peer) {
+            // It may only be stopped, and `rc` keeps its own watch.
+            Some(Stage::Promoted) => None,
+            // The peer may be using the connection, so no buffer goes back to the program until that has been stopped.
+            Some(Stage::Ready | Stage::Draining) => {
+                self.draining.retain(|&other| other != peer);
+                self.lost_by_ud.push((peer, cause));
+                None
+            }
+            _ => {
+                self.forget(peer);
+                Some(cause)
+            }
         }
+    }
+
+    fn forget(&mut self, peer: PeerId) {
+        self.signals.retain(|&(other, _)| other != peer);
+        self.bar(peer);
     }
 
     pub fn report(&self, counters: &mut Counters) {
@@ -320,9 +350,10 @@ impl<S: Sink, const IS_UD: bool> Sink for Sieve<'_, S, IS_UD> {
     }
 
     fn peer_failed(&mut self, peer: PeerId, cause: String) {
-        if IS_UD || self.promotion.on_connection_failed(peer) {
-            self.promotion.on_peer_failed(peer);
-            self.sink.peer_failed(peer, cause);
-        }
+        let news = match IS_UD {
+            true => self.promotion.on_datagrams_failed(peer, cause),
+            false => self.promotion.on_connection_failed(peer).then_some(cause),
+        };
+        news.into_iter().for_each(|cause| self.sink.peer_failed(peer, cause));
     }
 }

@@ -63,8 +63,9 @@ impl<F: Fabric> Peer<F> {
 
     /// See [`Channels::try_fetch`](crate::channel::Channels::try_fetch).
     pub fn try_fetch(&mut self, rail: &mut Rail<F>, fetch: Fetch, token: u32) -> bool {
-        // It must not pass a write that is waiting for room.
-        if self.accesses.iter().any(|(verb, _)| *verb == Verb::Write) {
+        // It must not pass a write that is waiting for room. Nor may an atomic pass the read that proves one, or a failover
+        // could repeat the write after the atomic has released a lock.
+        if self.accesses.iter().any(|(verb, _)| *verb == Verb::Write || matches!(fetch, Fetch::Atomic(..))) {
             return false;
         }
         let (at, len) = match fetch {

@@ -148,6 +148,11 @@ impl Rc {
         on_rails!(self, rails => rails.try_fetch(from, fetch, token))
     }
 
+    /// Stops every connection with a peer. A later poll reports its failure, with this cause.
+    pub fn give_up(&mut self, peer: PeerId, cause: String) {
+        on_rails!(self, rails => rails.give_up(peer, cause))
+    }
+
     /// See [`Channels::expect_departures`](super::Channels::expect_departures).
     pub fn expect_departures(&mut self) {
         on_rails!(self, rails => rails.expect_departures())

@@ -108,8 +108,8 @@ impl<F: Fabric> Roads<F> {
         }
         let names = rails().map(|rail| &*rail.fabric.port().name).collect::<Vec<_>>().join(" or ");
         Err(format!(
-            "it has answered no datagram through {names} for {} seconds{}; check the link and its host, or raise \
-             IRONRAIL_UD_TIMEOUT if it was only stopped",
+            "it has taken no datagram through {names} for {} seconds{}; check the link, its host and the MTU of the \
+             switches, or raise IRONRAIL_UD_TIMEOUT if it was only stopped",
             silence.as_secs(),
             failures().iter().map(|failure| format!(", and {failure}")).collect::<String>(),
         ))

@@ -92,6 +92,11 @@ impl Ud {
         on_driver!(self, driver => driver.expect_departures())
     }
 
+    /// Answers a peer no more, and does not report that.
+    pub fn abandon(&mut self, peer: PeerId) {
+        on_driver!(self, driver => driver.links.abandon(peer))
+    }
+
     /// Whether all that was accepted for a peer has been given to its sink, or the peer has failed.
     pub fn is_acknowledged(&self, peer: PeerId) -> bool {
         on_driver!(self, driver => driver.links.is_acknowledged(peer))

@@ -37,7 +37,8 @@ impl Calls<Queue> for Adapter {
         let (mut state, callee) = (self.network.lock(), node_at(to));
         state.begin(queue.number, Stage::Calling);
         if !state.is_linked(self.node, callee) {
-            state.end_call(queue.number, Outcome::Unreachable("strict0 cannot connect to it".into()));
+            let cause = format!("strict{} cannot connect to it", state.nodes[self.node].rail);
+            state.end_call(queue.number, Outcome::Unreachable(cause));
             return Ok(());
         }
         let greeting = padded(&state, greeting);

@@ -47,7 +47,10 @@ impl Site {
             let face = Face { place, distance, ..face_of(&context, &port)? };
             Ok(Site { face, port, domain, prefers_calls: settings.rc.rdma_cm })
         };
-        ranked.into_iter().take(MAX_RAILS).map(site).collect()
+        let sites = ranked.into_iter().map(site);
+        let mut sites = if settings.devices.is_empty() { successes(sites, String::new) } else { sites.collect() }?;
+        sites.truncate(MAX_RAILS);
+        Ok(sites)
     }
 
     pub fn face(&self) -> Face {

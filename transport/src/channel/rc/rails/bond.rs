@@ -12,7 +12,7 @@ use super::revival::Health;
 use super::stripe::Stripe;
 use crate::channel::Spot;
 use crate::channel::rc::directory::{Directory, Wire};
-use crate::fabric::face::MAX_RAILS;
+use crate::fabric::face::{Face, MAX_RAILS};
 use crate::team::PeerId;
 
 /// One of our rails, towards the peer's rail that it is wired to.
@@ -66,6 +66,8 @@ pub(super) struct Bond {
 impl Bond {
     /// Of the lanes that are nearest to the two ranks, each pair of ranks takes one by turns.
     fn new(me: u32, peer: u32, distances: &[u8], mut wires: SmallVec<[Wire; MAX_RAILS]>) -> Bond {
+        // An iWARP port cannot connect to itself, and a rank does so only for atomics, which that has not.
+        wires.retain(|wire| me != peer || wire.far.face.protocol != Face::IWARP);
         // The lower rank's order is one that both know.
         wires.sort_unstable_by_key(|wire| if me <= peer { wire.rail } else { wire.far.card.rail as usize });
         let distance = |wire: &Wire| u32::from(distances[wire.rail]) + u32::from(wire.far.face.distance);

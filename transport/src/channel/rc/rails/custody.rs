@@ -88,9 +88,10 @@ pub(super) struct Custody {
     pub homeless: bool,
     /// The next packet to send again, while a new home catches up.
     pub unsent: Option<u64>,
-    /// The tokens of the atomics that the anchor had when it fell, and how many of its short writes were ahead of them.
+    /// The tokens of the atomics that the anchor had when it fell, and how many short writes and stripes were ahead of them.
     pub doubts: Vec<u32>,
     pub doubted_writes: u64,
+    pub doubted_stripes: u64,
 }
 
 impl Custody {
@@ -224,7 +225,10 @@ impl<F: Fabric> Rails<F> {
         fill: impl FnOnce(*mut u8),
     ) -> Acceptance {
         let (custody, follows) = (&self.bonds.get(to).custody, urgency >= Urgency::BehindWrites);
-        if custody.stage != Stage::Steady || custody.packets.is_full() || follows && !self.clear_the_way(to) {
+        if custody.packets.is_full() {
+            return self.await_counts(to);
+        }
+        if custody.stage != Stage::Steady || follows && !self.clear_the_way(to) {
             return Acceptance::Refused;
         }
         let bond = self.bonds.get(to);
@@ -238,6 +242,17 @@ impl<F: Fabric> Rails<F> {
         // SAFETY: that is what `try_send` asks of `fill`.
         let fill = |room| unsafe { fill_and_keep(room, len, fill, keep) };
         self.drivers[home.rail].try_send(to, header, len, urgency, fill)
+    }
+
+    /// The peer may be computing, and short packets can fill the journal before they use up the credit that would wake it.
+    #[cold]
+    fn await_counts(&mut self, peer: PeerId) -> Acceptance {
+        let custody = &mut self.bonds.get(peer).custody;
+        if custody.is_answered() {
+            custody.ask();
+            self.list(peer);
+        }
+        Acceptance::Refused
     }
 
     /// As [`Driver::try_write`], on one lane.

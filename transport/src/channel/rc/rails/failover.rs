@@ -135,7 +135,11 @@ impl<F: Fabric> Rails<F> {
                 bond.lanes.iter_mut().for_each(|lane| lane.usable = false);
                 self.close(peer, at);
             }
-            Turn::Stumbled => self.close(peer, at),
+            Turn::Stumbled => {
+                // However long the trial took, the next rest is longer.
+                lane.health.tried = now;
+                self.close(peer, at);
+            }
         }
         self.list(peer);
     }
@@ -246,7 +250,8 @@ impl<F: Fabric> Rails<F> {
         }
         if let Some(anchor) = bond.anchor.filter(|_| !bond.custody.doubts.is_empty()).map(|lane| &bond.lanes[lane]) {
             let cause = anchor.health.cause.clone().unwrap_or_default();
-            let has_chunks = bond.stripes.iter().any(|stripe| stripe.transfer.verb == Verb::Write);
+            let mut ahead = bond.stripes.iter().take_while(|stripe| stripe.serial < bond.custody.doubted_stripes);
+            let has_chunks = ahead.any(|stripe| stripe.transfer.verb == Verb::Write);
             if has_chunks || anchor.proven < bond.custody.doubted_writes {
                 self.doom(peer, format!("so is that of the writes before it: {cause}"));
                 return None;

@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-/// A journal takes no more once it weighs this much. That is more than a connection's credits let out.
+/// A journal takes no more once it weighs this much.
 const LIMIT: usize = 512 << 10;
 
 /// So much weight is worth an acknowledgement.

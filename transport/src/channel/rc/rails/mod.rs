@@ -150,6 +150,13 @@ impl<F: Fabric> Rails<F> {
         }
     }
 
+    pub fn give_up(&mut self, peer: PeerId, cause: String) {
+        match self.sole() {
+            Some(driver) => _ = driver.sever(peer, &cause),
+            None => self.doom(peer, cause),
+        }
+    }
+
     pub fn expect_departures(&mut self) {
         self.drivers.iter_mut().for_each(Driver::stop_watching);
         self.next_round = Duration::MAX;

@@ -42,8 +42,9 @@ pub(super) struct Fetching {
     pub fetch: Fetch,
     /// A proof has none.
     pub token: Option<u32>,
-    /// How many short writes its lane had taken.
+    /// How many short writes its lane had taken, and how many stripes its bond.
     pub proves: u64,
+    pub striped: u64,
 }
 
 impl Lane {
@@ -162,10 +163,11 @@ impl<F: Fabric> Rails<F> {
     }
 
     fn fetch_on(&mut self, lane: usize, peer: PeerId, fetch: Fetch, token: Option<u32>) -> bool {
-        let Lane { rail, usable, written, asked, reading, .. } = &mut self.bonds.get(peer).lanes[lane];
+        let &mut Bond { ref mut lanes, striped, .. } = self.bonds.get(peer);
+        let Lane { rail, usable, written, asked, reading, .. } = &mut lanes[lane];
         let taken = *usable && self.drivers[*rail].try_fetch(peer, fetch, self.errands.vacant_key() as u32);
         if taken {
-            self.errands.insert(Errand::Fetch(Fetching { peer, lane, fetch, token, proves: *written }));
+            self.errands.insert(Errand::Fetch(Fetching { peer, lane, fetch, token, proves: *written, striped }));
             *asked = *written;
             *reading += if let Fetch::Bytes(_, len) = fetch { len } else { 0 };
         }
@@ -205,7 +207,7 @@ impl<F: Fabric> Rails<F> {
 
     /// The sink has had the bytes of a fetch that succeeded.
     pub(super) fn fetch_ended(&mut self, fetching: Fetching, succeeded: bool) {
-        let Fetching { peer, lane, fetch, token, proves } = fetching;
+        let Fetching { peer, lane, fetch, token, proves, striped } = fetching;
         let bond = self.bonds.get(peer);
         let lane = &mut bond.lanes[lane];
         lane.reading -= if let Fetch::Bytes(_, len) = fetch { len } else { 0 };
@@ -216,7 +218,7 @@ impl<F: Fabric> Rails<F> {
         match (fetch, token) {
             (Fetch::Atomic(..), Some(token)) => {
                 bond.custody.doubts.push(token);
-                bond.custody.doubted_writes = proves;
+                (bond.custody.doubted_writes, bond.custody.doubted_stripes) = (proves, striped);
             }
             (_, Some(token)) => bond.held.push_front(Held { fetch, token, written: [0; MAX_RAILS], striped: 0 }),
             (_, None) => {}

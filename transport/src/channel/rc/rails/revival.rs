@@ -53,7 +53,7 @@ pub(super) struct Health {
     pub has_fallen: bool,
     /// Its last rest, and when that ended.
     rest: Duration,
-    tried: Duration,
+    pub tried: Duration,
 }
 
 impl Default for Health {

@@ -113,6 +113,16 @@ fn leaving_a_rail_and_coming_back_asks_nothing_of_the_launcher() {
 }
 
 #[test]
+fn a_sender_whose_journal_is_full_wakes_a_listener() {
+    let mut world = pair(0, 2);
+    world.ranks.iter_mut().for_each(|rank| rank.channel.expect_departures());
+    world.ranks[1].channel.acknowledge();
+    world.ranks[1].channel.listen();
+    while world.ranks[0].try_send(1, 8, Urgency::NextPoll) != Acceptance::Refused || world.ranks[0].step() {}
+    world.run_some(|rank| rank == 0, |world| world.ranks[1].is_woken());
+}
+
+#[test]
 fn frames_that_a_removed_adapter_had_acknowledged_are_sent_again() {
     for_seeds(30, |seed| {
         let mut world = pair(seed, 2);

@@ -47,7 +47,7 @@ pub(super) struct Receipt {
     pub newest: Count,
     /// Bit `n` says the same of the serial `n` before that.
     pub taken: u64,
-    /// How many datagrams the sender may have in flight.
+    /// How many datagrams the sender may have in flight. With 0 it may have one, and a segment has just found no room.
     pub window: u16,
     /// How often the receiver has thrown away what it had taken and not delivered.
     pub evictions: u8,

@@ -37,6 +37,8 @@ pub(super) struct Link<Way> {
     /// The latest [census](super::Census) that counted it.
     pub census: u16,
     pub is_heard: bool,
+    /// Whether a segment has been refused since the last receipt.
+    has_refused: bool,
     pub has_failed: bool,
     pub listed: Listed,
 }
@@ -63,6 +65,7 @@ impl<Way> Link<Way> {
             owed: None,
             census: 0,
             is_heard: true,
+            has_refused: false,
             has_failed: false,
             listed: Listed::default(),
         }
@@ -192,7 +195,7 @@ impl<Way> Link<Way> {
     pub fn probe(&mut self, (common, wire): (&mut Common, &mut impl Wire<Way = Way>), now: Duration) {
         let Some(flow) = &mut self.flow else { return };
         let was_present = flow.timer.silence < ABSENCE;
-        flow.timer.strike();
+        flow.timer.strike(!flow.tape.is_empty());
         // An absent peer keeps its flow, and no longer keeps another peer from having one.
         common.flows.counted -= usize::from(was_present && flow.timer.silence >= ABSENCE);
         let (most, term) = (wire.segment(&self.way), self.pace.timeout(common.tuning.timeout, flow.timer.strikes));
@@ -222,7 +225,7 @@ impl<Way> Link<Way> {
             (offset, segment) = (stretch.offset, flow.tape.read(stretch.offset, stretch.len));
             wakes |= self.serial.plus(common.tuning.rank.index()).0.is_multiple_of(WAKING_TURN);
         }
-        let receipt = self.inbound.receipt(common.census.share);
+        let receipt = self.inbound.receipt(if std::mem::take(&mut self.has_refused) { 0 } else { common.census.share });
         self.owed = None;
         // An answer that is always in time must not inherit the deadline of an earlier question.
         self.listed.patient &= common.agenda.patient.pop_if(|last| *last == self.id).is_none();
@@ -257,6 +260,7 @@ impl<Way> Link<Way> {
                 Arrival::Duplicate => common.tally.duplicates += 1,
                 Arrival::Refused => (common.tally.refused, common.agenda.is_crowded) = (common.tally.refused + 1, true),
             }
+            self.has_refused |= arrival == Arrival::Refused;
             if arrival != Arrival::Refused {
                 self.inbound.mark(serial);
             }
@@ -290,6 +294,9 @@ impl<Way> Link<Way> {
         }
         if is_evicted {
             flow.go_back();
+        }
+        if advanced || receipt.window == 0 {
+            flow.timer.stall = Duration::ZERO;
         }
         let (has_losses, has_straggler) = (flow.has_losses(), flow.has_straggler(receipt.newest));
         if advanced {

@@ -50,7 +50,7 @@ pub(super) trait Wire {
     /// Sends what has been put, which is all for this way.
     fn dispatch(&mut self, way: &Self::Way);
 
-    /// The peer has been asked for this long and has not been heard. An error says why it is given up.
+    /// The peer has been asked for this long, and has not been heard or has taken no segment. An error says why it is given up.
     fn bear_silence(&mut self, way: &Self::Way, silence: Duration) -> Result<(), String>;
 }
 
@@ -315,7 +315,7 @@ impl<Way> Reliable<Way> {
             let link = known(&mut self.links, id);
             if link.flow.as_ref().is_some_and(|flow| flow.timer.due <= now) {
                 link.probe((&mut self.common, wire), now);
-                let silence = link.flow.as_ref().map_or(Duration::ZERO, |flow| flow.timer.silence);
+                let silence = link.flow.as_ref().map_or(Duration::ZERO, |flow| flow.timer.futility());
                 if let Err(cause) = wire.bear_silence(&link.way, silence) {
                     self.fail(id, cause);
                 }
@@ -331,11 +331,16 @@ impl<Way> Reliable<Way> {
 
     #[cold]
     fn fail(&mut self, id: PeerId, cause: String) {
-        let link = known(&mut self.links, id);
+        self.abandon(id);
+        self.failing.push((id, cause));
+    }
+
+    /// Ends a peer's link, if it has one.
+    pub fn abandon(&mut self, id: PeerId) {
+        let Some(link) = &mut self.links[id.index()] else { return };
         (link.has_failed, link.owed) = (true, None);
         link.close_flow(&mut self.common);
         link.inbound.evict(&mut self.common.assemblies);
-        self.failing.push((id, cause));
     }
 
     /// Starts to probe a peer, if it has not been heard since the last visit. That goes on until it answers or fails.
@@ -346,16 +351,16 @@ impl<Way> Reliable<Way> {
         }
     }
 
-    /// How long a peer has been asked and not heard.
+    /// How long a peer has been asked in vain.
     pub fn silence(&self, id: PeerId) -> Duration {
-        self.link(id).and_then(|link| link.flow.as_ref()).map_or(Duration::ZERO, |flow| flow.timer.silence)
+        self.link(id).and_then(|link| link.flow.as_ref()).map_or(Duration::ZERO, |flow| flow.timer.futility())
     }
 
     /// A new way to a peer has been proved, so it is probed at once.
     pub fn resume(&mut self, id: PeerId, now: Duration) {
         let link = known(&mut self.links, id);
         link.forget_silence(&mut self.common);
-        link.flow.iter_mut().for_each(|flow| flow.timer.strikes = 0);
+        link.flow.iter_mut().for_each(|flow| (flow.timer.strikes, flow.timer.stall) = (0, Duration::ZERO));
         link.set_timer(&mut self.common, now, Duration::ZERO);
     }
 

@@ -66,6 +66,8 @@ pub(super) struct Timer {
     /// The sum of the terms that have run out since the peer was last heard. Unlike the clock, it stands still while this
     /// process is stopped or is not asking.
     pub silence: Duration,
+    /// The same since a segment last reached the peer, while one waits. A network may pass only short datagrams.
+    pub stall: Duration,
 }
 
 impl Timer {
@@ -73,7 +75,12 @@ impl Timer {
         (self.due, self.term) = (now + term, term);
     }
 
-    pub fn strike(&mut self) {
+    pub fn futility(&self) -> Duration {
+        self.silence.max(self.stall)
+    }
+
+    pub fn strike(&mut self, has_cargo: bool) {
+        self.stall += if has_cargo { self.term } else { Duration::ZERO };
         (self.strikes, self.silence) = (self.strikes.saturating_add(1), self.silence + self.term);
     }
 }

@@ -332,6 +332,21 @@ fn a_peer_fails_after_so_much_silence_and_not_because_we_were_stopped() {
 }
 
 #[test]
+fn a_peer_that_gets_only_short_datagrams_fails_though_it_keeps_answering() {
+    let mut sim = Sim::new(0, 2, 4056, TUNING);
+    sim.queue(0, 1, 1, 4000);
+    while sim.ranks[0].mail.failures.is_empty() {
+        assert!(sim.now < 2 * PATIENCE);
+        sim.queue(1, 0, 1, 8);
+        for _ in 0..1000 {
+            sim.tick();
+            sim.flying.retain(|_, (.., bytes)| bytes.len() <= 1500);
+        }
+    }
+    assert!(sim.now >= PATIENCE && sim.ranks[0].mail.received(1) > 100);
+}
+
+#[test]
 fn damaged_datagrams_cause_no_panic() {
     let mut garbled = 0;
     for seed in seeds(60) {
