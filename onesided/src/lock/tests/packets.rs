@@ -12,7 +12,7 @@ fn a_malformed_note_fails_its_sender() {
     let notes: [(u64, &[u64]); 9] = [
         (0, &[]),
         (0, &[0; 4]),
-        (0, &[7, 0, 0]),
+        (0, &[8, 0, 0]),
         // There is no such lock, or no such waiter.
         (2, &[0, 0, 0]),
         (0, &[1, stranger, 0]),
