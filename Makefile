@@ -10,7 +10,7 @@ product := --locked -p ironrail-cli -p ironrail-abi-standard
 release := $(out)/release-stage
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install run run-rxe overlap rails test test-fabrics stage check-abi race bench help
+.PHONY: build install run run-rxe overlap rails test test-fabrics test-collectives stage check-abi race bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
@@ -46,6 +46,10 @@ test: ## Run every lint and test; ARGS may name some of the steps that `ci/test 
 test-fabrics: ## Run the whole MPI suite on iWARP, UD, two rails, TCP and two hosts
 	@ci/test $(or $(ARGS),suite-iwarp suite-ud suite-rails suite-tcp suite-hosts)
 
+test-collectives: ## Check every collective algorithm at all sizes, above 2 GiB and on 1,024 ranks; it needs 7 GB
+	@ci/setup build
+	ulimit -n "$$(ulimit -Hn)"; TEST_THOROUGH=1 cargo test --locked -p ironrail-collectives --lib -- --include-ignored --nocapture $(ARGS)
+
 stage: ## Install a development build in target/stage, where the suite looks for it
 	@ci/setup build
 	cargo build $(product) -p ironrail-examples --lib --bins --examples
@@ -62,4 +66,4 @@ bench: ## Run the criterion benchmarks; ARGS go to criterion
 	cargo bench --locked -p ironrail-benches --bench "*" -- $(ARGS)
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
-use ironrail::raw::{Data, Destination, Source};
+use ironrail::raw::{Data, Destination, Root, Source};
 use ironrail::{Error, Result};
 
 use crate::Abi;
@@ -48,6 +48,11 @@ scalars! {
     i32 => bool, |flag| flag != 0;
     i32 => Option<i64>, |tag| (tag != A::ANY_TAG).then_some(tag.into());
     i32 => Destination, |rank| if rank == A::PROC_NULL { Destination::Null } else { Destination::Rank(rank.into()) };
+    i32 => Root, |rank| match rank {
+        _ if rank == A::ROOT => Root::Here,
+        _ if rank == A::PROC_NULL => Root::Null,
+        _ => Root::Rank(rank.into()),
+    };
     i32 => Source, |rank| match rank {
         _ if rank == A::ANY_SOURCE => Source::Any,
         _ if rank == A::PROC_NULL => Source::Null,
@@ -217,6 +222,11 @@ impl<A: Abi, T> Argument<A, *mut T> for Array<T> {
 }
 
 impl<T> Array<T> {
+    /// Whether it is the constant with this address.
+    pub(crate) fn is(&self, constant: usize) -> bool {
+        self.pointer.addr() == constant
+    }
+
     /// The elements, as cells because an input and an output may be one array. Only an output's may be set.
     ///
     /// # Safety

@@ -2,7 +2,10 @@
 
 use ironrail_bootstrap::settings::{self, Description};
 use ironrail_bootstrap::{ChannelKind, Settings};
+use ironrail_collectives::{Component, Draft, Kind, Library, Set, Supposition};
 use ironrail_verbs::{Context, Device, LinkLayer, Port, PortOptions, Transport};
+
+use crate::bench::Sizes;
 
 const WIDTH: usize = 100;
 
@@ -14,6 +17,21 @@ pub struct Options {
     /// List the MPI functions that are not implemented, and nothing else
     #[arg(long)]
     missing: bool,
+    /// Say which algorithm a collective such as allreduce would use, and why
+    #[arg(long, value_name = "COLLECTIVE", value_parser = Kind::parse, conflicts_with = "missing")]
+    explain: Option<Kind>,
+    /// For --explain: the size of the communicator
+    #[arg(short = 'n', long, default_value = "2", requires = "explain", value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
+    ranks: u32,
+    /// For --explain: how many hosts it is spread over
+    #[arg(long, default_value = "1", requires = "explain", value_parser = clap::value_parser!(u32).range(1..))]
+    hosts: u32,
+    /// For --explain: the sizes of the message, the vector or a block, as in 8,4K,1M
+    #[arg(short, long, default_value = "8,4K,64K,1M", requires = "explain")]
+    sizes: Sizes,
+    /// For --explain: the call is non-blocking or persistent
+    #[arg(long, requires = "explain")]
+    non_blocking: bool,
 }
 
 /// Prints the report, and returns the exit status.
@@ -34,10 +52,69 @@ pub fn main(options: &Options) -> u8 {
         checked.is_ok()
     });
     let settings = Settings::from_vars(good).unwrap_or_default();
-    crate::print("ironrail", report(&settings)).max(status)
+    let library = Draft::new(&mut settings.clone(), options.ranks, true).and_then(|draft| {
+        draft.warnings.iter().for_each(|warning| crate::complain("ironrail", format_args!("warning: {warning}")));
+        draft.finish()
+    });
+    let library = library.inspect_err(|problem| {
+        crate::complain("ironrail", problem);
+        status = 2;
+    });
+    let text = match (options.explain, &library) {
+        (None, _) => report(&settings, library.as_deref().ok()),
+        (Some(_), _) if options.hosts > options.ranks => {
+            crate::complain(
+                "ironrail",
+                format_args!("{} ranks cannot fill {} hosts; give --ranks", options.ranks, options.hosts),
+            );
+            return 2;
+        }
+        (Some(kind), Ok(library)) => explain(kind, options, &settings, library),
+        (Some(_), Err(_)) => String::new(),
+    };
+    crate::print("ironrail", text).max(status)
 }
 
-fn report(settings: &Settings) -> String {
+fn explain(kind: Kind, options: &Options, settings: &Settings, library: &Library) -> String {
+    let &Options { ranks, hosts, non_blocking, .. } = options;
+    let mut page = Page(format!("{kind} on {ranks} ranks of {hosts} host{}\n", if hosts == 1 { "" } else { "s" }));
+    for &bytes in if kind == Kind::Barrier { &[0] } else { options.sizes.as_slice() } {
+        let has_shm = settings.channels.contains(ChannelKind::Shm);
+        let call = Supposition { kind, bytes, ranks, hosts, is_blocking: !non_blocking, has_shm };
+        page.paragraph(2, &format!("{bytes} bytes: {}", library.explain(call)));
+    }
+    page.0
+}
+
+fn describe_collectives(page: &mut Page, library: &Library) {
+    page.heading("Collective algorithms");
+    for kind in Kind::ALL {
+        page.paragraph(
+            2,
+            &format!("{kind}: {}", kind.algorithms().iter().map(|it| it.name()).collect::<Vec<_>>().join(", ")),
+        );
+    }
+    page.paragraph(2, "`ironrail info --explain allreduce --ranks 64 --hosts 4` says which one a call would use.");
+    page.heading("Components");
+    for &set in Set::ALL {
+        page.paragraph(2, &format!("{set}: built in, priority {}. {}", library.priority(set), set.summary()));
+    }
+    library.components().for_each(|component| describe_component(page, component));
+}
+
+fn describe_component(page: &mut Page, component: &Component) {
+    page.paragraph(2, &format!("{}: {}. {}", component.name(), component.path().display(), component.summary()));
+    let mut parts: Vec<_> = Kind::ALL.iter().filter(|&&kind| component.supplies(kind)).map(Kind::to_string).collect();
+    parts.extend((component.kernel_count() > 0).then(|| format!("reduction kernels ({})", component.kernel_count())));
+    parts.extend(component.maps().then(|| "rank mapping".into()));
+    page.paragraph(4, &format!("Supplies: {}", parts.join(", ")));
+    for setting in component.settings() {
+        page.0 += &format!("    {}={}\n", setting.variable, setting.value);
+        page.paragraph(6, &format!("{} The default is {:?}.", setting.help, setting.default));
+    }
+}
+
+fn report(settings: &Settings, library: Option<&Library>) -> String {
     let mut page = Page(format!("Ironrail {}\n", crate::VERSION));
 
     page.heading("Devices");
@@ -73,6 +150,8 @@ fn report(settings: &Settings) -> String {
         };
         page.paragraph(2, &format!("{kind}: {state}"));
     }
+
+    library.into_iter().for_each(|library| describe_collectives(&mut page, library));
 
     page.heading("Settings");
     for Description { name, help, allowed, default, value, .. } in settings.describe() {

@@ -8,6 +8,7 @@ mod link;
 mod mpiexec;
 mod shell;
 mod system;
+mod tune;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
@@ -37,10 +38,12 @@ enum Command {
     Mpicc,
     /// Compile and link a C++ program
     Mpicxx,
-    /// Show the devices, channels and settings
+    /// Show the devices, channels, collective algorithms and settings
     Info(info::Options),
-    /// Measure latency, bandwidth, message rate and overlap between two ranks
+    /// Measure latency, bandwidth, message rate and overlap between two ranks, and collectives
     Bench(bench::Options),
+    /// Find the quickest collective algorithms, and write a table that jobs can load
+    Tune(tune::Options),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
     };
     ExitCode::from(status.unwrap_or_else(|| match Cli::parse().command {
         Command::Bench(options) => bench::main(&options),
+        Command::Tune(options) => tune::main(&options),
         Command::Info(options) => info::main(&options),
         Command::Mpiexec | Command::Mpicc | Command::Mpicxx => unreachable!("`run_tool` has run these"),
     }))

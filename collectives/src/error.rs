@@ -18,7 +18,7 @@ pub enum Error {
         size: u32,
     },
     /// A list of blocks or counts does not have one entry for each rank. Nothing was sent.
-    #[error("{given} blocks were described, but there must be one for each of the {size} ranks")]
+    #[error("{given} blocks were described, but there must be one for each of the {size} ranks or neighbours")]
     BlockCount {
         /// The length of the list.
         given: usize,
@@ -30,6 +30,29 @@ pub enum Error {
     InPlace {
         /// The root.
         root: Rank,
+    },
+    /// The call has no meaning between two groups, or needs an operation that it can keep. Nothing was sent.
+    #[error("{0}")]
+    Unsuitable(&'static str),
+    /// A component failed.
+    #[error(
+        "the component {name} failed with code {code}{cause}; set IRONRAIL_COLL_PRIORITIES={name}=0 to do without it"
+    )]
+    Component {
+        /// Its name.
+        name: String,
+        /// What it returned.
+        code: i32,
+        /// Nothing, or a colon and the last error of its own calls.
+        cause: String,
+    },
+    /// The kernel would not copy a block from another rank.
+    #[error("cannot read the block of rank {}: {cause}; is its send buffer as long as its count says?", from.0)]
+    Unreadable {
+        /// That rank.
+        from: Rank,
+        /// What the kernel said.
+        cause: std::io::Error,
     },
     /// The elements do not fit in the address space. Nothing was sent.
     #[error(transparent)]

@@ -13,16 +13,19 @@ use ironrail_datatype::Buffer;
 use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Rank, Request, Route, Status, Tag, Team};
 
 use crate::operands::Operands;
+use crate::pigeonholes::Pigeonholes;
 use crate::schedule::{Schedule, Step};
 use crate::{Error, Result};
 
 /// What stays the same throughout a run.
-pub(crate) struct Call<'a, O> {
+pub(crate) struct Call<'a> {
     pub endpoint: &'a Endpoint,
     pub team: &'a Team,
     pub tag: Tag,
     pub schedule: &'a Schedule,
-    pub operands: &'a O,
+    pub operands: &'a Operands<'a>,
+    /// Messages go by `ud` where they can. No other run has the tag, and no two of them join the same ranks.
+    pub by_datagram: bool,
 }
 
 /// How far a run has come. When it ends it is ready for the next, with its allocation.
@@ -40,11 +43,42 @@ impl Run {
     /// # Safety
     /// The operands are valid memory, which nothing else uses until this returns.
     #[inline]
-    pub unsafe fn finish<O: Operands>(&mut self, call: &Call<O>) -> Result<()> {
+    pub unsafe fn finish(&mut self, call: &Call) -> Result<()> {
         let _attendance = call.endpoint.attend();
         for &step in call.schedule.steps() {
             // SAFETY: the caller's promise; a schedule ends with no transfer in flight.
-            unsafe { self.take::<O, true>(step, call) };
+            unsafe { self.take::<true>(step, call) };
+        }
+        self.outcome()
+    }
+
+    /// As [`Self::finish`], with writes into the peers' pigeonholes in place of messages.
+    ///
+    /// # Safety
+    /// As for `finish`.
+    pub unsafe fn finish_by(&mut self, call: &Call, holes: &mut Pigeonholes) -> Result<()> {
+        let &Call { endpoint, schedule, operands, .. } = call;
+        let _attendance = endpoint.attend();
+        for &step in schedule.steps() {
+            // SAFETY: the caller's promise, and the schedule leaves a round's places alone until its wait.
+            unsafe {
+                match step {
+                    Step::Send { to, from } if self.failure.is_some() && schedule.relays() => {
+                        holes.send(to, other_than(operands.buffer(from).len()));
+                    }
+                    Step::Send { to, from } => holes.send(to, operands.buffer(from)),
+                    Step::Receive { from, into, .. } => holes.receive(from, operands.buffer(into)),
+                    Step::Wait => {
+                        let ended = holes.wait(endpoint, |from, sent, expected| {
+                            if sent > expected || schedule.relays() {
+                                self.mismatch(from, sent, expected);
+                            }
+                        });
+                        ended.unwrap_or_else(|error| self.transfer_failed(error));
+                    }
+                    Step::Copy { .. } | Step::Reduce { .. } => self.take::<true>(step, call),
+                }
+            }
         }
         self.outcome()
     }
@@ -53,13 +87,13 @@ impl Run {
     ///
     /// # Safety
     /// The operands are valid memory, which nothing else uses until this has returned `Ready`.
-    pub unsafe fn advance<O: Operands>(&mut self, call: &Call<O>) -> Poll<Result<()>> {
+    pub unsafe fn advance(&mut self, call: &Call) -> Poll<Result<()>> {
         while let Some(&step) = call.schedule.steps().get(self.next) {
             if step == Step::Wait && !self.started.iter().all(|(request, _)| request.is_complete()) {
                 return Poll::Pending;
             }
             // SAFETY: the caller's promise.
-            unsafe { self.take::<O, false>(step, call) };
+            unsafe { self.take::<false>(step, call) };
             self.next += 1;
         }
         self.next = 0;
@@ -67,15 +101,17 @@ impl Run {
     }
 
     #[inline(always)]
-    unsafe fn take<O: Operands, const MAY_BLOCK: bool>(&mut self, step: Step, call: &Call<O>) {
-        let &Call { endpoint, team, tag, schedule, operands } = call;
+    unsafe fn take<const MAY_BLOCK: bool>(&mut self, step: Step, call: &Call) {
+        let &Call { endpoint, team, tag, schedule, operands, by_datagram } = call;
         match step {
             Step::Send { to, from } => {
                 let route = team.route(Lane::Collective, to, tag).expect("schedules name only members");
                 let buffer = operands.buffer(from);
                 if self.failure.is_some() && schedule.relays() {
                     return send_other_than(buffer.len(), endpoint, route);
-                } else if self.is_cut_off() {
+                }
+                // SAFETY: the place is readable, and nothing depends on the order of such messages.
+                if self.is_cut_off() || by_datagram && unsafe { endpoint.send_datagram(route, buffer) } {
                     return;
                 }
                 // SAFETY: the schedule does not write to the place before the round's wait.
@@ -109,7 +145,7 @@ impl Run {
                 let (source, target) = (operands.buffer(from), operands.buffer(into));
                 // SAFETY: the places are apart, and no transfer writes to either or reads the target.
                 unsafe { target.copy_from(&source) };
-                if source.len() > target.len() {
+                if source.len() > target.len() || schedule.relays() && source.len() < target.len() {
                     self.mismatch(team.rank(), source.len(), target.len());
                 }
             }
@@ -161,11 +197,14 @@ impl Run {
     }
 }
 
-/// Sends a message that is not `len` bytes long.
+/// Bytes that live for ever, and of which there are not `len`.
+fn other_than(len: usize) -> Buffer {
+    static BYTE: u8 = 0;
+    Buffer::bytes((&raw const BYTE).cast_mut(), usize::from(len == 0))
+}
+
 #[cold]
 fn send_other_than(len: usize, endpoint: &Endpoint, route: Route) {
-    static BYTE: u8 = 0;
-    let buffer = Buffer::bytes((&raw const BYTE).cast_mut(), usize::from(len == 0));
     // SAFETY: a send only reads its buffer, and this one lives for ever.
-    endpoint.detach(unsafe { endpoint.start_send(route, buffer, Mode::Standard) });
+    endpoint.detach(unsafe { endpoint.start_send(route, other_than(len), Mode::Standard) });
 }

@@ -1,13 +1,35 @@
 //! One rank's part in a collective, as a list of steps.
 
+use std::ops::Range;
+
 use ironrail_transport::Rank;
+
+use crate::algorithm::Seat;
 
 /// A piece of an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     Whole,
-    /// The block that belongs to a rank.
+    /// The block that belongs to a rank, or one of the [pieces](Schedule::cut_into) of a vector.
     Block(u32),
+    /// So many blocks from this one on, where blocks follow each other.
+    Run(u32, u32),
+}
+
+impl Part {
+    pub fn of(blocks: Range<u32>) -> Part {
+        Part::Run(blocks.start, blocks.end - blocks.start)
+    }
+
+    /// `None` for the whole.
+    #[inline]
+    pub fn blocks(self) -> Option<Range<usize>> {
+        match self {
+            Part::Whole => None,
+            Part::Block(block) => Some(block as usize..block as usize + 1),
+            Part::Run(first, count) => Some(first as usize..(first + count) as usize),
+        }
+    }
 }
 
 /// Memory that a step uses. Each call binds places to addresses anew.
@@ -16,8 +38,11 @@ pub(crate) enum Place {
     /// Never written. When a call works in place, it is the same memory as the output.
     Input(Part),
     Output(Part),
-    /// A numbered slot of scratch memory, holding as much as that part does.
+    /// A numbered slot of scratch memory, holding as much as that part does. Where blocks are only moved, a slot holds
+    /// one, and a run goes on into the next slots.
     Scratch(u32, Part),
+    /// A part of a slot that is laid out as the whole vector is.
+    Mirror(u32, Part),
 }
 
 impl Place {
@@ -27,6 +52,25 @@ impl Place {
     pub const fn scratch(slot: u32) -> Place {
         Place::Scratch(slot, Part::Whole)
     }
+
+    /// A part of this place, which is a whole.
+    pub const fn part(self, part: Part) -> Place {
+        match self {
+            Place::Input(_) => Place::Input(part),
+            Place::Output(_) => Place::Output(part),
+            Place::Scratch(slot, _) | Place::Mirror(slot, _) => Place::Mirror(slot, part),
+        }
+    }
+}
+
+/// The scratch memory that a schedule uses.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    pub slots: usize,
+    /// The most blocks in one of them. It is `usize::MAX` for the whole.
+    pub widest: usize,
+    /// The slots, where each holds one block.
+    pub blocks: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,22 +104,38 @@ pub(crate) enum Step {
 #[derive(Debug, Default)]
 pub(crate) struct Schedule {
     steps: Vec<Step>,
-    slots: u32,
+    needs: Needs,
+    pieces: u32,
     relays: bool,
+    /// Whether each block starts where the last one ends, so that several can be one message.
+    has_runs: bool,
     /// While building: whether transfers have started since the last wait.
     in_round: bool,
 }
 
 impl Schedule {
+    pub fn new(relays: bool, has_runs: bool) -> Schedule {
+        Schedule { relays, has_runs, pieces: 1, ..Schedule::default() }
+    }
+
     #[inline]
     pub fn steps(&self) -> &[Step] {
         &self.steps
     }
 
-    /// The number of scratch slots that the steps use.
     #[inline]
-    pub fn slots(&self) -> usize {
-        self.slots as usize
+    pub fn needs(&self) -> Needs {
+        self.needs
+    }
+
+    /// Into how many even blocks a vector or a message is cut.
+    #[inline]
+    pub fn pieces(&self) -> usize {
+        self.pieces as usize
+    }
+
+    pub fn cut_into(&mut self, pieces: u32) {
+        self.pieces = pieces;
     }
 
     /// Whether ranks pass on or combine what they receive. A short message is then an error, as its receiver would
@@ -85,8 +145,40 @@ impl Schedule {
         self.relays
     }
 
-    pub fn set_relays(&mut self, relays: bool) {
-        self.relays = relays;
+    /// Adds the rounds of an algorithm that these ranks run by themselves, if `me` is one of them. It sees them numbered
+    /// from 0.
+    pub fn among(&mut self, ranks: &[u32], me: u32, build: impl FnOnce(&mut Schedule, Seat)) {
+        let Some(place) = ranks.iter().position(|&rank| rank == me) else { return };
+        self.wait();
+        let start = self.steps.len();
+        build(self, Seat { me: place as u32, size: ranks.len() as u32 });
+        self.wait();
+        for step in &mut self.steps[start..] {
+            if let Step::Send { to: rank, .. } | Step::Receive { from: rank, .. } = step {
+                rank.0 = ranks[rank.0 as usize];
+            }
+        }
+    }
+
+    /// Sends blocks of a whole, in as few messages as it can.
+    pub fn send_blocks(&mut self, to: u32, whole: Place, blocks: impl IntoIterator<Item = u32>) {
+        self.parts(blocks).into_iter().for_each(|part| self.send(to, whole.part(part)));
+    }
+
+    /// Receives what [`Self::send_blocks`] sends for the same list.
+    pub fn receive_blocks(&mut self, from: u32, whole: Place, blocks: impl IntoIterator<Item = u32>) {
+        self.parts(blocks).into_iter().for_each(|part| self.receive(from, whole.part(part)));
+    }
+
+    fn parts(&self, blocks: impl IntoIterator<Item = u32>) -> Vec<Part> {
+        let mut parts = Vec::new();
+        for block in blocks {
+            match parts.last_mut() {
+                Some(Part::Run(first, count)) if *first + *count == block => *count += 1,
+                _ => parts.push(if self.has_runs { Part::Run(block, 1) } else { Part::Block(block) }),
+            }
+        }
+        parts
     }
 
     pub fn send(&mut self, to: u32, from: Place) {
@@ -127,8 +219,13 @@ impl Schedule {
     }
 
     fn reserve(&mut self, place: Place) {
-        if let Place::Scratch(slot, _) = place {
-            self.slots = self.slots.max(slot + 1);
-        }
+        let (slot, blocks) = match place {
+            Place::Scratch(slot, part) => (slot as usize, part.blocks().map(|blocks| blocks.len())),
+            Place::Mirror(slot, _) => (slot as usize, None),
+            Place::Input(_) | Place::Output(_) => return,
+        };
+        self.needs.slots = self.needs.slots.max(slot + 1);
+        self.needs.widest = self.needs.widest.max(blocks.unwrap_or(usize::MAX));
+        self.needs.blocks = self.needs.blocks.max(slot + blocks.unwrap_or(1));
     }
 }

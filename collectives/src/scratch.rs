@@ -23,8 +23,16 @@ pub(crate) struct Slots {
     stride: usize,
 }
 
+// SAFETY: it is only an address, and each use of the memory is an unsafe call.
+unsafe impl Send for Slots {}
+
 impl Slots {
     pub const NONE: Slots = Slots { base: std::ptr::dangling_mut(), stride: 0 };
+
+    #[inline]
+    pub fn stride(self) -> usize {
+        self.stride
+    }
 
     #[inline]
     pub fn get(self, slot: u32) -> *mut u8 {
@@ -43,6 +51,13 @@ impl Scratch {
         }
         let base = self.0.as_mut_ptr().cast::<u8>().wrapping_sub(start as usize);
         Ok(Slots { base, stride: lines.wrapping_mul(size_of::<Line>()) })
+    }
+
+    /// `count` slots of `len` bytes with nothing between them.
+    #[inline]
+    pub fn packed(&mut self, count: usize, len: usize) -> Result<Slots> {
+        let whole = count.saturating_mul(len).min(isize::MAX as usize);
+        Ok(Slots { stride: len, ..self.slots(1, 0..whole as isize)? })
     }
 
     /// Frees the memory if there is too much to keep.

@@ -1,66 +1,39 @@
-//! The collective operations of one team: each checks its arguments, picks an algorithm and binds its memory.
+//! The collective operations of one team: each checks its arguments, and describes its memory.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ironrail_datatype::Buffer;
-use ironrail_transport::{Endpoint, Rank, Request, Tag, Team};
+use ironrail_transport::{Rank, Team};
 use parking_lot::Mutex;
 
-use crate::algorithm::{Algorithm, Seat};
-use crate::cache::Cache;
-use crate::executor::{Call, Run};
-use crate::operands::{Movement, Operands, Side, Vectors, advance, room};
-use crate::schedule::{Part, Schedule};
-use crate::scratch::{Scratch, Slots};
-use crate::selection::Shape;
-use crate::{Blocks, Error, Reduction, Result, task};
-
-/// Blocking collectives run one after the other and take all their messages, so the order of messages keeps them apart.
-const BLOCKING: Tag = Tag(0);
-/// The others may overlap, and take turns with tags 1 to this.
-const LAST_TAG: u32 = i32::MAX as u32;
+use crate::dispatch::{Order, State};
+use crate::operands::{Message, Movement, Operands, Side, Vectors};
+use crate::schedule::Part;
+use crate::selection::Question;
+use crate::{Blocks, Error, Forced, Form, Kind, Library, Neighbours, Reduction, Result, hall};
 
 /// A team, with what its collectives keep between calls. Making one allocates nothing.
 ///
-/// All members call the same collectives in the same order, with the same root, and with buffers whose packed lengths
-/// agree. A buffer given as `None` is `MPI_IN_PLACE`. A send buffer is only read, even where it is given as `*mut`.
+/// All members call the same collectives in the same order and [form](Form), with the same root, and with buffers whose
+/// packed lengths agree. A buffer given as `None` is `MPI_IN_PLACE`. A send buffer is only read, even where it is given as
+/// `*mut`.
 ///
 /// # Safety
 /// The unsafe methods share one contract: the memory that this rank's role uses is valid for the counts given, is not
-/// used by anything else during the call, and outputs overlap neither inputs nor each other. It holds even if the
-/// ranks' arguments disagree: nothing is written beyond a buffer, and no transfer outlives a failed call.
+/// used by anything else during the call or a plan's run, and outputs overlap neither inputs nor each other. It holds even
+/// if the ranks' arguments disagree: nothing is written beyond a buffer, and no transfer outlives a failed call.
 pub struct Collectives {
-    team: Team,
-    shape: OnceLock<Shape>,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    cache: Cache,
-    scratch: Scratch,
-    run: Run,
-    /// Kept for its allocation: see [`Vectors::cuts`].
-    cuts: Vec<usize>,
-    /// The tag of the latest non-blocking collective.
-    sequence: u32,
-}
-
-/// How a reduction's vector is cut into a block for each rank.
-#[derive(Clone, Copy)]
-enum Split<'a> {
-    None,
-    /// As evenly as possible.
-    Even,
-    /// By these counts. The output holds only this rank's block.
-    Scattered(&'a dyn Fn(usize) -> usize),
+    pub(crate) team: Team,
+    pub(crate) library: Arc<Library>,
+    pub(crate) state: Mutex<State>,
 }
 
 #[expect(clippy::missing_safety_doc, reason = "the contract is stated once, on the type")]
 impl Collectives {
-    /// The collectives of `team`. They take the tags up to `i32::MAX` in the collective lane of its context.
-    pub fn new(team: Team) -> Collectives {
-        Collectives { team, shape: OnceLock::new(), state: Mutex::default() }
+    /// The collectives of `team`. They take the tags up to `i32::MAX` in the collective lane of its context. All members'
+    /// libraries are [plain](Library::plain), or are those of one job.
+    pub fn new(team: Team, library: Arc<Library>) -> Collectives {
+        Collectives { team, library, state: Mutex::default() }
     }
 
     /// The team.
@@ -69,72 +42,113 @@ impl Collectives {
         &self.team
     }
 
+    /// Uses these algorithms from now on wherever they can serve, before any that the settings name. All members do so
+    /// between the same two collectives.
+    pub fn force(&self, forced: Forced) {
+        self.state.lock().force(forced);
+    }
+
     /// Returns once every rank has called it.
-    pub fn barrier(&self, endpoint: &Endpoint) -> Result<()> {
+    #[inline]
+    pub fn barrier<'a>(&self, form: impl Into<Form<'a>>) -> Result<()> {
+        let operands = Operands::Message(Message::new(Buffer::EMPTY));
         // SAFETY: no memory is involved.
-        unsafe { self.pass(endpoint, self.shape(endpoint).barrier(), Buffer::EMPTY) }
+        unsafe { self.carry_out(form.into(), Order::new(Question::new(Kind::Barrier, 0), operands)) }
     }
 
     /// Copies the root's buffer to every other rank's.
-    pub unsafe fn broadcast(&self, endpoint: &Endpoint, buffer: Buffer, root: Rank) -> Result<()> {
+    #[inline]
+    pub unsafe fn broadcast<'a>(&self, form: impl Into<Form<'a>>, buffer: Buffer, root: Rank) -> Result<()> {
         self.is_root(root)?;
+        let order = Order::new(Question::new(Kind::Broadcast, buffer.len()), Operands::Message(Message::new(buffer)));
         // SAFETY: the caller's promise.
-        unsafe { self.pass(endpoint, Algorithm::Broadcast { root }, buffer) }
+        unsafe { self.carry_out(form.into(), Order { root: root.0, ..order }) }
     }
 
-    /// Starts a broadcast, which may overlap other collectives and outlive `self`. The buffer is in use until the
-    /// request completes.
-    pub unsafe fn start_broadcast(&self, endpoint: &Endpoint, buffer: Buffer, root: Rank) -> Result<Request> {
-        self.is_root(root)?;
+    /// Puts rank r's `send` in block r of the root's `receive`. Of the other ranks' `receive`, only the variant counts.
+    pub unsafe fn gather<'a>(
+        &self,
+        form: impl Into<Form<'a>>,
+        send: Option<Buffer>,
+        receive: Blocks,
+        root: Rank,
+    ) -> Result<()> {
+        let form = form.into();
+        let (one, many) = self.rooted_sides(&form, send, receive, root)?;
+        let order = Order::moving(Kind::Gather, receive, Movement::new(one, many, send.is_none()));
         // SAFETY: the caller's promise.
-        Ok(unsafe { self.start_pass(endpoint, Algorithm::Broadcast { root }, buffer) })
+        unsafe { self.carry_out(form, Order { root: root.0, ..order }) }
     }
 
-    /// Starts a barrier, which may overlap other collectives and outlive `self`.
-    pub fn start_barrier(&self, endpoint: &Endpoint) -> Request {
-        // SAFETY: no memory is involved.
-        unsafe { self.start_pass(endpoint, self.shape(endpoint).barrier(), Buffer::EMPTY) }
-    }
-
-    /// Puts rank r's `send` in block r of the root's `receive`. The other ranks' `receive` is ignored.
-    pub unsafe fn gather(&self, endpoint: &Endpoint, send: Option<Buffer>, receive: Blocks, root: Rank) -> Result<()> {
-        let output = self.root_side(receive, root, send.is_none())?;
-        let input = send.map_or(Side::UNUSED, Side::One);
+    /// Puts block r of the root's `send` in rank r's `receive`. Of the other ranks' `send`, only the variant counts.
+    pub unsafe fn scatter<'a>(
+        &self,
+        form: impl Into<Form<'a>>,
+        send: Blocks,
+        receive: Option<Buffer>,
+        root: Rank,
+    ) -> Result<()> {
+        let form = form.into();
+        let (one, many) = self.rooted_sides(&form, receive, send, root)?;
+        let order = Order::moving(Kind::Scatter, send, Movement::new(many, one, receive.is_none()));
         // SAFETY: the caller's promise.
-        unsafe { self.exchange(endpoint, Algorithm::Gather { root }, input, output, send.is_none()) }
-    }
-
-    /// Puts block r of the root's `send` in rank r's `receive`. The other ranks' `send` is ignored.
-    pub unsafe fn scatter(&self, endpoint: &Endpoint, send: Blocks, receive: Option<Buffer>, root: Rank) -> Result<()> {
-        let input = self.root_side(send, root, receive.is_none())?;
-        let output = receive.map_or(Side::UNUSED, Side::One);
-        // SAFETY: the caller's promise.
-        unsafe { self.exchange(endpoint, Algorithm::Scatter { root }, input, output, receive.is_none()) }
+        unsafe { self.carry_out(form, Order { root: root.0, ..order }) }
     }
 
     /// Puts rank r's `send` in block r of every rank's `receive`.
-    pub unsafe fn allgather(&self, endpoint: &Endpoint, send: Option<Buffer>, receive: Blocks) -> Result<()> {
-        let output = Side::many(receive, self.team.size())?;
+    pub unsafe fn allgather<'a>(&self, form: impl Into<Form<'a>>, send: Option<Buffer>, receive: Blocks) -> Result<()> {
+        let form = within_if(send.is_none(), form)?;
+        let output = Side::many(receive, self.partners(&form))?;
         let input = Side::One(send.unwrap_or_else(|| output.get(Part::Block(self.team.rank().0))));
+        let mut order = Order::moving(Kind::Allgather, receive, Movement::new(input, output, send.is_none()));
+        if let Blocks::Each(each) = receive {
+            order.question.bytes = each.iter().map(|block| block.len() / each.len()).sum();
+        }
         // SAFETY: the caller's promise.
-        unsafe { self.exchange(endpoint, Algorithm::Allgather, input, output, send.is_none()) }
+        unsafe { self.carry_out(form, order) }
     }
 
     /// Puts block s of rank r's `send` in block r of rank s's `receive`.
-    pub unsafe fn alltoall(&self, endpoint: &Endpoint, send: Option<Blocks>, receive: Blocks) -> Result<()> {
-        let output = Side::many(receive, self.team.size())?;
-        let (algorithm, input) = match send {
-            Some(send) => (Algorithm::Alltoall, Side::many(send, self.team.size())?),
-            None => (Algorithm::AlltoallInPlace, output),
-        };
+    pub unsafe fn alltoall<'a>(&self, form: impl Into<Form<'a>>, send: Option<Blocks>, receive: Blocks) -> Result<()> {
+        let form = within_if(send.is_none(), form)?;
+        let [input, output] = [send.unwrap_or(receive), receive].map(|blocks| Side::many(blocks, self.partners(&form)));
+        let telling = send.filter(|send| matches!(send, Blocks::Each(_))).unwrap_or(receive);
+        let mut order = Order::moving(Kind::Alltoall, telling, Movement::new(input?, output?, send.is_none()));
+        order.question.in_place = send.is_none();
         // SAFETY: the caller's promise.
-        unsafe { self.exchange(endpoint, algorithm, input, output, send.is_none()) }
+        unsafe { self.carry_out(form, order) }
+    }
+
+    /// Sends `send` to each destination, and puts what source s sends in block s of `receive`. A team has only ever one
+    /// set of neighbours.
+    pub unsafe fn neighbour_allgather<'a>(
+        &self,
+        form: impl Into<Form<'a>>,
+        neighbours: &Neighbours,
+        send: Buffer,
+        receive: Blocks,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.visit(form.into(), Kind::NeighbourAllgather, neighbours, Side::One(send), receive) }
+    }
+
+    /// The same with block d of `send` for destination d.
+    pub unsafe fn neighbour_alltoall<'a>(
+        &self,
+        form: impl Into<Form<'a>>,
+        neighbours: &Neighbours,
+        send: Blocks,
+        receive: Blocks,
+    ) -> Result<()> {
+        let input = Side::many(send, neighbours.destinations.len() as u32)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.visit(form.into(), Kind::NeighbourAlltoall, neighbours, input, receive) }
     }
 
     /// Combines the ranks' vectors of `count` elements into the root's `receive`. The other ranks' is ignored.
-    pub unsafe fn reduce(
+    pub unsafe fn reduce<'a>(
         &self,
-        endpoint: &Endpoint,
+        form: impl Into<Form<'a>>,
         send: Option<*const u8>,
         receive: *mut u8,
         count: usize,
@@ -144,206 +158,149 @@ impl Collectives {
         if !self.is_root(root)? && send.is_none() {
             return Err(Error::InPlace { root }.boxed());
         }
-        let vectors = vectors(send, receive, count, reduction);
+        let order = Order::reducing(Kind::Reduce, Vectors::new(send, receive, count, reduction)?);
         // SAFETY: the caller's promise.
-        unsafe { self.combine(endpoint, Algorithm::Reduce { root }, vectors, Split::None) }
+        unsafe { self.carry_out(form.into(), Order { root: root.0, ..order }) }
     }
 
     /// Combines the ranks' vectors of `count` elements into every rank's `receive`.
-    pub unsafe fn allreduce(
+    #[inline]
+    pub unsafe fn allreduce<'a>(
         &self,
-        endpoint: &Endpoint,
+        form: impl Into<Form<'a>>,
         send: Option<*const u8>,
         receive: *mut u8,
         count: usize,
         reduction: Reduction,
     ) -> Result<()> {
-        let algorithm = self.shape(endpoint).allreduce(count.saturating_mul(reduction.datatype.size()));
-        let split = if algorithm == Algorithm::SplitAllreduce { Split::Even } else { Split::None };
+        let order = Order::reducing(Kind::Allreduce, Vectors::new(send, receive, count, reduction)?);
         // SAFETY: the caller's promise.
-        unsafe { self.combine(endpoint, algorithm, vectors(send, receive, count, reduction), split) }
+        unsafe { self.carry_out(within_if(send.is_none(), form)?, order) }
     }
 
-    /// Combines the ranks' vectors, cuts the result into blocks of `counts` elements, and puts block r in rank r's
-    /// `receive`. In place, `receive` holds the whole input, and the block goes to its start.
-    pub unsafe fn reduce_scatter(
+    /// Combines the ranks' vectors, cuts the result into blocks of `count_of(r)` elements, and puts block r in rank r's
+    /// `receive`. In place, `receive` holds the whole input, and the block goes to its start. Between groups, the counts are
+    /// for this rank's own.
+    pub unsafe fn reduce_scatter<'a>(
         &self,
-        endpoint: &Endpoint,
+        form: impl Into<Form<'a>>,
         send: Option<*const u8>,
         receive: *mut u8,
-        counts: &[usize],
+        count_of: impl Fn(usize) -> usize,
         reduction: Reduction,
     ) -> Result<()> {
-        if counts.len() != self.team.size() as usize {
-            return Err(Error::BlockCount { given: counts.len(), size: self.team.size() }.boxed());
-        }
+        let (form, me, size) = (within_if(send.is_none(), form)?, self.team.rank().0, self.team.size());
+        let group = form.halves.map_or(0..size, |halves| halves.seen_by(me, size)[0].clone());
+        let counts = (0..group.len()).map(&count_of);
+        let whole = Vectors::new(send, receive, counts.clone().fold(0, usize::saturating_add), reduction)?;
+        let mut order = Order::reducing(Kind::ReduceScatter, whole.scattered(counts, (me - group.start) as usize));
+        order.question.in_place = send.is_none();
         // SAFETY: the caller's promise.
-        unsafe { self.reduce_scatter_by(endpoint, send, receive, &|rank| counts[rank], reduction) }
-    }
-
-    /// [`reduce_scatter`](Self::reduce_scatter) with `count` elements in every block.
-    pub unsafe fn reduce_scatter_block(
-        &self,
-        endpoint: &Endpoint,
-        send: Option<*const u8>,
-        receive: *mut u8,
-        count: usize,
-        reduction: Reduction,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.reduce_scatter_by(endpoint, send, receive, &|_| count, reduction) }
+        unsafe { self.carry_out(form, order) }
     }
 
     /// Combines the vectors of ranks 0 to r into rank r's `receive`.
-    pub unsafe fn scan(
+    pub unsafe fn scan<'a>(
         &self,
-        endpoint: &Endpoint,
+        form: impl Into<Form<'a>>,
         send: Option<*const u8>,
         receive: *mut u8,
         count: usize,
         reduction: Reduction,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.combine(endpoint, Algorithm::Scan, vectors(send, receive, count, reduction), Split::None) }
+        unsafe { self.prefix(form.into(), Kind::Scan, Vectors::new(send, receive, count, reduction)?) }
     }
 
     /// Combines the vectors of ranks 0 to r − 1 into rank r's `receive`. Rank 0's is not written.
-    pub unsafe fn exscan(
+    pub unsafe fn exscan<'a>(
         &self,
-        endpoint: &Endpoint,
+        form: impl Into<Form<'a>>,
         send: Option<*const u8>,
         receive: *mut u8,
         count: usize,
         reduction: Reduction,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.combine(endpoint, Algorithm::Exscan, vectors(send, receive, count, reduction), Split::None) }
+        unsafe { self.prefix(form.into(), Kind::Exscan, Vectors::new(send, receive, count, reduction)?) }
     }
 }
 
 impl Collectives {
-    /// Selects as if the team had this shape.
-    #[cfg(test)]
-    pub(crate) fn with_shape(team: Team, shape: Shape) -> Collectives {
-        Collectives { shape: shape.into(), ..Collectives::new(team) }
-    }
-
-    #[inline]
-    fn seat(&self) -> Seat {
-        Seat { me: self.team.rank().0, size: self.team.size() }
-    }
-
-    #[inline]
-    fn shape(&self, endpoint: &Endpoint) -> Shape {
-        *self.shape.get_or_init(|| Shape::of(endpoint, &self.team))
-    }
-
     #[inline]
     fn is_root(&self, root: Rank) -> Result<bool> {
         let size = self.team.size();
         if root.0 < size { Ok(root == self.team.rank()) } else { Err(Error::InvalidRoot { root, size }.boxed()) }
     }
 
-    /// The side of a gather or scatter that only the root has.
-    fn root_side<'a>(&self, blocks: Blocks<'a>, root: Rank, in_place: bool) -> Result<Side<'a>> {
-        match self.is_root(root)? {
-            true => Side::many(blocks, self.team.size()),
-            false if in_place => Err(Error::InPlace { root }.boxed()),
-            false => Ok(Side::UNUSED),
-        }
-    }
-
+    /// How many ranks this one has blocks for.
     #[inline]
-    fn call<'a, O: Operands>(&'a self, endpoint: &'a Endpoint, schedule: &'a Schedule, operands: &'a O) -> Call<'a, O> {
-        Call { endpoint, team: &self.team, tag: BLOCKING, schedule, operands }
+    fn partners(&self, form: &Form) -> u32 {
+        let size = self.team.size();
+        form.halves.map_or(size, |halves| halves.seen_by(self.team.rank().0, size)[1].len() as u32)
     }
 
-    /// Runs an algorithm that passes one buffer along.
-    unsafe fn pass(&self, endpoint: &Endpoint, algorithm: Algorithm, buffer: Buffer) -> Result<()> {
-        let State { cache, run, .. } = &mut *self.state.lock();
-        // SAFETY: the caller's promise.
-        unsafe { run.finish(&self.call(endpoint, cache.get(algorithm, self.seat()), &buffer)) }
-    }
-
-    /// Starts [`pass`](Self::pass) as a task.
-    unsafe fn start_pass(&self, endpoint: &Endpoint, algorithm: Algorithm, buffer: Buffer) -> Request {
-        let mut state = self.state.lock();
-        state.sequence = state.sequence % LAST_TAG + 1;
-        let schedule = Arc::clone(state.cache.get(algorithm, self.seat()));
-        // SAFETY: the caller's promise.
-        unsafe { task::spawn(endpoint, &self.team, Tag(state.sequence), schedule, buffer) }
-    }
-
-    /// Runs an algorithm that moves blocks.
-    unsafe fn exchange(
+    /// The sides of a gather or scatter: the one that each rank has, and the one that only the root has.
+    fn rooted_sides<'a>(
         &self,
-        endpoint: &Endpoint,
-        algorithm: Algorithm,
+        form: &Form,
+        one: Option<Buffer>,
+        many: Blocks<'a>,
+        root: Rank,
+    ) -> Result<(Side<'a>, Side<'a>)> {
+        match (self.is_root(root)?, one) {
+            (true, _) => Ok((one.map_or(Side::UNUSED, Side::One), Side::many(many, self.partners(form))?)),
+            (false, Some(one)) => Ok((Side::One(one), Side::UNUSED)),
+            (false, None) => Err(Error::InPlace { root }.boxed()),
+        }
+    }
+
+    unsafe fn visit(
+        &self,
+        form: Form,
+        kind: Kind,
+        neighbours: &Neighbours,
         input: Side,
-        output: Side,
-        in_place: bool,
+        receive: Blocks,
     ) -> Result<()> {
-        let State { cache, scratch, run, .. } = &mut *self.state.lock();
-        let schedule = cache.get(algorithm, self.seat());
-        let longest = || (0..self.team.size()).map(|rank| output.get(Part::Block(rank)).len()).fold(0, usize::max);
-        let slots =
-            if schedule.slots() == 0 { Slots::NONE } else { scratch.slots(schedule.slots(), 0..longest() as isize)? };
-        // SAFETY: the caller's promise; the lock keeps the scratch memory ours.
-        let outcome =
-            unsafe { run.finish(&self.call(endpoint, schedule, &Movement { input, output, slots, in_place })) };
-        scratch.trim();
-        outcome
-    }
-
-    unsafe fn reduce_scatter_by(
-        &self,
-        endpoint: &Endpoint,
-        send: Option<*const u8>,
-        receive: *mut u8,
-        count_of: &dyn Fn(usize) -> usize,
-        reduction: Reduction,
-    ) -> Result<()> {
-        let count = (0..self.team.size() as usize).map(count_of).fold(0, usize::saturating_add);
-        let algorithm = if send.is_some() { Algorithm::ReduceScatter } else { Algorithm::ReduceScatterInPlace };
+        let output = Side::many(receive, neighbours.sources.len() as u32)?;
+        let order = Order::moving(kind, Blocks::ROOTS_EACH, Movement::new(input, output, false));
         // SAFETY: the caller's promise.
-        unsafe {
-            self.combine(endpoint, algorithm, vectors(send, receive, count, reduction), Split::Scattered(count_of))
-        }
+        unsafe { self.carry_out(form, Order { neighbours: Some(neighbours), ..order }) }
     }
 
-    /// Runs a reduction, once it has given `vectors` their cuts and scratch memory.
-    unsafe fn combine(&self, endpoint: &Endpoint, algorithm: Algorithm, vectors: Vectors, split: Split) -> Result<()> {
-        let Vectors { count, mut output, reduction: Reduction { datatype, .. }, .. } = vectors;
-        let mut slot = room(count, datatype)?;
-        let State { cache, scratch, run, cuts, .. } = &mut *self.state.lock();
-        if !matches!(split, Split::None) {
-            let (me, size) = (self.team.rank().0 as usize, self.team.size() as usize);
-            cuts.clear();
-            cuts.push(0);
-            for rank in 0..size {
-                let block = match split {
-                    Split::Scattered(count_of) => count_of(rank),
-                    _ => (count - cuts[rank]) / (size - rank),
-                };
-                cuts.push(cuts[rank] + block);
-            }
-            slot = room(cuts[me + 1] - cuts[me], datatype)?;
-            if matches!(split, Split::Scattered(_)) {
-                // Where the whole output would begin, if this rank's block were part of one.
-                output = advance(output, -(cuts[me] as isize), datatype);
-            }
+    unsafe fn prefix(&self, form: Form, kind: Kind, vectors: Vectors) -> Result<()> {
+        if form.halves.is_some() {
+            return Err(Error::Unsuitable("a scan has no meaning on an intercommunicator").boxed());
         }
-        let schedule = cache.get(algorithm, self.seat());
-        let vectors = Vectors { output, slots: scratch.slots(schedule.slots(), slot)?, cuts, ..vectors };
-        // SAFETY: the caller's promise; the lock keeps the scratch memory ours.
-        let outcome = unsafe { run.finish(&self.call(endpoint, schedule, &vectors)) };
-        scratch.trim();
-        outcome
+        // SAFETY: the caller's promise.
+        unsafe { self.carry_out(form, Order::reducing(kind, vectors)) }
     }
 }
 
 #[inline]
-fn vectors(send: Option<*const u8>, output: *mut u8, count: usize, reduction: Reduction) -> Vectors {
-    let input = send.map_or(output, <*const u8>::cast_mut);
-    Vectors { input, output, slots: Slots::NONE, count, cuts: &[], reduction }
+fn within_if<'a>(in_place: bool, form: impl Into<Form<'a>>) -> Result<Form<'a>> {
+    match form.into() {
+        Form { halves: Some(_), .. } if in_place => {
+            Err(Error::Unsuitable("a collective on an intercommunicator cannot work in place").boxed())
+        }
+        form => Ok(form),
+    }
+}
+
+impl<'a> Order<'a> {
+    /// `telling` is an argument whose variant all ranks share.
+    #[inline]
+    pub(crate) fn moving(kind: Kind, telling: Blocks, movement: Movement<'a>) -> Order<'a> {
+        let is_uniform = matches!(telling, Blocks::Uniform { .. });
+        let question = Question { is_uniform, ..Question::new(kind, if is_uniform { movement.unit() } else { 0 }) };
+        Order::new(question, Operands::Movement(movement))
+    }
+
+    #[inline]
+    pub(crate) fn reducing(kind: Kind, vectors: Vectors<'a>) -> Order<'a> {
+        let is_dense = vectors.is_dense() && vectors.datatype.size() <= hall::LONGEST_ELEMENT;
+        let question = Question { commutes: vectors.commutes(), is_dense, ..Question::new(kind, vectors.len()) };
+        Order::new(question, Operands::Vectors(vectors))
+    }
 }

@@ -40,5 +40,5 @@ pub use construct::{Distribution, Order, Slice, Spread};
 pub use datatype::Datatype;
 pub use error::{Class, Error};
 pub use primitive::Primitive;
-pub use reduction::{Kernel, Operator, kernel};
+pub use reduction::{ForeignKernel, Kernel, Operator, Width, kernel};
 pub use short::copy_short;

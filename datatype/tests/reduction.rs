@@ -2,7 +2,7 @@
 
 use ironrail_datatype::Operator::*;
 use ironrail_datatype::Primitive::{self, *};
-use ironrail_datatype::{Operator, kernel};
+use ironrail_datatype::{Kernel, Operator, Width, kernel};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -31,10 +31,21 @@ const PAIRS: &[(Primitive, Primitive, Primitive)] = &[
 ];
 const GAP: u8 = 0xee;
 
-/// `left op right` at odd addresses, checked to be the same whether it is written to a third vector or over either
-/// operand. The byte after the result must stay as it was.
+/// `left op right`, checked to be the same with vectors of each width that the processor has, and many times over.
 fn reduce(operator: Operator, primitive: Primitive, left: &[u8], right: &[u8]) -> Vec<u8> {
     let (kernel, count) = (kernel(operator, primitive).unwrap(), left.len() / primitive.extent());
+    let result = reduce_by(kernel, count, left, right);
+    let times = 1 + 700 / left.len().max(1);
+    for width in Width::available() {
+        let long = reduce_by(kernel.within(width), times * count, &left.repeat(times), &right.repeat(times));
+        assert!(long == result.repeat(times), "{operator:?} on {primitive:?} differs with {width:?}");
+    }
+    result
+}
+
+/// Works at odd addresses, and checks that the result is the same whether it is written to a third vector or over either
+/// operand. The byte after the result must stay as it was.
+fn reduce_by(kernel: Kernel, count: usize, left: &[u8], right: &[u8]) -> Vec<u8> {
     let framed = |bytes: &[u8]| [&[GAP], bytes, &[GAP]].concat();
     let (mut a, mut b, mut third) = (framed(left), framed(right), vec![GAP; left.len() + 2]);
     // SAFETY: each vector holds `count` elements after its first byte.

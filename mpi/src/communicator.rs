@@ -48,7 +48,7 @@ impl<'mpi> Communicator<'mpi> {
         self.raw.rank() as usize
     }
 
-    /// The number of ranks.
+    /// The number of ranks, in this process's own group if there are [two](Self::connect).
     #[inline]
     pub fn size(&self) -> usize {
         self.raw.size() as usize
@@ -94,7 +94,7 @@ impl<'mpi> Communicator<'mpi> {
 
     /// This process's counters for all communicators, under the names that `IRONRAIL_STATS=1` prints.
     pub fn counters(&self) -> BTreeMap<String, u64> {
-        self.raw.endpoint().counters()
+        self.runtime().counters()
     }
 
     /// Ends the whole job. `message` is printed, and `code` becomes the exit code.

@@ -31,8 +31,10 @@
 //! | overlap, with owned buffers | [`Communicator::start_send`], [`Request`], [`Persistent`] |
 //! | wait for any, some or all | [`RequestSet`] |
 //! | reduce | [`Communicator::all_reduce`] and its kin, with an operation from [`op`] |
+//! | overlap a collective, or repeat one | [`Communicator::start`], [`Communicator::plan`] |
+//! | exchange with neighbours | [`Communicator::create_grid`], [`create_graph`](Communicator::create_graph) |
 //! | read and write another rank's memory | [`Window`] |
-//! | work with some of the ranks | [`Communicator::split`], [`Group`] |
+//! | work with some of the ranks | [`Communicator::split`], [`connect`](Communicator::connect), [`Group`] |
 
 #[doc(hidden)]
 #[path = "structure.rs"]
@@ -45,6 +47,7 @@ mod envelope;
 mod error;
 mod group;
 mod info;
+mod inter;
 mod message;
 pub mod op;
 mod persistent;
@@ -54,6 +57,7 @@ mod request;
 mod request_set;
 mod run;
 mod scope;
+mod topology;
 mod view;
 mod window;
 
@@ -61,7 +65,7 @@ pub use ironrail_derive::Element;
 pub use num_complex::Complex;
 
 pub use self::buffer::{Buffer, BufferMut, Contiguous, OwnedBuffer};
-pub use self::collective::Parts;
+pub use self::collective::{Collective, Later, Now, Parts, PersistentCollective, Planner, Root, Timing};
 pub use self::communicator::{Communicator, DuplicateRequest};
 pub use self::element::{Element, Located};
 pub use self::envelope::{Any, Destination, Source, Status, TagFilter};
@@ -75,6 +79,7 @@ pub use self::request::Request;
 pub use self::request_set::{Pending, RequestSet};
 pub use self::run::run;
 pub use self::scope::{Scope, ScopedRequest};
+pub use self::topology::{Edges, Grid, balanced_sides};
 pub use self::view::{OwnedView, Place, Ranges, Strided, View, ViewMut};
 pub use self::window::{Active, Epoch, Exposure, Lock, Memory, Passive, Target, Transfer, Window};
 

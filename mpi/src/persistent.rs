@@ -108,7 +108,7 @@ impl<B: OwnedBuffer> Persistent<'_, B> {
 }
 
 #[cold]
-fn in_use() -> Error {
+pub(crate) fn in_use() -> Error {
     error!(Request, "the request is active, and is using its buffer; wait for it first")
 }
 

@@ -132,7 +132,7 @@ impl<B: OwnedBuffer> Drop for Request<'_, B> {
 }
 
 /// Lets go of an operation without blocking, and of `buffer` once the operation has.
-pub(crate) fn abandon(runtime: &Runtime, request: &mut raw::Request, buffer: impl OwnedBuffer) {
+pub(crate) fn abandon(runtime: &Runtime, request: &mut raw::Request, buffer: impl Send + 'static) {
     runtime.cancel_receive(request);
     runtime.free_with(mem::replace(request, raw::Request::inactive()), buffer);
 }

@@ -6,6 +6,7 @@ use crate::Result;
 
 /// An operation in progress, which a [`RequestSet`] can hold: a [`Request`](crate::Request), a
 /// [`ScopedRequest`](crate::ScopedRequest), a [`&mut Persistent`](crate::Persistent), a
+/// [`Collective`](crate::Collective), a [`&mut PersistentCollective`](crate::PersistentCollective), a
 /// [`Transfer`](crate::Transfer) or a [`DuplicateRequest`](crate::DuplicateRequest).
 pub trait Pending: sealed::Pending {
     /// What it gives when it is complete.

@@ -5,6 +5,7 @@
 //! | `SUITE_PREFIX` | the installed tree under test | `target/stage`, which `make stage` fills |
 //! | `SUITE_FABRIC` | the [`Fabric`] of every job | `shm` |
 
+pub mod algorithms;
 mod fabric;
 mod hosts;
 mod job;

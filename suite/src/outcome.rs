@@ -87,6 +87,11 @@ impl Outcome {
         value
     }
 
+    /// Whether any rank printed a counter. Those of collective algorithms appear only once they have been used.
+    pub fn has_counter(&self, name: &str) -> bool {
+        self.counters.keys().any(|(_, found)| found == name)
+    }
+
     /// A counter's sum over the ranks. Panics if none of them printed it.
     #[track_caller]
     pub fn total(&self, name: &str) -> u64 {

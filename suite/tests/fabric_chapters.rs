@@ -17,6 +17,12 @@ fn datatypes() {
 #[test]
 fn collectives() {
     Job::ranks(3).c("collectives").passed();
+    Job::ranks(3).c("collective_forms").passed();
+}
+
+#[test]
+fn collective_algorithms() {
+    ironrail_suite::algorithms::check_all(4, &[1, 1500]);
 }
 
 #[test]

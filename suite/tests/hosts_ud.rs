@@ -1,6 +1,7 @@
 //! The `ud` channel between two guests.
 
-use ironrail_suite::{HostChange, Job};
+use ironrail_collectives::Kind;
+use ironrail_suite::{HostChange, Job, algorithms};
 
 #[test]
 fn every_message_arrives_once_and_in_order_on_a_link_that_loses_reorders_and_duplicates() {
@@ -26,4 +27,12 @@ fn traffic_moves_to_the_other_rail_when_a_link_goes_down() {
     let outcome = job.arg("400").arg("ip link set eth0 down").c("ordered_traffic").passed();
     outcome.assert_counted(&["ud.moves", "ud.rxe0.bytes", "ud.rxe1.bytes"]);
     assert!(outcome.stderr().contains("the rail rxe0 has failed"), "{outcome}");
+}
+
+#[test]
+fn a_broadcast_by_multicast_reaches_the_other_host_without_repair() {
+    let job = Job::ranks(2).env("IRONRAIL_COLL_ALGORITHMS", "multicast").env("IRONRAIL_CHANNELS", "ud");
+    let outcome = job.rust(|world| (0..4).for_each(|_| algorithms::check(world, Kind::Broadcast, 30_000).unwrap()));
+    let [heard, repaired] = ["bytes", "repaired_bytes"].map(|name| outcome.total(&format!("coll.multicast.{name}")));
+    assert!(heard + repaired == 4 * 240_000 && heard > 9 * repaired, "{outcome}");
 }

@@ -21,6 +21,7 @@ chapters! {
     derived_messages on [1, 2];
     derived_collectives on [1, 2, 5];
     collectives on [1, 2, 7];
+    collective_forms on [1, 2, 6];
     reductions on [1, 2, 7];
     communicators on [1, 2, 7];
     environment on [2];

@@ -23,6 +23,12 @@ const IDLE_POLLS: u32 = 2048;
 pub trait Task: Send {
     /// Does all that can be done without waiting. It may start operations, and collect those that are complete.
     fn advance(&mut self, endpoint: &Endpoint) -> Poll<Result<()>>;
+
+    /// Whether the helper may advance it, and drop it, while the program computes. It then runs none of the program's
+    /// code, and waits for nothing but its own requests. The answer never changes.
+    fn suits_helper(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) type Tasks = Vec<(Box<dyn Task>, Ticket)>;
@@ -42,7 +48,12 @@ pub(crate) enum Work {
         tasks: Tasks,
         seen: u64,
     },
-    TaskEnded(Ticket, Result<()>),
+    TaskEnded {
+        ticket: Ticket,
+        outcome: Result<()>,
+        /// Whether it was one of [`Engine::minded`].
+        was_minded: bool,
+    },
     /// See [`Engine::call`].
     Call(Box<dyn FnOnce(&mut Engine) + Send>),
     /// A thread is leaving MPI. See [`Charge::mind`].
@@ -55,6 +66,10 @@ pub(crate) struct Engine {
     pub pool: Pool,
     /// Those that no thread is advancing at the moment.
     pub tasks: Tasks,
+    /// How many tasks suit the helper, wherever they are.
+    minded: usize,
+    /// What `events` was when those last had nothing left to do.
+    settled: u64,
     /// Counts the occasions on which a request may have completed.
     pub events: u64,
     idle_polls: u32,
@@ -71,6 +86,8 @@ impl Engine {
             channels,
             pool: Pool::default(),
             tasks: Vec::new(),
+            minded: 0,
+            settled: 0,
             events: 0,
             idle_polls: 0,
             armed: false,
@@ -102,6 +119,12 @@ impl Engine {
     #[inline(always)]
     pub fn has_chores(&self) -> bool {
         self.channels.has_copying() || !self.protocol.unregistered.is_empty() || !self.tasks.is_empty()
+    }
+
+    /// The tasks that suit the helper, if anything has happened since they were last advanced.
+    pub fn take_helpers_tasks(&mut self) -> Tasks {
+        let is_due = self.minded > 0 && self.settled != self.events;
+        self.tasks.extract_if(.., |(task, _)| is_due && task.suits_helper()).collect()
     }
 
     #[inline(always)]
@@ -206,16 +229,26 @@ impl Serve for Engine {
             }
             Work::Registered(token, registration) => self.protocol.on_registered(token, registration),
             Work::Copied(token) => crate::channel::Sink::transfer_ended(&mut self.protocol, token, true),
-            Work::Spawn(task, ticket) => self.tasks.push((task, ticket)),
+            Work::Spawn(task, ticket) => {
+                self.minded += usize::from(task.suits_helper());
+                self.tasks.push((task, ticket));
+            }
             Work::Resume { mut tasks, seen } => {
+                let are_minded = tasks.iter().any(|(task, _)| task.suits_helper());
                 tasks.append(&mut self.tasks);
                 self.tasks = tasks;
                 if seen == self.events {
+                    self.settled = if are_minded { seen } else { self.settled };
                     return;
                 }
             }
-            Work::TaskEnded(ticket, Ok(())) => ticket.complete(Status::default()),
-            Work::TaskEnded(ticket, Err(error)) => ticket.fail(error),
+            Work::TaskEnded { ticket, outcome, was_minded } => {
+                self.minded -= usize::from(was_minded);
+                match outcome {
+                    Ok(()) => ticket.complete(Status::default()),
+                    Err(error) => ticket.fail(error),
+                }
+            }
             Work::Call(call) => call(self),
             Work::Mind => return self.mind(),
         }
@@ -236,7 +269,7 @@ impl Charge for Engine {
 
     #[inline]
     fn need(&self) -> Need {
-        self.channels.need().max(self.protocol.need())
+        if self.minded > 0 { Need::Everything } else { self.channels.need().max(self.protocol.need()) }
     }
 
     #[inline(never)]

@@ -102,6 +102,12 @@ impl<T: Serve> Ownership<T> {
         self.excused.store(sync::thread_identity(), Relaxed);
     }
 
+    /// Whether the calling thread is the one that is excused.
+    #[inline]
+    pub fn is_excused(&self) -> bool {
+        self.excused.load(Relaxed) == sync::thread_identity()
+    }
+
     /// Takes the value, for the few operations that need an answer from it. Owners stay only briefly.
     #[inline]
     pub fn own(&self) -> Guard<'_, T> {
@@ -201,8 +207,7 @@ impl<T: Serve> Ownership<T> {
     /// Leaves plain `OWNED`.
     #[inline(never)]
     fn release(&self) {
-        let is_excused = self.excused.load(Relaxed) == sync::thread_identity();
-        let keep = !is_excused
+        let keep = !self.is_excused()
             && self.streak.with_mut(|streak| {
                 // SAFETY: this thread is still the owner.
                 let streak = unsafe { &mut *streak };

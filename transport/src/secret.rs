@@ -29,6 +29,11 @@ impl Secret {
         u128::from_le_bytes(self.0) as u64
     }
 
+    /// One of many words that follow from another secret's [word](Self::word), and do not give it away.
+    pub fn derive(word: u64, which: u8) -> u64 {
+        SipHasher24::new_with_keys(word, 0).hash(&[which]).h1
+    }
+
     /// Vouches for `claim` in a way that only a holder of the secret can, and that does not give the secret away.
     pub fn prove(&self, claim: &[u8]) -> Proof {
         Proof(SipHasher24::new_with_key(&self.0).hash(claim).as_bytes())

@@ -77,6 +77,8 @@ functions! {
     ibv_destroy_qp(*mut ibv_qp) -> c_int;
     ibv_create_ah(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
     ibv_destroy_ah(*mut ibv_ah) -> c_int;
+    ibv_attach_mcast(*mut ibv_qp, *const ibv_gid, u16) -> c_int;
+    ibv_detach_mcast(*mut ibv_qp, *const ibv_gid, u16) -> c_int;
     [optional]
     /// Absent before rdma-core 35.
     ibv_is_fork_initialized() -> c_uint;

@@ -208,6 +208,14 @@ impl QueuePair {
         self.shared_receives.is_some()
     }
 
+    pub(crate) fn as_ptr(&self) -> *mut ibv_qp {
+        self.handle.as_ptr()
+    }
+
+    pub(crate) fn domain(&self) -> &ProtectionDomain {
+        &self.domain
+    }
+
     pub(crate) fn context(&self) -> &Context {
         self.domain.context()
     }

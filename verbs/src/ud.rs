@@ -1,12 +1,18 @@
 //! Unreliable datagrams: one packet each, to any peer, possibly lost or reordered.
 
+use std::io;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use ibverbs_sys::{ibv_ah, ibv_qp_attr, ibv_qp_attr_mask as Mask, ibv_qp_state, ibv_qp_type, ibv_send_wr};
+use ibverbs_sys::{
+    ibv_ah, ibv_ah_attr, ibv_gid, ibv_qp_attr, ibv_qp_attr_mask as Mask, ibv_qp_state, ibv_qp_type, ibv_send_wr,
+};
 
+use crate::cm::Membership;
 use crate::error::check_range;
+use crate::fork::Birthplace;
 use crate::handle::Handle;
+use crate::library::status;
 use crate::queue_pair::attributes;
 use crate::request::Chained;
 use crate::{
@@ -23,7 +29,16 @@ pub struct QueueKey(pub u32);
 
 /// A datagram queue pair, ready to send and receive.
 #[derive(Debug)]
-pub struct UdQueuePair(QueuePair);
+pub struct UdQueuePair(QueuePair, Vec<Group>);
+
+/// A multicast group that a queue pair is attached to.
+#[derive(Debug)]
+struct Group {
+    gid: [u8; 16],
+    lid: u16,
+    birthplace: Birthplace,
+    _membership: Membership,
+}
 
 /// The path to a peer's port, for datagrams.
 #[derive(Debug)]
@@ -42,7 +57,7 @@ impl ProtectionDomain {
         options: &QueuePairOptions<'_>,
     ) -> Result<UdQueuePair> {
         check_datagrams(self.context())?;
-        let queue_pair = UdQueuePair(QueuePair::create(self, port, ibv_qp_type::IBV_QPT_UD, options)?);
+        let queue_pair = UdQueuePair(QueuePair::create(self, port, ibv_qp_type::IBV_QPT_UD, options)?, Vec::new());
         queue_pair.start(port, key)?;
         Ok(queue_pair)
     }
@@ -50,14 +65,17 @@ impl ProtectionDomain {
     /// Resolves the path from `port` to `peer`. On RoCE this may wait for ARP or neighbour discovery.
     pub fn address_handle(&self, port: &LocalPort, peer: &Address) -> Result<AddressHandle> {
         let context = self.context();
-        let library = context.library();
         check_datagrams(context)?;
         context.check_owns(&port.context)?;
-        let mut path = port.path_to(peer)?;
+        self.handle_for(port.path_to(peer)?, port.address().mtu().min(peer.mtu()))
+            .map_err(|cause| context.refused(format!("find a path to {peer}"), cause))
+    }
+
+    fn handle_for(&self, mut path: ibv_ah_attr, mtu: Mtu) -> io::Result<AddressHandle> {
+        let library = self.context().library();
         // SAFETY: the domain is alive, and the new handle is ours.
-        let handle = unsafe { Handle::new((library.ibv_create_ah)(self.as_ptr(), &mut path), library.ibv_destroy_ah) }
-            .map_err(|cause| context.refused(format!("find a path to {peer}"), cause))?;
-        Ok(AddressHandle { handle, mtu: port.address().mtu().min(peer.mtu()), _domain: self.clone() })
+        let handle = unsafe { Handle::new((library.ibv_create_ah)(self.as_ptr(), &mut path), library.ibv_destroy_ah) }?;
+        Ok(AddressHandle { handle, mtu, _domain: self.clone() })
     }
 }
 
@@ -169,6 +187,20 @@ impl UdQueuePair {
             .map_err(|cause| self.context().refused("start a datagram queue pair", cause))
     }
 
+    /// Starts to receive from a group that the port has joined, and makes the path to it.
+    pub(crate) fn attach(&mut self, port: &LocalPort, path: ibv_ah_attr, joined: Membership) -> Result<AddressHandle> {
+        let refused = |cause| port.context.refused("attach to a multicast group", cause);
+        let handle = self.domain().handle_for(path, port.address().mtu()).map_err(refused)?;
+        // SAFETY: the queue pair is alive, and any bytes make a GID.
+        let gid = unsafe {
+            let attach = self.context().library().ibv_attach_mcast;
+            status(attach(self.as_ptr(), &path.grh.dgid, path.dlid)).map_err(refused)?;
+            path.grh.dgid.raw
+        };
+        self.1.push(Group { gid, lid: path.dlid, birthplace: Birthplace::here(), _membership: joined });
+        Ok(handle)
+    }
+
     /// Posts datagrams, in order, with one doorbell.
     ///
     /// # Safety
@@ -178,6 +210,18 @@ impl UdQueuePair {
     pub unsafe fn post(&self, requests: &mut [DatagramRequest<'_>]) -> Result<(), PostError> {
         // SAFETY: every `DatagramRequest` suits a datagram queue pair, and the caller vouches for the rest.
         unsafe { self.0.post_send(requests) }
+    }
+}
+
+/// A queue pair that is attached cannot be destroyed.
+impl Drop for UdQueuePair {
+    fn drop(&mut self) {
+        for group in self.1.iter().filter(|group| group.birthplace.is_here()) {
+            // SAFETY: the queue pair is alive. It fails only if the device has been removed.
+            unsafe {
+                (self.context().library().ibv_detach_mcast)(self.as_ptr(), &ibv_gid { raw: group.gid }, group.lid)
+            };
+        }
     }
 }
 

@@ -1,175 +1,107 @@
 //! The collectives that move data.
 
 use ironrail::Result;
-use ironrail::raw::{Blocks, Comm, Data};
+use ironrail::raw::{Blocks, Data, Role, Root};
 
 use crate::argument::{Address, Array, Integer};
-use crate::handle::{DeferredType, Type};
-use crate::{Abi, Calls, Handle};
+use crate::handle::DeferredType;
+use crate::{Abi, Handle};
 
-impl<A: Abi> Calls<A> {
-    /// `MPI_Barrier`.
-    #[inline(always)]
-    pub fn barrier(comm: &Comm) -> Result<()> {
-        comm.barrier()
+collectives! {
+    barrier, ibarrier, barrier_init() |call| {
+        call.barrier()
     }
 
-    /// `MPI_Bcast`.
-    #[inline(always)]
-    pub fn bcast(buffer: Address<A>, count: i64, datatype: Type, root: i64, comm: &Comm) -> Result<()> {
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.broadcast(buffer.data(count, datatype)?, root) }
+    bcast, ibcast, bcast_init(buffer: Address<A>, count: i64, datatype: DeferredType<A>, root: Root) |call| {
+        let is_used = call.role(root)? != Role::Bystander;
+        call.broadcast(if is_used { buffer.data(count, datatype.get()?)? } else { Data::NONE }, root)
     }
 
-    /// `MPI_Gather`.
-    pub fn gather(
-        sendbuf: Address<A>,
-        sendcount: i64,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcount: i64,
-        recvtype: DeferredType<A>,
-        root: i64,
-        comm: &Comm,
-    ) -> Result<()> {
+    gather, igather, gather_init(
+        sendbuf: Address<A>, sendcount: i64, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcount: i64, recvtype: DeferredType<A>, root: Root
+    ) |call| {
+        let role = call.role(root)?;
+        let send = block_in(role, &sendbuf, sendcount, &sendtype)?;
+        call.gather(send, if role.has_all() { uniform(&recvbuf, recvcount, &recvtype)? } else { Blocks::UNUSED }, root)
+    }
+
+    gatherv, igatherv, gatherv_init(
+        sendbuf: Address<A>, sendcount: i64, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcounts: Array<impl Integer>, displs: Array<impl Integer>, recvtype: DeferredType<A>,
+        root: Root
+    ) |call| {
+        let send = block_in(call.role(root)?, &sendbuf, sendcount, &sendtype)?;
+        call.gather(send, Blocks::Each(&varying(&recvbuf, &recvcounts, &displs, &recvtype)), root)
+    }
+
+    scatter, iscatter, scatter_init(
+        sendbuf: Address<A>, sendcount: i64, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcount: i64, recvtype: DeferredType<A>, root: Root
+    ) |call| {
+        let role = call.role(root)?;
+        let send = if role.has_all() { uniform(&sendbuf, sendcount, &sendtype)? } else { Blocks::UNUSED };
+        call.scatter(send, block_in(role, &recvbuf, recvcount, &recvtype)?, root)
+    }
+
+    scatterv, iscatterv, scatterv_init(
+        sendbuf: Address<A>, sendcounts: Array<impl Integer>, displs: Array<impl Integer>, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcount: i64, recvtype: DeferredType<A>, root: Root
+    ) |call| {
+        let receive = block_in(call.role(root)?, &recvbuf, recvcount, &recvtype)?;
+        call.scatter(Blocks::Each(&varying(&sendbuf, &sendcounts, &displs, &sendtype)), receive, root)
+    }
+
+    allgather, iallgather, allgather_init(
+        sendbuf: Address<A>, sendcount: i64, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcount: i64, recvtype: DeferredType<A>
+    ) |call| {
+        call.allgather(own_block(&sendbuf, sendcount, &sendtype)?, uniform(&recvbuf, recvcount, &recvtype)?)
+    }
+
+    allgatherv, iallgatherv, allgatherv_init(
+        sendbuf: Address<A>, sendcount: i64, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcounts: Array<impl Integer>, displs: Array<impl Integer>, recvtype: DeferredType<A>
+    ) |call| {
         let send = own_block(&sendbuf, sendcount, &sendtype)?;
-        let receive = comm.is_root(root)?.then(|| uniform(&recvbuf, recvcount, &recvtype)).transpose()?;
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.gather(send, receive.unwrap_or(Blocks::Unused), root) }
+        call.allgather(send, Blocks::Each(&varying(&recvbuf, &recvcounts, &displs, &recvtype)))
     }
 
-    /// `MPI_Gatherv`.
-    pub fn gatherv(
-        sendbuf: Address<A>,
-        sendcount: i64,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcounts: Array<impl Integer>,
-        displs: Array<impl Integer>,
-        recvtype: DeferredType<A>,
-        root: i64,
-        comm: &Comm,
-    ) -> Result<()> {
+    alltoall, ialltoall, alltoall_init(
+        sendbuf: Address<A>, sendcount: i64, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcount: i64, recvtype: DeferredType<A>
+    ) |call| {
         let send = own_block(&sendbuf, sendcount, &sendtype)?;
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.gather(send, Blocks::Each(&varying(&recvbuf, &recvcounts, &displs, &recvtype)), root) }
+        call.alltoall(send.map(Blocks::Uniform), uniform(&recvbuf, recvcount, &recvtype)?)
     }
 
-    /// `MPI_Scatter`.
-    pub fn scatter(
-        sendbuf: Address<A>,
-        sendcount: i64,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcount: i64,
-        recvtype: DeferredType<A>,
-        root: i64,
-        comm: &Comm,
-    ) -> Result<()> {
-        let send = comm.is_root(root)?.then(|| uniform(&sendbuf, sendcount, &sendtype)).transpose()?;
-        let receive = own_block(&recvbuf, recvcount, &recvtype)?;
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.scatter(send.unwrap_or(Blocks::Unused), receive, root) }
-    }
-
-    /// `MPI_Scatterv`.
-    pub fn scatterv(
-        sendbuf: Address<A>,
-        sendcounts: Array<impl Integer>,
-        displs: Array<impl Integer>,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcount: i64,
-        recvtype: DeferredType<A>,
-        root: i64,
-        comm: &Comm,
-    ) -> Result<()> {
-        let receive = own_block(&recvbuf, recvcount, &recvtype)?;
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.scatter(Blocks::Each(&varying(&sendbuf, &sendcounts, &displs, &sendtype)), receive, root) }
-    }
-
-    /// `MPI_Allgather`.
-    pub fn allgather(
-        sendbuf: Address<A>,
-        sendcount: i64,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcount: i64,
-        recvtype: DeferredType<A>,
-        comm: &Comm,
-    ) -> Result<()> {
-        let send = own_block(&sendbuf, sendcount, &sendtype)?;
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.allgather(send, uniform(&recvbuf, recvcount, &recvtype)?) }
-    }
-
-    /// `MPI_Allgatherv`.
-    pub fn allgatherv(
-        sendbuf: Address<A>,
-        sendcount: i64,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcounts: Array<impl Integer>,
-        displs: Array<impl Integer>,
-        recvtype: DeferredType<A>,
-        comm: &Comm,
-    ) -> Result<()> {
-        let send = own_block(&sendbuf, sendcount, &sendtype)?;
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.allgather(send, Blocks::Each(&varying(&recvbuf, &recvcounts, &displs, &recvtype))) }
-    }
-
-    /// `MPI_Alltoall`.
-    pub fn alltoall(
-        sendbuf: Address<A>,
-        sendcount: i64,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcount: i64,
-        recvtype: DeferredType<A>,
-        comm: &Comm,
-    ) -> Result<()> {
-        let send = own_block(&sendbuf, sendcount, &sendtype)?;
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.alltoall(send.map(Blocks::Uniform), uniform(&recvbuf, recvcount, &recvtype)?) }
-    }
-
-    /// `MPI_Alltoallv`.
-    pub fn alltoallv(
-        sendbuf: Address<A>,
-        sendcounts: Array<impl Integer>,
-        sdispls: Array<impl Integer>,
-        sendtype: DeferredType<A>,
-        recvbuf: Address<A>,
-        recvcounts: Array<impl Integer>,
-        rdispls: Array<impl Integer>,
-        recvtype: DeferredType<A>,
-        comm: &Comm,
-    ) -> Result<()> {
+    alltoallv, ialltoallv, alltoallv_init(
+        sendbuf: Address<A>, sendcounts: Array<impl Integer>, sdispls: Array<impl Integer>, sendtype: DeferredType<A>,
+        recvbuf: Address<A>, recvcounts: Array<impl Integer>, rdispls: Array<impl Integer>, recvtype: DeferredType<A>
+    ) |call| {
         let send = varying(&sendbuf, &sendcounts, &sdispls, &sendtype);
         let receive = varying(&recvbuf, &recvcounts, &rdispls, &recvtype);
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.alltoall(sendbuf.unless_in_place().map(|_| Blocks::Each(&send)), Blocks::Each(&receive)) }
+        call.alltoall(sendbuf.unless_in_place().map(|_| Blocks::Each(&send)), Blocks::Each(&receive))
     }
 
-    /// `MPI_Alltoallw`.
-    pub fn alltoallw(
-        sendbuf: Address<A>,
-        sendcounts: Array<impl Integer>,
-        sdispls: Array<impl Integer>,
-        sendtypes: Array<Handle<A>>,
-        recvbuf: Address<A>,
-        recvcounts: Array<impl Integer>,
-        rdispls: Array<impl Integer>,
-        recvtypes: Array<Handle<A>>,
-        comm: &Comm,
-    ) -> Result<()> {
+    alltoallw, ialltoallw, alltoallw_init(
+        sendbuf: Address<A>, sendcounts: Array<impl Integer>, sdispls: Array<impl Integer>, sendtypes: Array<Handle<A>>,
+        recvbuf: Address<A>, recvcounts: Array<impl Integer>, rdispls: Array<impl Integer>, recvtypes: Array<Handle<A>>
+    ) |call| {
         let send = typed(&sendbuf, &sendcounts, &sdispls, &sendtypes);
         let receive = typed(&recvbuf, &recvcounts, &rdispls, &recvtypes);
-        // SAFETY: the promise of `Address`.
-        unsafe { comm.alltoall(sendbuf.unless_in_place().map(|_| Blocks::Each(&send)), Blocks::Each(&receive)) }
+        call.alltoall(sendbuf.unless_in_place().map(|_| Blocks::Each(&send)), Blocks::Each(&receive))
     }
+}
+
+/// [`own_block`], if a rank in this role has one.
+fn block_in<A: Abi>(
+    role: Role,
+    buffer: &Address<A>,
+    count: i64,
+    datatype: &DeferredType<A>,
+) -> Result<Option<Data<'static>>> {
+    if role.has_own() { own_block(buffer, count, datatype) } else { Ok(None) }
 }
 
 /// `None` for `MPI_IN_PLACE`, with which the count and the type are ignored.
@@ -177,12 +109,12 @@ fn own_block<A: Abi>(buffer: &Address<A>, count: i64, datatype: &DeferredType<A>
     buffer.unless_in_place().map(|_| buffer.data(count, datatype.get()?)).transpose()
 }
 
-fn uniform<'a, A: Abi>(buffer: &Address<A>, count: i64, datatype: &DeferredType<A>) -> Result<Blocks<'a>> {
+pub(super) fn uniform<'a, A: Abi>(buffer: &Address<A>, count: i64, datatype: &DeferredType<A>) -> Result<Blocks<'a>> {
     buffer.data(count, datatype.get()?).map(Blocks::Uniform)
 }
 
 /// Each rank's block in a `v` form. Like [`typed`], it looks at no argument until it is asked for a block.
-fn varying<'a, A: Abi>(
+pub(super) fn varying<'a, A: Abi>(
     buffer: &Address<A>,
     counts: &Array<impl Integer>,
     displacements: &Array<impl Integer>,
@@ -195,7 +127,7 @@ fn varying<'a, A: Abi>(
 }
 
 /// Each rank's block in a `w` form. Programs give `MPI_DATATYPE_NULL` for blocks that are empty.
-fn typed<'a, A: Abi>(
+pub(super) fn typed<'a, A: Abi>(
     buffer: &Address<A>,
     counts: &Array<impl Integer>,
     displacements: &Array<impl Integer>,
@@ -211,6 +143,6 @@ fn typed<'a, A: Abi>(
 
 /// The element of a collective's array for a rank that `raw` asks about.
 pub(super) fn of_rank<T: Copy>(array: &Array<T>, rank: usize) -> Result<T> {
-    // SAFETY: such an array has an element for each rank of the communicator, and `raw` asks about no others.
+    // SAFETY: such an array has an element for each rank or neighbour, and `raw` asks about no others.
     Ok(unsafe { array.cells(rank + 1) }?[rank].get())
 }

@@ -8,7 +8,7 @@ use ironrail::raw::{self, Comm, Group, SplitType};
 
 use super::groups::comparison;
 use super::info::Hints;
-use crate::argument::{Array, Out};
+use crate::argument::{Array, Deferred, Out};
 use crate::{Abi, Argument, Calls, Handle};
 
 impl<A: Abi> Argument<A, Handle<A>> for &Comm {
@@ -25,7 +25,7 @@ impl<A: Abi> Argument<A, Handle<A>> for &Comm {
 }
 
 impl<A: Abi> Out<Handle<A>> {
-    fn set_comm(&self, comm: Option<Arc<Comm>>) -> Result<()> {
+    pub(super) fn set_comm(&self, comm: Option<Arc<Comm>>) -> Result<()> {
         self.set(Handle::new(A::COMM_NULL));
         if let Some(comm) = comm {
             self.set(Handle::insert(comm.clone())?);
@@ -69,10 +69,37 @@ impl<A: Abi> Calls<A> {
         Ok(())
     }
 
-    /// `MPI_Comm_test_inter`. Nothing makes an intercommunicator.
-    pub fn comm_test_inter(_: &Comm, flag: Out<i32>) -> Result<()> {
-        flag.set(0);
+    /// `MPI_Comm_test_inter`.
+    pub fn comm_test_inter(comm: &Comm, flag: Out<i32>) -> Result<()> {
+        flag.set(comm.is_inter().into());
         Ok(())
+    }
+
+    /// `MPI_Comm_remote_size`.
+    pub fn comm_remote_size(comm: &Comm, size: Out<i32>) -> Result<()> {
+        comm.remote_group().map(|group| size.set(group.size() as i32))
+    }
+
+    /// `MPI_Comm_remote_group`.
+    pub fn comm_remote_group(comm: &Comm, group: Out<Handle<A>>) -> Result<()> {
+        group.set_group(comm.remote_group()?)
+    }
+
+    /// `MPI_Intercomm_create`.
+    pub fn intercomm_create(
+        local_comm: &Comm,
+        local_leader: i64,
+        peer_comm: Deferred<&Comm>,
+        remote_leader: i64,
+        tag: i64,
+        newintercomm: Out<Handle<A>>,
+    ) -> Result<()> {
+        newintercomm.set_comm(Some(local_comm.connect(local_leader, peer_comm.0, remote_leader, tag)?))
+    }
+
+    /// `MPI_Intercomm_merge`.
+    pub fn intercomm_merge(intercomm: &Comm, high: bool, newintracomm: Out<Handle<A>>) -> Result<()> {
+        newintracomm.set_comm(Some(intercomm.merge(high)?))
     }
 
     /// `MPI_Comm_get_parent`. Nothing spawns a process.

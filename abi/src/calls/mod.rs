@@ -1,5 +1,8 @@
 //! One method for each function that is implemented, named as in the table but in lower case.
 
+#[macro_use]
+mod forms;
+
 mod accesses;
 mod attributes;
 mod collectives;
@@ -12,12 +15,14 @@ mod errors;
 mod groups;
 mod info;
 mod memory;
+mod neighbours;
 mod packing;
 mod point_to_point;
 mod predefined_types;
 mod reductions;
 mod requests;
 mod statuses;
+mod topologies;
 mod windows;
 
 use std::marker::PhantomData;

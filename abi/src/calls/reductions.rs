@@ -1,13 +1,14 @@
 //! Reductions, and their operations.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
-use ironrail::raw::{self, Comm, Data, Operation, Operator};
+use ironrail::raw::{self, Data, Operation, Operator, Role, Root, SharedFunction};
 use ironrail::{Error, ErrorClass, Result};
 
 use super::collectives::of_rank;
-use crate::argument::{Address, Array, Callback, Integer, Out};
-use crate::handle::Type;
+use crate::argument::{Address, Array, Callback, Deferred, Integer, Out};
+use crate::handle::{DeferredType, Type};
 use crate::{Abi, Argument, Calls, Handle};
 
 type UserFunction<A, N> = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut N, *mut Handle<A>);
@@ -15,7 +16,7 @@ type Combine = dyn Fn(*const u8, *mut u8, usize, Type) + Send + Sync;
 
 /// An operation of the program's.
 pub struct UserOperation {
-    combine: Box<Combine>,
+    combine: Arc<Combine>,
     is_commutative: bool,
 }
 
@@ -55,9 +56,9 @@ impl<A: Abi> Argument<A, Handle<A>> for Op<'_> {
 }
 
 impl Op<'_> {
-    /// Calls `reduce` with this operation, bound to `datatype`.
+    /// Calls `reduce` with this operation, bound to `datatype`. Unless the call blocks, the operation outlives both handles.
     #[inline(always)]
-    fn on<A: Abi>(self, datatype: Type, reduce: impl FnOnce(Operation) -> Result<()>) -> Result<()> {
+    fn on<A: Abi>(self, datatype: Type, blocks: bool, reduce: impl FnOnce(Operation) -> Result<()>) -> Result<()> {
         /// Only this layer knows what the program calls the type.
         #[cold]
         fn name_type<A: Abi>(error: Error, datatype: Type) -> Error {
@@ -66,114 +67,77 @@ impl Op<'_> {
                 None => error,
             }
         }
-        let bound;
+        let (bound, shared): (_, SharedFunction);
         let operation = match self {
             Op::Predefined(operator) => Operation::Predefined(operator),
-            Op::User(user) => {
+            Op::User(user) if blocks => {
                 bound = move |input, inout, count| (user.combine)(input, inout, count, datatype);
                 Operation::User(&bound)
+            }
+            Op::User(user) => {
+                let (combine, layout, handle) = (user.combine.clone(), datatype.layout.clone(), datatype.handle);
+                shared =
+                    Arc::new(move |input, inout, count| combine(input, inout, count, Type { layout: &layout, handle }));
+                Operation::Shared(&shared)
             }
         };
         reduce(operation).map_err(|error| name_type::<A>(error, datatype))
     }
 }
 
-impl<A: Abi> Calls<A> {
-    /// `MPI_Allreduce`.
-    #[inline(always)]
-    pub fn allreduce(
-        sendbuf: Address<A>,
-        recvbuf: Address<A>,
-        count: i64,
-        datatype: Type,
-        op: Op,
-        comm: &Comm,
-    ) -> Result<()> {
+collectives! {
+    allreduce, iallreduce, allreduce_init(
+        sendbuf: Address<A>, recvbuf: Address<A>, count: i64, datatype: Type, op: Op
+    ) |call| {
         let (send, receive) = (sendbuf.unless_in_place(), recvbuf.data(count, datatype)?);
-        // SAFETY: the promise of `Address`.
-        op.on::<A>(datatype, |op| unsafe { comm.allreduce(send, receive, op) })
+        op.on::<A>(datatype, call.is_blocking(), |op| call.allreduce(send, receive, op))
     }
 
-    /// `MPI_Scan`.
-    pub fn scan(
-        sendbuf: Address<A>,
-        recvbuf: Address<A>,
-        count: i64,
-        datatype: Type,
-        op: Op,
-        comm: &Comm,
-    ) -> Result<()> {
+    scan, iscan, scan_init(sendbuf: Address<A>, recvbuf: Address<A>, count: i64, datatype: Type, op: Op) |call| {
         let (send, receive) = (sendbuf.unless_in_place(), recvbuf.data(count, datatype)?);
-        // SAFETY: the promise of `Address`.
-        op.on::<A>(datatype, |op| unsafe { comm.scan(send, receive, op) })
+        op.on::<A>(datatype, call.is_blocking(), |op| call.scan(send, receive, op))
     }
 
-    /// `MPI_Exscan`.
-    pub fn exscan(
-        sendbuf: Address<A>,
-        recvbuf: Address<A>,
-        count: i64,
-        datatype: Type,
-        op: Op,
-        comm: &Comm,
-    ) -> Result<()> {
+    exscan, iexscan, exscan_init(sendbuf: Address<A>, recvbuf: Address<A>, count: i64, datatype: Type, op: Op) |call| {
         let (send, receive) = (sendbuf.unless_in_place(), recvbuf.data(count, datatype)?);
-        // SAFETY: the promise of `Address`.
-        op.on::<A>(datatype, |op| unsafe { comm.exscan(send, receive, op) })
+        op.on::<A>(datatype, call.is_blocking(), |op| call.exscan(send, receive, op))
     }
 
-    /// `MPI_Reduce_scatter_block`.
-    pub fn reduce_scatter_block(
-        sendbuf: Address<A>,
-        recvbuf: Address<A>,
-        count: i64,
-        datatype: Type,
-        op: Op,
-        comm: &Comm,
-    ) -> Result<()> {
-        let (send, receive) = (sendbuf.unless_in_place(), recvbuf.data(count, datatype)?);
-        // SAFETY: the promise of `Address`.
-        op.on::<A>(datatype, |op| unsafe { comm.reduce_scatter_block(send, receive, op) })
-    }
-
-    /// `MPI_Reduce`.
-    pub fn reduce(
-        sendbuf: Address<A>,
-        recvbuf: Address<A>,
-        count: i64,
-        datatype: Type,
-        op: Op,
-        root: i64,
-        comm: &Comm,
-    ) -> Result<()> {
-        let output = if comm.is_root(root)? { recvbuf.of(count)? } else { std::ptr::null() };
+    reduce, ireduce, reduce_init(
+        sendbuf: Address<A>, recvbuf: Address<A>, count: i64, datatype: DeferredType<A>, op: Deferred<Op>, root: Root
+    ) |call| {
+        let role = call.role(root)?;
+        if role == Role::Bystander {
+            return call.reduce(None, Data::NONE, Operation::Predefined(Operator::BitOr), root);
+        }
+        let (datatype, output) = (datatype.get()?, if role.has_all() { recvbuf.of(count)? } else { std::ptr::null() });
         let (send, receive) = (sendbuf.unless_in_place(), Data::new(output, count, datatype.layout));
-        // SAFETY: the promise of `Address`.
-        op.on::<A>(datatype, |op| unsafe { comm.reduce(send, receive, op, root) })
+        op.0?.on::<A>(datatype, call.is_blocking(), |op| call.reduce(send, receive, op, root))
     }
 
-    /// `MPI_Reduce_scatter`.
-    pub fn reduce_scatter(
-        sendbuf: Address<A>,
-        recvbuf: Address<A>,
-        recvcounts: Array<impl Integer>,
-        datatype: Type,
-        op: Op,
-        comm: &Comm,
-    ) -> Result<()> {
-        let receive = recvbuf.of(of_rank(&recvcounts, comm.rank() as usize)?.widen())?.cast_mut();
-        // SAFETY: the array has a count for each rank.
-        let counts = unsafe { recvcounts.cells(comm.size() as usize) }?;
+    reduce_scatter_block, ireduce_scatter_block, reduce_scatter_block_init(
+        sendbuf: Address<A>, recvbuf: Address<A>, count: i64, datatype: Type, op: Op
+    ) |call| {
+        let (send, receive) = (sendbuf.unless_in_place(), recvbuf.of(count)?.cast_mut());
+        op.on::<A>(datatype, call.is_blocking(), |op| call.reduce_scatter(send, receive, |_| count, datatype.layout, op))
+    }
+
+    reduce_scatter, ireduce_scatter, reduce_scatter_init(
+        sendbuf: Address<A>, recvbuf: Address<A>, recvcounts: Array<impl Integer>, datatype: Type, op: Op
+    ) |call| {
+        let receive = recvbuf.of(of_rank(&recvcounts, call.comm().rank() as usize)?.widen())?.cast_mut();
+        let counts = recvcounts.cells(call.comm().size() as usize)?;
         let (send, count_of) = (sendbuf.unless_in_place(), |rank: usize| counts[rank].get().widen());
-        // SAFETY: the promise of `Address`.
-        op.on::<A>(datatype, |op| unsafe { comm.reduce_scatter(send, receive, count_of, datatype.layout, op) })
+        op.on::<A>(datatype, call.is_blocking(), |op| call.reduce_scatter(send, receive, count_of, datatype.layout, op))
     }
+}
 
+impl<A: Abi> Calls<A> {
     /// `MPI_Reduce_local`.
     pub fn reduce_local(inbuf: Address<A>, inoutbuf: Address<A>, count: i64, datatype: Type, op: Op) -> Result<()> {
         let (input, inout) = (inbuf.of(count)?, inoutbuf.data(count, datatype)?);
         // SAFETY: the promise of `Address`.
-        op.on::<A>(datatype, |op| unsafe { raw::reduce_local(input, inout, op) })
+        op.on::<A>(datatype, true, |op| unsafe { raw::reduce_local(input, inout, op) })
     }
 
     /// `MPI_Op_create`. A vector longer than `N` can count reaches the function in pieces.
@@ -193,7 +157,7 @@ impl<A: Abi> Calls<A> {
                 };
             }
         };
-        op.set(Handle::insert(UserOperation { combine: Box::new(combine), is_commutative: commute })?);
+        op.set(Handle::insert(UserOperation { combine: Arc::new(combine), is_commutative: commute })?);
         Ok(())
     }
 
@@ -213,9 +177,11 @@ impl<A: Abi> Calls<A> {
     /// `MPI_Op_commutative`.
     pub fn op_commutative(op: Handle<A>, commute: Out<i32>) -> Result<()> {
         // These two are for one-sided accumulates, and are no reductions.
-        let is_commutative = !op.is(A::REPLACE) && !op.is(A::NO_OP)
-// SAFETY: the standard lets no call free an operation while it is used.
-&& !matches!(unsafe { Op::convert(op, "op") }?, Op::User(UserOperation { is_commutative: false, .. }));
+        let is_reduction = !op.is(A::REPLACE) && !op.is(A::NO_OP);
+        // SAFETY: the standard lets no call free an operation while it is used.
+        let op = is_reduction.then(|| unsafe { Op::convert(op, "op") }).transpose()?;
+        let is_commutative =
+            matches!(op, Some(Op::Predefined(_) | Op::User(UserOperation { is_commutative: true, .. })));
         commute.set(is_commutative.into());
         Ok(())
     }

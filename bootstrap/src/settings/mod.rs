@@ -1,6 +1,7 @@
 //! The `IRONRAIL_*` environment variables, each declared once with its type, default and help.
 
 mod channels;
+mod collective;
 mod declare;
 mod rc;
 mod rma;
@@ -14,6 +15,7 @@ use std::ffi::OsStr;
 
 use channels::Channels;
 pub use channels::{ChannelKind, ChannelSet};
+pub use collective::{COMPONENT_PREFIX, CollectiveSettings};
 pub use declare::Description;
 use declare::settings;
 pub use rc::{Noncontiguous, RcSettings, Rendezvous};
@@ -64,6 +66,8 @@ settings! {
         tcp: TcpSettings;
         /// Settings of one-sided communication.
         rma: RmaSettings;
+        /// Settings of collective operations.
+        collective: CollectiveSettings;
     }
 }
 

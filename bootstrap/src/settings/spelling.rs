@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt;
 
-use super::{PREFIX, Settings};
+use super::{COMPONENT_PREFIX, PREFIX, Settings};
 
 /// The variable in which a launcher lists, between commas, the unknown names that it has already warned of.
 pub const WARNED_VARIABLE: &str = "_IRONRAIL_WARNED";
@@ -25,6 +25,7 @@ impl fmt::Display for UnknownName {
 }
 
 /// The `IRONRAIL_*` names among `variables`, in any case, that are neither settings nor listed in [`WARNED_VARIABLE`].
+/// If there is a path to components, their settings are left to whoever loads them.
 pub fn unknown_names<K: AsRef<OsStr>, V: AsRef<OsStr>>(
     variables: impl IntoIterator<Item = (K, V)>,
 ) -> Vec<UnknownName> {
@@ -42,7 +43,9 @@ pub fn unknown_names<K: AsRef<OsStr>, V: AsRef<OsStr>>(
         return Vec::new();
     }
     let known: Vec<_> = Settings::default().describe().iter().map(|setting| setting.name).collect();
+    let has_components = names.iter().any(|name| name.strip_prefix(COMPONENT_PREFIX) == Some("PATH"));
     names.retain(|name| !known.contains(&&**name) && !warned.split(',').any(|old| old == name));
+    names.retain(|name| !(has_components && name.starts_with(COMPONENT_PREFIX)));
     names.sort();
     names.dedup();
     names.into_iter().map(|name| UnknownName { nearest: nearest(&name, &known), name }).collect()

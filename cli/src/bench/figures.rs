@@ -75,4 +75,42 @@ pub const FIGURES: &[Figure] = &[
             Series { heading: "locked get (us)", decimals: 3, value: |row| row.locked_get_us },
         ],
     },
+    Figure {
+        title: "Barrier and reductions",
+        scale: Scale::Logarithmic("microseconds"),
+        series: &[
+            Series { heading: "barrier (us)", decimals: 2, value: |row| row.collectives_us.get("barrier").copied() },
+            Series { heading: "reduce (us)", decimals: 2, value: |row| row.collectives_us.get("reduce").copied() },
+            Series {
+                heading: "allreduce (us)",
+                decimals: 2,
+                value: |row| row.collectives_us.get("allreduce").copied(),
+            },
+        ],
+    },
+    Figure {
+        title: "Collectives with a root",
+        scale: Scale::Logarithmic("microseconds"),
+        series: &[
+            Series {
+                heading: "broadcast (us)",
+                decimals: 2,
+                value: |row| row.collectives_us.get("broadcast").copied(),
+            },
+            Series { heading: "gather (us)", decimals: 2, value: |row| row.collectives_us.get("gather").copied() },
+            Series { heading: "scatter (us)", decimals: 2, value: |row| row.collectives_us.get("scatter").copied() },
+        ],
+    },
+    Figure {
+        title: "Collectives among all",
+        scale: Scale::Logarithmic("microseconds"),
+        series: &[
+            Series {
+                heading: "allgather (us)",
+                decimals: 2,
+                value: |row| row.collectives_us.get("allgather").copied(),
+            },
+            Series { heading: "alltoall (us)", decimals: 2, value: |row| row.collectives_us.get("alltoall").copied() },
+        ],
+    },
 ];

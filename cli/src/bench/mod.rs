@@ -1,4 +1,4 @@
-//! `ironrail bench`: latency, bandwidth, message rate, overlap and one-sided access between two ranks.
+//! `ironrail bench`: latency, bandwidth, message rate, overlap and one-sided access between two ranks, and collectives.
 //!
 //! ```text
 //! under a launcher    rank 0: measure ── events ──► present
@@ -24,10 +24,11 @@ use std::time::Duration;
 use clap::ValueEnum;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+pub use self::measure::time_collective;
 use self::measure::{Flavour, Measure};
 use self::output::{Format, Outputs};
 use self::present::{Event, Presenter};
-use self::sizes::Sizes;
+pub use self::sizes::Sizes;
 
 const NAME: &str = "ironrail bench";
 const LONGEST_TIME: f64 = 3600.0;
@@ -36,6 +37,7 @@ const AFTER_HELP: &str = "\
 Latency is half a round trip. Bandwidth and message rate are of a one-way stream with up to 64 messages in flight.
 Overlap is (communication + computation - both together) / communication, at the rank that computes.
 For one-sided communication: ironrail bench --measure put,get,atomics,locks
+For collectives, on any number of ranks: ironrail bench -n 8 --measure barrier,broadcast,allreduce
 Each figure is the median of several batches, and the data of the last batch is checked.
 
 It starts two ranks on this host. To measure between hosts: mpiexec -n 2 --host a,b ironrail bench
@@ -54,6 +56,9 @@ pub struct Options {
     /// Seconds to spend on each size, at least
     #[arg(short, long, value_name = "SECONDS", default_value = "0.2", value_parser = seconds, allow_hyphen_values = true)]
     time: Duration,
+    /// How many ranks to start, if no launcher has started any. Only collectives take more than 2
+    #[arg(short = 'n', long, default_value = "2", value_parser = clap::value_parser!(u32).range(2..))]
+    ranks: u32,
     /// How the windows of the one-sided measures are made
     #[arg(short, long, value_name = "HOW", value_enum, ignore_case = true, default_value = "allocate")]
     window: Flavour,
@@ -69,14 +74,14 @@ pub struct Options {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Error {
+pub enum Error {
     #[error("cannot write to {}: {cause}; give --output a file in a folder that you can write to", path.display())]
     Output { path: PathBuf, cause: io::Error },
     #[error("cannot write to standard output: {0}")]
     Stdout(io::Error),
-    #[error("cannot run the two ranks: {0}")]
+    #[error("cannot run the ranks: {0}")]
     Launch(io::Error),
-    #[error("it measures between 2 ranks, and this job has {0}; use -n 2, or run it without a launcher")]
+    #[error("it measures between 2 ranks, and this job has {0}; use -n 2, or --measure only collectives")]
     Ranks(usize),
     #[error("the ranks ended before they had measured every size")]
     Incomplete,
@@ -99,7 +104,7 @@ pub fn main(options: &Options) -> u8 {
     })
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().trim_end_matches('s').trim_end().parse().ok();
     let seconds = seconds.filter(|seconds| (0.0..=LONGEST_TIME).contains(seconds));
     seconds
@@ -115,8 +120,10 @@ fn as_rank(options: &Options) -> Result<u8, Error> {
     let presenter = ironrail::run(|world| {
         let leads = world.rank() == 0;
         let ready = match world.size() {
-            2 => (leads && !options.internal_relay).then(|| presenter(options)).transpose(),
-            size => Err(Error::Ranks(size)),
+            size if size != 2 && (size == 1 || options.measure.iter().any(|it| it.collective().is_none())) => {
+                Err(Error::Ranks(size))
+            }
+            _ => (leads && !options.internal_relay).then(|| presenter(options)).transpose(),
         };
         // Only rank 0 says what is wrong, and the others leave quietly.
         let mut go = u8::from(ready.is_ok());
@@ -155,7 +162,7 @@ fn run_job(options: &Options, presenter: &mut Presenter) -> io::Result<u8> {
     let program = std::env::current_exe()?;
     let sizes: Vec<_> = options.sizes.as_slice().iter().map(usize::to_string).collect();
     let mut command = Command::new(&program);
-    command.args(["mpiexec", "-n", "2"]).arg(&program).args(["bench", "--internal-relay"]);
+    command.args(["mpiexec", "-n", &options.ranks.to_string()]).arg(&program).args(["bench", "--internal-relay"]);
     command.args(["--sizes", &sizes.join(","), "--time", &options.time.as_secs_f64().to_string()]);
     for measure in options.measure.iter().filter_map(Measure::to_possible_value) {
         command.args(["--measure", measure.get_name()]);

@@ -121,7 +121,7 @@ mod tests {
             let [sender_overlap, receiver_overlap] = [1.0, 2.0].map(|both| Some(Overlap::new(1.0, 1.0, both)));
             Row { bytes, latency_us: Some(latency_us), stream, sender_overlap, receiver_overlap, ..Row::default() }
         };
-        let link = Link { channel: "shm".into(), hosts: [host.into(), host.into()], ..Link::default() };
+        let link = Link { channel: "shm".into(), hosts: [host.into(), host.into()], ranks: 2, ..Link::default() };
         svg(&Report::new(link, sizes.iter().map(row).collect()))
     }
 

@@ -1,5 +1,7 @@
 //! The results, and their forms as a table and as JSON.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::figures::{FIGURES, Figure, Series};
@@ -14,8 +16,9 @@ const FORMAT_VERSION: u32 = 1;
 pub struct Link {
     /// The channel that carried the messages.
     pub channel: String,
-    /// The hosts of ranks 0 and 1.
+    /// The hosts of the first rank and the last.
     pub hosts: [String; 2],
+    pub ranks: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window_flavour: Option<Flavour>,
     #[serde(flatten)]
@@ -45,6 +48,9 @@ pub struct Row {
     pub locked_put_us: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub locked_get_us: Option<f64>,
+    /// By their names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub collectives_us: BTreeMap<String, f64>,
 }
 
 /// The time of one put or get, and the rate of many.
@@ -103,14 +109,14 @@ impl Report {
     }
 
     pub fn title(&self) -> String {
-        let Link { channel, hosts: [first, second], window_flavour, .. } = &self.link;
+        let Link { channel, hosts: [first, second], ranks, window_flavour, .. } = &self.link;
         let place = if first == second { format!("on {first}") } else { format!("on {first} and {second}") };
         let windows = match window_flavour {
             Some(Flavour::Allocate) => ", allocated windows",
             Some(Flavour::Create) => ", created windows",
             None => "",
         };
-        format!("Ironrail {} over {channel}, 2 ranks {place}{windows}", self.ironrail)
+        format!("Ironrail {} over {channel}, {ranks} ranks {place}{windows}", self.ironrail)
     }
 
     /// The figures that have no size, as a line of text.

@@ -1,4 +1,4 @@
-//! Reduce up the [`tree`]. Subtrees are runs of ranks, so rank order is kept, and every root gets the same bits.
+//! Reduce up the [`tree`]. Subtrees are runs of ranks, so rank order is kept.
 //!
 //! ```text
 //! 1 ─► 0: (0·1) ─┐
@@ -8,12 +8,13 @@
 use super::{Seat, tree};
 use crate::schedule::{Place, Schedule};
 
-pub(super) fn build(steps: &mut Schedule, seat: Seat, root: u32) {
-    let node = tree::node(seat, root);
+/// Leaves the result in the root's `result`, and uses scratch slots 0 and 1. With radix 2, every root gets the same bits.
+pub(super) fn tree(steps: &mut Schedule, seat: Seat, root: u32, radix: u32, input: Place, result: Place) {
+    let node = tree::node(seat, root, radix);
     let received = Place::scratch(0);
-    let total = if seat.me == root { Place::OUTPUT } else { Place::scratch(1) };
-    let mut partial = Place::INPUT;
-    for &child in node.children.iter().rev() {
+    let total = if seat.me == root { result } else { Place::scratch(1) };
+    let mut partial = input;
+    for child in node.children.iter().rev().map(|child| child.start) {
         steps.receive(child, received);
         let (left, right) = if child < seat.me { (received, partial) } else { (partial, received) };
         steps.reduce(left, right, total);

@@ -10,12 +10,12 @@ use ironrail_transport::Rank;
 use ironrail_transport::strict::Network;
 
 use super::{Member, ranks, ranks_on};
-use crate::{Blocks, Operation, Reduction};
+use crate::{Blocks, Kind, Operation, Reduction};
 
 /// Runs `test` with seeds and lengths in bytes, the last of which goes by rendezvous.
 fn each_case(test: impl Fn(&Member, u64, usize) + Sync) {
     let test = |member: &Member| {
-        for (case, len) in [40, 40, 300, 300, 300, 2000, 2000, 100_000].into_iter().enumerate() {
+        for (case, len) in [40, 40, 300, 300, 300, 2000, 2000, 2000, 100_000, 100_000].into_iter().enumerate() {
             test(member, (100 * member.size + case) as u64, len);
         }
     };
@@ -44,6 +44,8 @@ fn blocks<'a>(memory: &mut Memory, block: &'a Sample) -> Blocks<'a> {
 #[test]
 fn data_moves_between_layouts() {
     each_case(|&Member { endpoint, ref collectives, me, size }, seed, len| {
+        let algorithms = ["", "shared", "rdma", "binomial, broadcast=scatter-allgather, bruck"];
+        collectives.force(algorithms[(seed % 4) as usize].parse().unwrap());
         // Neighbours differ too, so a relayed block changes its layout on the way.
         let (a, b) = Sample::pair(seed, len);
         let (from, to) = if me % 2 == 0 { (&a, &b) } else { (&b, &a) };
@@ -84,12 +86,12 @@ fn data_moves_between_layouts() {
 
 #[test]
 fn a_broadcast_outlives_its_datatype() {
-    each_case(|&Member { endpoint, ref collectives, me, .. }, seed, len| {
+    each_case(|member @ &Member { endpoint, ref collectives, me, .. }, seed, len| {
         let (sample, _) = Sample::pair(seed, len);
         let mut got = if me == 0 { sample.filled(1) } else { sample.blank() };
         let absolute = sample.datatype.hindexed([(sample.count, got.base().expose_provenance() as isize)]).unwrap();
         let buffer = Buffer::new(null_mut(), 1, &absolute).unwrap();
-        let request = unsafe { collectives.start_broadcast(endpoint, buffer, Rank(0)).unwrap() };
+        let request = member.start(|form| unsafe { collectives.broadcast(form, buffer, Rank(0)) });
         drop(absolute);
         // It would take the freed type's memory.
         let _successor = sample.datatype.contiguous(0).unwrap();
@@ -138,7 +140,7 @@ fn reductions_keep_the_layout() {
                     call((!in_place).then_some(send.base().cast_const()), got.base()).unwrap();
                     assert_eq!((&got, &send), (&expected, &inputs[me]));
                 };
-                member.with_each_shape(|collectives, _| {
+                member.with_each(Kind::Allreduce, |_| {
                     check(&whole, &|send, to| unsafe { collectives.allreduce(endpoint, send, to, count, reduction) });
                 });
                 check(if me == 0 { &whole } else { &[] }, &|send, to| unsafe {
@@ -146,7 +148,7 @@ fn reductions_keep_the_layout() {
                     collectives.reduce(endpoint, send, to, count, reduction, Rank(0))
                 });
                 check(whole.chunks(whole.len() / size).nth(me).unwrap(), &|send, to| unsafe {
-                    collectives.reduce_scatter_block(endpoint, send, to, block, reduction)
+                    collectives.reduce_scatter(endpoint, send, to, |_| block, reduction)
                 });
                 check(&serial(0..me + 1), &|send, to| unsafe {
                     collectives.scan(endpoint, send, to, count, reduction)

@@ -10,7 +10,7 @@ use ironrail_transport::Rank;
 use ironrail_transport::strict::Network;
 
 use super::{Member, Memory, ranks, ranks_on};
-use crate::{Blocks, Error, Operation, Reduction};
+use crate::{Algorithm, Blocks, Error, Kind, Operation, Reduction};
 
 pub(super) fn sum() -> Reduction<'static> {
     const DATATYPE: &Datatype = &Datatype::primitive(U64);
@@ -32,10 +32,9 @@ fn bad_arguments_are_refused_before_anything_is_sent() {
             "the root is 2, but the ranks are 0 to 1"
         );
         let other = Rank(1 - me as u32);
-        assert!(message(collectives.gather(endpoint, None, Blocks::NONE, other)).contains("only the root"));
+        assert!(message(collectives.gather(endpoint, None, Blocks::ROOTS_EACH, other)).contains("only the root"));
         assert!(message(collectives.reduce(endpoint, None, null_mut(), 0, sum(), other)).contains("only the root"));
         assert!(message(collectives.alltoall(endpoint, None, Blocks::Each(&[Buffer::EMPTY; 3]))).contains("3 blocks"));
-        assert!(message(collectives.reduce_scatter(endpoint, None, null_mut(), &[0], sum())).contains("1 blocks"));
         let huge = Blocks::Uniform { base: null_mut(), count: usize::MAX / 2, datatype: &Datatype::BYTE };
         assert!(message(collectives.allgather(endpoint, None, huge)).contains("address space"));
         assert!(message(collectives.allreduce(endpoint, None, null_mut(), 1 << 61, sum())).contains("address space"));
@@ -53,8 +52,8 @@ fn a_truncated_broadcast_fails_on_the_ranks_below() {
             let failed = match blocking {
                 true => unsafe { collectives.broadcast(endpoint, memory.buffer(), Rank(0)) }.is_err(),
                 false => {
-                    let request = unsafe { collectives.start_broadcast(endpoint, memory.buffer(), Rank(0)) };
-                    endpoint.wait(request.unwrap()).is_err()
+                    let request = member.start(|form| unsafe { collectives.broadcast(form, memory.buffer(), Rank(0)) });
+                    endpoint.wait(request).is_err()
                 }
             };
             assert_eq!(failed, me >= 2);
@@ -66,16 +65,18 @@ fn a_truncated_broadcast_fails_on_the_ranks_below() {
 
 #[test]
 fn an_allreduce_with_one_odd_count_fails_everywhere() {
-    ranks(7, |member @ &Member { endpoint, me, .. }| {
-        member.with_each_shape(|collectives, _| {
+    ranks(7, |member @ &Member { endpoint, me, ref collectives, .. }| {
+        // The others cut the vector up, and find out only where two ranks' pieces differ.
+        for algorithm in [Algorithm::RecursiveDoubling, Algorithm::Flat, Algorithm::Shared, Algorithm::Rdma] {
+            member.force(Kind::Allreduce, algorithm);
             for (odd, usual) in [(3, 4), (5, 4), (0, 4), (1, 0), (20_001, 20_000)] {
                 let mut memory = Memory::random(U64, if me == 4 { odd } else { usual }, me);
                 let outcome = unsafe { collectives.allreduce(endpoint, None, memory.base(), memory.count, sum()) };
                 let failed = matches!(outcome.map_err(|error| *error), Err(Error::Mismatch { .. }));
                 // The one rank that asked for nothing may get just that.
-                assert!(failed || (me, odd) == (4, 0), "{odd} among {usual}");
+                assert!(failed || (me, odd) == (4, 0), "{odd} among {usual} by {algorithm}");
             }
-        });
+        }
         assert_usable(member);
     });
 }
@@ -97,9 +98,10 @@ fn gather_accepts_short_blocks_and_refuses_long_ones() {
 }
 
 /// Runs an allreduce, cuts the link between ranks 0 and 1 of 4, and hands `test` a way to run more.
-fn after_a_cut(count: usize, test: impl Fn(usize, &Network, &mut dyn FnMut() -> Error) + Sync) {
+fn after_a_cut(algorithm: Algorithm, count: usize, test: impl Fn(usize, &Network, &mut dyn FnMut() -> Error) + Sync) {
     let (network, together) = (Network::new(2), Barrier::new(4));
     ranks_on(&[0, 1, 2, 3], &network, |member @ &Member { endpoint, me, .. }| {
+        member.force(Kind::Allreduce, algorithm);
         let mut memory = Memory::random(U64, count, me);
         let mut allreduce = || unsafe { member.collectives.allreduce(endpoint, None, memory.base(), count, sum()) };
         allreduce().unwrap();
@@ -114,22 +116,41 @@ fn after_a_cut(count: usize, test: impl Fn(usize, &Network, &mut dyn FnMut() -> 
 
 #[test]
 fn a_cut_link_fails_the_ranks_beyond_its_ends_too() {
-    after_a_cut(1, |me, _, allreduce| {
-        for _ in 0..2 {
-            let error = allreduce();
-            assert_eq!(matches!(error, Error::Transport(_)), me < 2, "{error}");
-        }
-    });
+    for algorithm in [Algorithm::RecursiveDoubling, Algorithm::Rdma] {
+        after_a_cut(algorithm, 1, |me, _, allreduce| {
+            for _ in 0..2 {
+                let error = allreduce();
+                assert_eq!(matches!(error, Error::Transport(_)), me < 2, "{error}");
+            }
+        });
+    }
 }
 
 #[test]
 fn the_rank_that_finds_a_link_cut_does_not_wait_for_those_that_cannot() {
     // In its first round, rank 0 sends to rank 1, which only receives from it and so notices nothing.
-    after_a_cut(200_000, |me, network, allreduce| {
+    after_a_cut(Algorithm::Pairwise, 200_000, |me, network, allreduce| {
         let error = allreduce();
         if me == 0 {
             assert!(error.to_string().contains("rank 1 of the job cannot be reached"), "{error}");
             (1..4).for_each(|rank| network.fail_adapter(rank));
+        }
+    });
+}
+
+#[test]
+fn the_hall_fails_those_that_disagree_and_stays_in_step() {
+    ranks(3, |member @ &Member { endpoint, me, ref collectives, .. }| {
+        collectives.force("shared".parse().unwrap());
+        for (odd, usual) in [(0, 9), (200_000, 9), (9, 200_000)] {
+            let mut memory = Memory::random(Byte, if me == 1 { odd } else { usual }, me);
+            assert_eq!(unsafe { collectives.broadcast(endpoint, memory.buffer(), Rank(0)) }.is_err(), me == 1);
+            for count in [memory.count, usual] {
+                let mut all = Memory::blank(Byte, 3 * count);
+                let blocks = Blocks::Uniform { base: all.base(), count, datatype: Byte.datatype() };
+                assert!(unsafe { collectives.allgather(endpoint, Some(memory.buffer()), blocks) }.is_err());
+            }
+            assert_usable(member);
         }
     });
 }

@@ -2,11 +2,13 @@
 #![expect(clippy::undocumented_unsafe_blocks, reason = "every vector is a live `Memory` of the count given")]
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use ironrail_datatype::{Buffer, Datatype, Operator, Primitive, kernel};
+use ironrail_transport::Rank;
 
-use super::{Member, Memory, every_size};
-use crate::{Blocks, Operation, Reduction};
+use super::{Member, Memory, every_size, is_thorough, lossy, ranks_with};
+use crate::{Algorithm, Blocks, Kind, Operation, Reduction};
 
 /// Composes maps `x → ax + b` held as `MPI_SHORT_INT`: associative, but not commutative.
 fn compose(input: *const u8, inout: *mut u8, count: usize) {
@@ -36,15 +38,18 @@ fn predefined(operator: Operator, primitive: Primitive) -> (Primitive, Operation
     (primitive, Operation::Predefined(kernel(operator, primitive).unwrap()))
 }
 
-/// The longest count is past the point at which allreduce splits its vector, and messages go by rendezvous.
-fn cases() -> impl Iterator<Item = Case> {
+/// The longest count takes more than a tray, and messages go by rendezvous.
+fn cases(member: &Member) -> impl Iterator<Item = Case> {
+    let long = if is_thorough() { 300_007 } else { 17_007 };
+    let counts = [0, 1, 7, if member.takes_long() { long } else { 311 }];
     let kinds = [
         predefined(Operator::Sum, Primitive::U64),
         predefined(Operator::MinLoc, Primitive::LongInt),
         (Primitive::ShortInt, Operation::User(&compose)),
+        (Primitive::TwoInt, Operation::User(&compose)),
     ];
-    kinds.into_iter().flat_map(|(primitive, operation)| {
-        [0, 1, 7, 12_007].into_iter().flat_map(move |count| {
+    kinds.into_iter().flat_map(move |(primitive, operation)| {
+        counts.into_iter().flat_map(move |count| {
             [false, true].map(|in_place| Case { primitive, datatype: primitive.into(), operation, count, in_place })
         })
     })
@@ -61,6 +66,7 @@ impl Case {
                 Operation::Predefined(kernel) => unsafe { kernel.apply(left.base(), right.base(), self.count) },
                 Operation::User(_) if self.count == 0 => {}
                 Operation::User(function) => function(left.base(), right.base(), self.count),
+                Operation::Shared(_) => unreachable!("these cases block"),
             }
             right
         };
@@ -91,74 +97,117 @@ impl Case {
 #[test]
 fn reduce() {
     every_size(|member @ &Member { endpoint, me, size, .. }| {
-        for case in cases() {
-            for (root, is_root) in member.roots() {
+        for case in cases(member) {
+            for (root, is_root) in member.roots(case.count > 7 || size > 8 && !is_thorough() && case.count != 7) {
                 let expected = if is_root { case.serial(0..size) } else { case.untouched(me) };
-                case.check(me, expected, |send, receive, reduction| {
-                    let (send, receive) = match is_root {
-                        true => (send, receive),
-                        false => (send.or(Some(receive.cast_const())), std::ptr::null_mut()),
-                    };
-                    unsafe { member.collectives.reduce(endpoint, send, receive, case.count, reduction, root) }
+                member.with_each(Kind::Reduce, |_| {
+                    case.check(me, expected.clone(), |send, receive, reduction| {
+                        let (send, receive) = match is_root {
+                            true => (send, receive),
+                            false => (send.or(Some(receive.cast_const())), std::ptr::null_mut()),
+                        };
+                        unsafe { member.collectives.reduce(endpoint, send, receive, case.count, reduction, root) }
+                    });
                 });
             }
         }
+        member.assert_each_ran(Kind::Reduce);
     });
 }
 
 #[test]
 fn allreduce() {
-    every_size(|member @ &Member { endpoint, me, size, .. }| {
-        member.with_each_shape(|collectives, _| {
-            for case in cases() {
-                case.check(me, case.serial(0..size), |send, receive, reduction| unsafe {
+    every_size(|member @ &Member { endpoint, me, size, ref collectives }| {
+        for case in cases(member) {
+            let expected = case.serial(0..size);
+            member.with_each(Kind::Allreduce, |_| {
+                case.check(me, expected.clone(), |send, receive, reduction| unsafe {
                     collectives.allreduce(endpoint, send, receive, case.count, reduction)
                 });
-            }
-        });
+            });
+        }
+        member.assert_each_ran(Kind::Allreduce);
     });
+}
+
+/// The bits of a reduction of numbers whose sum rounds, or whose maximum depends on the order of its operands.
+fn delicate(member: &Member, kind: Kind, operator: Operator, count: usize) -> Vec<u64> {
+    let mut rng = fastrand::Rng::with_seed(member.me as u64);
+    let value = |_| match operator {
+        Operator::Sum => rng.f64() * 10f64.powi(rng.i32(-8..8)),
+        _ => [0.0, -0.0, f64::NAN][rng.usize(..3)],
+    };
+    let (mine, mut result): (Vec<u64>, _) = ((0..count).map(value).map(f64::to_bits).collect(), vec![0; count]);
+    let reduction =
+        Reduction { datatype: Primitive::F64.datatype(), operation: predefined(operator, Primitive::F64).1 };
+    let (send, receive, endpoint) = (Some(mine.as_ptr().cast()), result.as_mut_ptr().cast(), member.endpoint);
+    match kind {
+        Kind::Reduce => unsafe { member.collectives.reduce(endpoint, send, receive, count, reduction, Rank(0)) },
+        _ => unsafe { member.collectives.allreduce(endpoint, send, receive, count, reduction) },
+    }
+    .unwrap();
+    result
 }
 
 #[test]
 fn allreduce_gives_every_rank_the_same_bits() {
-    every_size(|member @ &Member { endpoint, me, size, .. }| {
-        member.with_each_shape(|collectives, _| {
-            // Sums round, and a maximum depends on the order of its operands where it meets a NaN or two zeros.
-            for (operator, count) in [(Operator::Sum, 200), (Operator::Sum, 5000), (Operator::Max, 200)] {
-                let mut rng = fastrand::Rng::with_seed(me as u64);
-                let value = |_| match operator {
-                    Operator::Sum => rng.f64() * 10f64.powi(rng.i32(-8..8)),
-                    _ => [0.0, -0.0, f64::NAN][rng.usize(..3)],
-                };
-                let mut mine: Vec<u64> = (0..count).map(value).map(f64::to_bits).collect();
-                let mut all = vec![0u64; count * size];
-                let datatype = &Primitive::F64.into();
-                let reduction = Reduction { datatype, operation: predefined(operator, Primitive::F64).1 };
-                let base = mine.as_mut_ptr().cast();
+    every_size(|member @ &Member { endpoint, size, ref collectives, .. }| {
+        for (operator, count) in [(Operator::Sum, 20), (Operator::Sum, 1000), (Operator::Max, 100)] {
+            let mut canonical = None;
+            member.with_each(Kind::Allreduce, |algorithm| {
+                let (mut mine, mut all) =
+                    (delicate(member, Kind::Allreduce, operator, count), vec![0u64; count * size]);
+                let blocks =
+                    Blocks::Uniform { base: all.as_mut_ptr().cast(), count, datatype: Primitive::U64.datatype() };
                 unsafe {
-                    collectives.allreduce(endpoint, None, base, count, reduction).unwrap();
-                    let blocks = Blocks::Uniform { base: all.as_mut_ptr().cast(), count, datatype };
-                    collectives.allgather(endpoint, Some(Buffer::bytes(base, 8 * count)), blocks).unwrap();
+                    collectives.allgather(endpoint, Some(Buffer::bytes(mine.as_mut_ptr().cast(), 8 * count)), blocks)
                 }
-                assert!(all.chunks(count).all(|theirs| theirs == mine), "{operator:?} of {count}");
-            }
-        });
+                .unwrap();
+                assert!(all.chunks(count).all(|theirs| theirs == mine), "{operator:?} of {count} by {algorithm}");
+                let is_canonical = matches!(
+                    algorithm,
+                    Algorithm::RecursiveDoubling | Algorithm::Flat | Algorithm::Rabenseifner | Algorithm::Rdma
+                );
+                if is_canonical || algorithm == Algorithm::Shared && endpoint.job().neighbours().len() == size {
+                    assert!(*canonical.get_or_insert(mine.clone()) == mine, "{algorithm} is not canonical");
+                }
+            });
+        }
     });
+}
+
+#[test]
+fn a_setting_makes_the_bits_independent_of_placement() {
+    let are_equal = |setting| {
+        let (first, is_same) = (OnceLock::new(), std::sync::atomic::AtomicBool::new(true));
+        for hosts in [[0; 7], [0, 0, 0, 1, 1, 2, 2], [0, 1, 0, 1, 0, 1, 0]] {
+            ranks_with(&[("COLL_REPRODUCIBLE", setting)], &hosts, &lossy(5, 7), |member| {
+                let cases = [Kind::Allreduce, Kind::Reduce].into_iter().flat_map(|kind| [(kind, 50), (kind, 3000)]);
+                let bits: Vec<_> =
+                    cases.cycle().take(24).map(|(kind, count)| delicate(member, kind, Operator::Sum, count)).collect();
+                if member.me == 0 && *first.get_or_init(|| bits.clone()) != bits {
+                    is_same.store(false, std::sync::atomic::Ordering::Relaxed);
+                }
+            });
+        }
+        is_same.into_inner()
+    };
+    assert_eq!(["0", "1"].map(are_equal), [false, true]);
 }
 
 #[test]
 fn reduce_scatter() {
     every_size(|member @ &Member { endpoint, me, size, .. }| {
-        for (mut case, varying) in cases().map(|case| (case, false)).chain(cases().map(|case| (case, true))) {
+        for (mut case, varying) in cases(member).map(|case| (case, false)).chain(cases(member).map(|case| (case, true)))
+        {
             let block = if case.count > 100 { case.count / size } else { case.count };
             let counts: Vec<_> = (0..size).map(|rank| if varying { block * ((rank + 1) % 3) } else { block }).collect();
             case.count = counts.iter().sum();
             let mut expected = case.untouched(me);
             let mut whole = case.serial(0..size);
             unsafe { expected.range(0, counts[me]).copy_from(&whole.range(counts[..me].iter().sum(), counts[me])) };
-            case.check(me, expected, |send, receive, reduction| match varying {
-                true => unsafe { member.collectives.reduce_scatter(endpoint, send, receive, &counts, reduction) },
-                false => unsafe { member.collectives.reduce_scatter_block(endpoint, send, receive, block, reduction) },
+            case.check(me, expected, |send, receive, reduction| unsafe {
+                member.collectives.reduce_scatter(endpoint, send, receive, |rank| counts[rank], reduction)
             });
         }
     });
@@ -167,7 +216,7 @@ fn reduce_scatter() {
 #[test]
 fn scan_and_exscan() {
     every_size(|member @ &Member { endpoint, me, .. }| {
-        for case in cases() {
+        for case in cases(member) {
             case.check(me, case.serial(0..me + 1), |send, receive, reduction| unsafe {
                 member.collectives.scan(endpoint, send, receive, case.count, reduction)
             });

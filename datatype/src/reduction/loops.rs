@@ -43,6 +43,7 @@ pub(super) unsafe fn located<Value: Copy + PartialOrd, Index: Copy + PartialOrd,
     right: *const u8,
     output: *mut u8,
     count: usize,
+    _: super::Width,
 ) {
     for i in 0..count {
         // SAFETY: all three vectors have `count` pairs, and every bit pattern is a `Value` and an `Index`.

@@ -2,6 +2,7 @@
 
 mod loops;
 mod real;
+mod width;
 #[cfg(target_arch = "x86_64")]
 mod x87;
 
@@ -11,6 +12,7 @@ use self::loops::{elementwise, located};
 #[cfg(target_arch = "aarch64")]
 use self::real::Binary128 as LongDouble;
 use self::real::{Binary128, Real};
+pub use self::width::Width;
 #[cfg(target_arch = "x86_64")]
 use self::x87::Extended as LongDouble;
 use crate::{Buffer, Datatype, Primitive};
@@ -57,9 +59,38 @@ impl Operator {
 ///
 /// Vectors are laid out as in the program's memory, and need no alignment. Gaps are neither read nor written.
 #[derive(Clone, Copy, Debug)]
-pub struct Kernel(unsafe fn(*const u8, *const u8, *mut u8, usize));
+pub struct Kernel(Code);
+
+/// A kernel of somebody else's, with the arguments and the contract of [`Kernel::combine`].
+pub type ForeignKernel = unsafe extern "C" fn(*const u8, *const u8, *mut u8, usize);
+
+#[derive(Clone, Copy, Debug)]
+enum Code {
+    /// The processor has the width.
+    Own(unsafe fn(*const u8, *const u8, *mut u8, usize, Width), Width),
+    Foreign(ForeignKernel),
+}
 
 impl Kernel {
+    #[inline]
+    fn own(code: unsafe fn(*const u8, *const u8, *mut u8, usize, Width)) -> Kernel {
+        Kernel(Code::Own(code, Width::widest()))
+    }
+
+    /// Wraps somebody else's loop.
+    pub fn foreign(code: ForeignKernel) -> Kernel {
+        Kernel(Code::Foreign(code))
+    }
+
+    /// The same with vectors of at most this width, where it would use the widest that the processor has.
+    #[must_use]
+    pub fn within(self, width: Width) -> Kernel {
+        match self.0 {
+            Code::Own(code, own) => Kernel(Code::Own(code, own.min(width))),
+            Code::Foreign(_) => self,
+        }
+    }
+
     /// `inout[i] = input[i] op inout[i]`.
     ///
     /// # Safety
@@ -78,7 +109,12 @@ impl Kernel {
     #[inline]
     pub unsafe fn combine(self, left: *const u8, right: *const u8, output: *mut u8, count: usize) {
         // SAFETY: the caller's promise.
-        unsafe { (self.0)(left, right, output, count) }
+        unsafe {
+            match self.0 {
+                Code::Own(code, width) => code(left, right, output, count, width),
+                Code::Foreign(code) => code(left, right, output, count),
+            }
+        }
     }
 
     /// [`combine`](Self::combine) for `count` elements of a type that is made of this kernel's primitive alone.
@@ -138,8 +174,14 @@ impl Kernel {
 /// The kernel that applies `$function` to each pair of `$type`s.
 macro_rules! each {
     ($type:ty, $function:expr) => {
-        // SAFETY: the promise of `Kernel::combine`'s caller.
-        Kernel(|left, right, output, count| unsafe { elementwise::<$type>(left, right, output, count, $function) })
+        // SAFETY: the promise of `Kernel::combine`'s caller, and a kernel holds only a width that the processor has.
+        Kernel::own(|left, right, output, count, width| unsafe {
+            width.run::<$type>(
+                count,
+                #[inline(always)]
+                || elementwise::<$type>(left, right, output, count, $function),
+            )
+        })
     };
 }
 
@@ -209,8 +251,8 @@ fn complex<R: Real>(operator: Operator) -> Option<Kernel> {
 #[inline]
 fn pair<Value: Copy + PartialOrd, Index: Copy + PartialOrd>(operator: Operator) -> Option<Kernel> {
     match operator {
-        Operator::MaxLoc => Some(Kernel(located::<Value, Index, true>)),
-        Operator::MinLoc => Some(Kernel(located::<Value, Index, false>)),
+        Operator::MaxLoc => Some(Kernel::own(located::<Value, Index, true>)),
+        Operator::MinLoc => Some(Kernel::own(located::<Value, Index, false>)),
         _ => None,
     }
 }

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::Root;
 use crate::error::{Result, error};
 use crate::raw::{Blocks, Data};
 use crate::{Buffer, BufferMut, Communicator, Element};
@@ -28,13 +29,20 @@ impl Communicator<'_> {
         &self,
         send: &[impl Buffer<Element = T>],
         receive: &mut (impl BufferMut<Element = T> + ?Sized),
-        root: usize,
+        root: impl Into<Root>,
     ) -> Result<()> {
-        if self.rank() == root {
+        let root = root.into();
+        if self.role(root)?.has_all() {
             self.check_list("send", send.len())?;
         }
         // SAFETY: the blocks are the borrowed buffers, and the call blocks.
-        unsafe { self.raw.scatter(Blocks::Each(&|rank| Ok(send[rank].data())), Some(receive.data_mut()), root as i64) }
+        unsafe {
+            self.raw.blocking().scatter(
+                Blocks::Each(&|rank| Ok(send[rank].data())),
+                Some(receive.data_mut()),
+                root.raw(),
+            )
+        }
     }
 
     /// Puts rank r's `send` in the root's `receive[r]`. The other ranks' `receive` is ignored, and may be empty.
@@ -42,11 +50,12 @@ impl Communicator<'_> {
         &self,
         send: &(impl Buffer<Element = T> + ?Sized),
         receive: &mut [impl BufferMut<Element = T>],
-        root: usize,
+        root: impl Into<Root>,
     ) -> Result<()> {
-        let receive = if self.rank() == root { self.outputs(receive)? } else { Outputs::new() };
+        let root = root.into();
+        let receive = if self.role(root)?.has_all() { self.outputs(receive)? } else { Outputs::new() };
         // SAFETY: the blocks are the borrowed buffers, and the call blocks.
-        unsafe { self.raw.gather(Some(send.data()), Blocks::Each(&|rank| Ok(receive[rank])), root as i64) }
+        unsafe { self.raw.blocking().gather(Some(send.data()), Blocks::Each(&|rank| Ok(receive[rank])), root.raw()) }
     }
 
     /// Puts rank r's `send` in every rank's `receive[r]`.
@@ -57,7 +66,7 @@ impl Communicator<'_> {
     ) -> Result<()> {
         let receive = self.outputs(receive)?;
         // SAFETY: the blocks are the borrowed buffers, and the call blocks.
-        unsafe { self.raw.allgather(Some(send.data()), Blocks::Each(&|rank| Ok(receive[rank]))) }
+        unsafe { self.raw.blocking().allgather(Some(send.data()), Blocks::Each(&|rank| Ok(receive[rank]))) }
     }
 
     /// Puts rank r's `send[s]` in rank s's `receive[r]`.
@@ -79,7 +88,7 @@ impl Communicator<'_> {
         let receive = self.outputs(receive)?;
         let (send, receive) = (|rank: usize| Ok(send[rank].data()), |rank: usize| Ok(receive[rank]));
         // SAFETY: the blocks are the borrowed buffers, and the call blocks.
-        unsafe { self.raw.alltoall(Some(Blocks::Each(&send)), Blocks::Each(&receive)) }
+        unsafe { self.raw.blocking().alltoall(Some(Blocks::Each(&send)), Blocks::Each(&receive)) }
     }
 
     fn outputs<'a>(&self, buffers: &'a mut [impl BufferMut]) -> Result<Outputs<'a>> {
@@ -88,7 +97,7 @@ impl Communicator<'_> {
     }
 
     fn check_list(&self, name: &str, len: usize) -> Result<()> {
-        match self.size() {
+        match self.partners() {
             size if size == len => Ok(()),
             size => Err(error!(Arg, "{len} {name} buffers were given, but there are {size} ranks")),
         }

@@ -1,24 +1,61 @@
-//! The blocking collectives.
-//!
-//! Each checks that its buffers' lengths fit one another, so whatever the other ranks do, the raw layer is given only
-//! memory that the call has borrowed.
+//! The collectives: blocking on borrowed buffers, and non-blocking or persistent on owned ones.
 
+mod checked;
 mod each;
 mod movement;
+mod neighbours;
 mod parts;
+mod planner;
 mod reduction;
+mod request;
 
+use self::checked::Checked;
 pub use self::parts::Parts;
-use crate::error::{Error, Result, error};
-use crate::raw::Data;
+pub use self::planner::{Later, Now, Planner, Timing};
+pub use self::request::{Collective, PersistentCollective};
+use crate::{Communicator, Result, raw};
 
-/// Checks that the buffer called `name` has `expected` elements. `reason` completes "it must have so many, ...".
-#[inline]
-fn check_len(name: &str, data: Data<'_>, expected: usize, reason: &str) -> Result<()> {
-    #[cold]
-    #[inline(never)]
-    fn wrong(name: &str, len: i64, expected: usize, reason: &str) -> Error {
-        error!(Count, "the {name} buffer has {len} elements, but must have {expected}: {reason}")
+/// The root of a collective. A rank converts into one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// A rank. [Between two groups](Communicator::connect), it is one of the other group's.
+    Rank(usize),
+    /// Between two groups: this process (`MPI_ROOT`). It has no part of its own to send or receive.
+    Here,
+    /// Between two groups: another process of this one's group (`MPI_PROC_NULL`).
+    Beside,
+}
+
+impl From<usize> for Root {
+    #[inline]
+    fn from(rank: usize) -> Root {
+        Root::Rank(rank)
     }
-    if data.count as usize == expected { Ok(()) } else { Err(wrong(name, data.count, expected, reason)) }
+}
+
+impl Root {
+    #[inline]
+    fn raw(self) -> raw::Root {
+        match self {
+            Root::Rank(rank) => raw::Root::Rank(rank as i64),
+            Root::Here => raw::Root::Here,
+            Root::Beside => raw::Root::Null,
+        }
+    }
+}
+
+impl Communicator<'_> {
+    #[inline]
+    fn checked(&self) -> Checked<'_> {
+        Checked(self.raw.blocking())
+    }
+
+    fn role(&self, root: Root) -> Result<raw::Role> {
+        self.raw.blocking().role(root.raw())
+    }
+
+    /// How many ranks a buffer has parts for.
+    fn partners(&self) -> usize {
+        self.raw.partners() as usize
+    }
 }

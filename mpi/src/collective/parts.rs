@@ -36,7 +36,7 @@ impl<'a> Parts<'a> {
             if let Some(given) = list.map(<[usize]>::len).filter(|&given| given != ranks) {
                 return Err(error!(
                     Arg,
-                    "{given} {what} were given, but there must be one for each of the {ranks} ranks"
+                    "{given} {what} were given, but there must be one for each of the {ranks} ranks or neighbours"
                 ));
             }
         }

@@ -1,13 +1,13 @@
 //! The collectives that combine the ranks' data, element by element.
 
-use super::{Parts, check_len};
+use super::Root;
 use crate::op::Operation;
-use crate::raw::{self, Data};
+use crate::raw;
 use crate::request_set::sealed::Engine;
 use crate::{BufferMut, Communicator, Contiguous, Element, Result};
 
 /// Reductions: collectives that combine the ranks' buffers element by element, with an operation from
-/// [`op`](crate::op). The ranks are combined in order, and all that get a result get the same bits.
+/// [`op`](crate::op). A closure combines the ranks in order, and all that get a result get the same bits.
 impl Communicator<'_> {
     /// Combines every rank's `send` into the root's `receive`. The other ranks' is ignored, and may be `&mut []`.
     pub fn reduce<T: Element>(
@@ -15,21 +15,22 @@ impl Communicator<'_> {
         send: &(impl Contiguous<Element = T> + ?Sized),
         receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
-        root: usize,
+        root: impl Into<Root>,
     ) -> Result<()> {
-        let send = send.data();
-        let receive = if self.rank() == root { matching(send, receive.data_mut())? } else { nowhere(send) };
-        // SAFETY: the buffers that this rank uses are borrowed and of one length, and the call blocks.
-        self.with(operation, |operation| unsafe {
-            self.raw.reduce(Some(send.address), receive, operation, root as i64)
-        })
+        // SAFETY: the buffers are borrowed, and the call blocks.
+        self.with(operation, |operation| unsafe { self.checked().reduce(send, receive, operation, root.into()) })
     }
 
     /// [`reduce`](Self::reduce) of one value. Only the root gets the result.
-    pub fn reduce_value<T: Element>(&self, value: T, operation: impl Operation<T>, root: usize) -> Result<Option<T>> {
-        let mut result = value;
+    pub fn reduce_value<T: Element>(
+        &self,
+        value: T,
+        operation: impl Operation<T>,
+        root: impl Into<Root>,
+    ) -> Result<Option<T>> {
+        let (mut result, root) = (value, root.into());
         self.reduce(&value, &mut result, operation, root)?;
-        Ok((self.rank() == root).then_some(result))
+        Ok(self.role(root)?.has_all().then_some(result))
     }
 
     /// Combines every rank's `send` into every rank's `receive`.
@@ -56,10 +57,8 @@ impl Communicator<'_> {
         receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
-        let send = send.data();
-        let receive = matching(send, receive.data_mut())?;
-        // SAFETY: the buffers are borrowed and of one length, and the call blocks.
-        self.with(operation, |operation| unsafe { self.raw.allreduce(Some(send.address), receive, operation) })
+        // SAFETY: the buffers are borrowed, and the call blocks.
+        self.with(operation, |operation| unsafe { self.checked().all_reduce(send, receive, operation) })
     }
 
     /// [`all_reduce`](Self::all_reduce) with one buffer.
@@ -70,7 +69,7 @@ impl Communicator<'_> {
         operation: impl Operation<T>,
     ) -> Result<()> {
         // SAFETY: the buffer is borrowed, and the call blocks.
-        self.with(operation, |operation| unsafe { self.raw.allreduce(None, buffer.data_mut(), operation) })
+        self.with(operation, |operation| unsafe { self.raw.blocking().allreduce(None, buffer.data_mut(), operation) })
     }
 
     /// [`all_reduce`](Self::all_reduce) of one value.
@@ -87,13 +86,8 @@ impl Communicator<'_> {
         receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
-        let (send, receive) = (send.data(), receive.data_mut());
-        let expected = (receive.count as usize).saturating_mul(self.size());
-        check_len("send", send, expected, "as many as the receive buffer for each rank")?;
-        // SAFETY: the buffers are borrowed and of the lengths just checked, and the call blocks.
-        self.with(operation, |operation| unsafe {
-            self.raw.reduce_scatter_block(Some(send.address), receive, operation)
-        })
+        // SAFETY: the buffers are borrowed, and the call blocks.
+        self.with(operation, |operation| unsafe { self.checked().reduce_scatter(send, receive, operation) })
     }
 
     /// [`reduce_scatter`](Self::reduce_scatter), where rank r gets `counts[r]` elements.
@@ -104,14 +98,9 @@ impl Communicator<'_> {
         counts: &[usize],
         operation: impl Operation<T>,
     ) -> Result<()> {
-        let (send, receive) = (send.data(), receive.data_mut());
-        let cut = Parts::from(counts).of_input(send, self.size())?;
-        check_len("send", send, counts.iter().sum(), "the sum of the counts")?;
-        check_len("receive", receive, counts[self.rank()], "this rank's count")?;
-        let count_of = |rank| cut.part(rank).count;
-        // SAFETY: the buffers are borrowed and of the lengths just checked, and the call blocks.
+        // SAFETY: the buffers are borrowed, and the call blocks.
         self.with(operation, |operation| unsafe {
-            self.raw.reduce_scatter(Some(send.address), receive.address, count_of, T::datatype(), operation)
+            self.checked().reduce_scatter_varying(send, receive, counts, operation)
         })
     }
 
@@ -122,10 +111,8 @@ impl Communicator<'_> {
         receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
-        let send = send.data();
-        let receive = matching(send, receive.data_mut())?;
-        // SAFETY: the buffers are borrowed and of one length, and the call blocks.
-        self.with(operation, |operation| unsafe { self.raw.scan(Some(send.address), receive, operation) })
+        // SAFETY: the buffers are borrowed, and the call blocks.
+        self.with(operation, |operation| unsafe { self.checked().scan(send, receive, operation) })
     }
 
     /// Combines the `send` of the ranks before r into rank r's `receive`. Rank 0's keeps what it held.
@@ -143,14 +130,12 @@ impl Communicator<'_> {
         receive: &mut (impl BufferMut<Element = T> + Contiguous + ?Sized),
         operation: impl Operation<T>,
     ) -> Result<()> {
-        let send = send.data();
-        let receive = matching(send, receive.data_mut())?;
-        // SAFETY: the buffers are borrowed and of one length, and the call blocks.
-        self.with(operation, |operation| unsafe { self.raw.exscan(Some(send.address), receive, operation) })
+        // SAFETY: the buffers are borrowed, and the call blocks.
+        self.with(operation, |operation| unsafe { self.checked().exclusive_scan(send, receive, operation) })
     }
 
     #[inline]
-    fn with<T: Element>(
+    pub(super) fn with<T: Element>(
         &self,
         operation: impl Operation<T>,
         reduce: impl FnOnce(raw::Operation<'_>) -> Result<()>,
@@ -158,15 +143,4 @@ impl Communicator<'_> {
         // SAFETY: every reduction above gives the operation to the raw layer together with `T`'s datatype.
         unsafe { operation.lend(Engine(self.runtime()), reduce) }
     }
-}
-
-/// `receive`, if it is as long as `send`.
-#[inline]
-fn matching<'a>(send: Data<'_>, receive: Data<'a>) -> Result<Data<'a>> {
-    check_len("receive", receive, send.count as usize, "as many as the send buffer").map(|()| receive)
-}
-
-/// The count and type of `send`, for a rank that receives nothing.
-fn nowhere(send: Data<'_>) -> Data<'_> {
-    Data { address: std::ptr::null_mut(), ..send }
 }

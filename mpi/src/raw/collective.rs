@@ -1,11 +1,10 @@
-//! The blocking collectives' arguments and their checks. A buffer given as `None` is `MPI_IN_PLACE`.
+//! The collectives' arguments and their checks. A buffer given as `None` is `MPI_IN_PLACE`.
 
-use ironrail_collectives as collectives;
+use ironrail_collectives::{self as collectives, Reduction};
 use ironrail_datatype::{Buffer, Datatype};
-use ironrail_transport::Rank;
 use smallvec::SmallVec;
 
-use super::{Comm, Data, Operation};
+use super::{Call, Data, Operation, Role, Root};
 use crate::error::{Error, Result, error};
 
 /// Communicators up to this size describe their blocks without allocating.
@@ -13,218 +12,217 @@ const INLINE_RANKS: usize = 16;
 
 type BufferList = SmallVec<[Buffer; INLINE_RANKS]>;
 
-/// A block of memory for each rank.
+/// A block of memory for each rank, or for each neighbour. All ranks give the same variant.
 #[derive(Clone, Copy)]
 pub enum Blocks<'a> {
-    /// This is rank 0's block, and the others follow it.
+    /// This is the first block, and the others follow it.
     Uniform(Data<'a>),
     /// The block of each rank, for the `v` and `w` forms. See [`Data::at_element`] and [`Data::at_byte`].
     Each(&'a dyn Fn(usize) -> Result<Data<'a>>),
-    /// Stands for the root's argument on the other ranks.
-    Unused,
 }
 
 impl<'a> Blocks<'a> {
-    /// Checks every block. `list` is where they are kept if they differ.
+    /// Stands for the root's uniform blocks on the other ranks.
+    pub const UNUSED: Blocks<'static> = Blocks::Uniform(Data::NONE);
+
+    /// Checks so many blocks. `list` is where they are kept if they differ.
     #[inline]
-    fn checked<'b>(self, comm: &Comm, list: &'b mut BufferList) -> Result<collectives::Blocks<'b>>
+    fn checked<'b>(self, count: usize, list: &'b mut BufferList) -> Result<collectives::Blocks<'b>>
     where
         'a: 'b,
     {
         match self {
+            Blocks::Uniform(_) if count == 0 => Ok(collectives::Blocks::ROOTS_UNIFORM),
             Blocks::Uniform(data) => {
                 data.buffer()?;
                 let Data { address: base, count, datatype } = data;
-                return Ok(collectives::Blocks::Uniform { base, count: count as usize, datatype });
+                Ok(collectives::Blocks::Uniform { base, count: count as usize, datatype })
             }
             Blocks::Each(block_of) => {
-                list.reserve(comm.size() as usize);
-                for rank in 0..comm.size() as usize {
+                list.reserve(count);
+                for rank in 0..count {
                     list.push(block_of(rank)?.buffer()?);
                 }
+                Ok(collectives::Blocks::Each(list))
             }
-            Blocks::Unused => {}
         }
-        Ok(collectives::Blocks::Each(list))
     }
 
-    /// This rank's block. The blocks have been checked.
+    /// One of the blocks that have been checked.
     #[inline]
-    fn own(self, comm: &Comm) -> Result<Option<Data<'a>>> {
+    fn get(self, rank: u32) -> Result<Data<'a>> {
         match self {
-            Blocks::Uniform(data) => Ok(Some(data.at_element(data.count.wrapping_mul(comm.rank().into())))),
-            Blocks::Each(block_of) => block_of(comm.rank() as usize).map(Some),
-            Blocks::Unused => Ok(None),
+            Blocks::Uniform(data) => Ok(data.at_element(data.count.wrapping_mul(rank.into()))),
+            Blocks::Each(block_of) => block_of(rank as usize),
         }
     }
 }
 
 #[expect(clippy::missing_safety_doc, reason = "the contract is the module's: see `raw`")]
-impl Comm {
-    /// Whether this rank is `root`, which must exist.
-    #[inline]
-    pub fn is_root(&self, root: i64) -> Result<bool> {
-        Ok(self.checked_root(root)?.0 == self.rank())
-    }
-
+impl Call<'_> {
     /// `MPI_Barrier`.
     #[inline]
-    pub fn barrier(&self) -> Result<()> {
-        self.collectives.barrier(self.endpoint()).map_err(failure)
+    pub fn barrier(self) -> Result<()> {
+        self.comm.collectives.barrier(self.form).map_err(failure)
     }
 
     /// `MPI_Bcast`.
     #[inline]
-    pub unsafe fn broadcast(&self, data: Data<'_>, root: i64) -> Result<()> {
-        let (root, buffer) = (self.checked_root(root)?, data.buffer()?);
+    pub unsafe fn broadcast(self, data: Data<'_>, root: Root) -> Result<()> {
+        let (_, Some(root)) = self.find(root)? else { return self.abstain() };
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.broadcast(self.endpoint(), buffer, root) }.map_err(failure)
+        unsafe { self.comm.collectives.broadcast(self.form, data.buffer()?, root) }.map_err(failure)
     }
 
-    /// `MPI_Gather` and `MPI_Gatherv`. Only the root looks at `receive`.
-    pub unsafe fn gather(&self, send: Option<Data<'_>>, receive: Blocks<'_>, root: i64) -> Result<()> {
+    /// `MPI_Gather` and `MPI_Gatherv`. Each argument is looked at only in the [roles](Role) that have it.
+    pub unsafe fn gather(self, send: Option<Data<'_>>, receive: Blocks<'_>, root: Root) -> Result<()> {
+        let (role, Some(root)) = self.find(root)? else { return self.abstain() };
         let mut list = BufferList::new();
-        let (send, receive) = self.one_and_many(send, self.at_root(receive, root)?, &mut list)?;
+        let (send, receive) = self.one_and_many(role, send, receive, &mut list)?;
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.gather(self.endpoint(), send, receive, Rank(root as u32)) }.map_err(failure)
+        unsafe { self.comm.collectives.gather(self.form, send, receive, root) }.map_err(failure)
     }
 
-    /// `MPI_Scatter` and `MPI_Scatterv`. Only the root looks at `send`.
-    pub unsafe fn scatter(&self, send: Blocks<'_>, receive: Option<Data<'_>>, root: i64) -> Result<()> {
+    /// `MPI_Scatter` and `MPI_Scatterv`. Each argument is looked at only in the [roles](Role) that have it.
+    pub unsafe fn scatter(self, send: Blocks<'_>, receive: Option<Data<'_>>, root: Root) -> Result<()> {
+        let (role, Some(root)) = self.find(root)? else { return self.abstain() };
         let mut list = BufferList::new();
-        let (receive, send) = self.one_and_many(receive, self.at_root(send, root)?, &mut list)?;
+        let (receive, send) = self.one_and_many(role, receive, send, &mut list)?;
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.scatter(self.endpoint(), send, receive, Rank(root as u32)) }.map_err(failure)
+        unsafe { self.comm.collectives.scatter(self.form, send, receive, root) }.map_err(failure)
     }
 
     /// `MPI_Allgather` and `MPI_Allgatherv`.
-    pub unsafe fn allgather(&self, send: Option<Data<'_>>, receive: Blocks<'_>) -> Result<()> {
+    pub unsafe fn allgather(self, send: Option<Data<'_>>, receive: Blocks<'_>) -> Result<()> {
         let mut list = BufferList::new();
-        let (send, receive) = self.one_and_many(send, receive, &mut list)?;
+        let (send, receive) = self.one_and_many(Role::Root, send, receive, &mut list)?;
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.allgather(self.endpoint(), send, receive) }.map_err(failure)
+        unsafe { self.comm.collectives.allgather(self.form, send, receive) }.map_err(failure)
     }
 
     /// `MPI_Alltoall`, `MPI_Alltoallv` and `MPI_Alltoallw`.
-    pub unsafe fn alltoall(&self, send: Option<Blocks<'_>>, receive: Blocks<'_>) -> Result<()> {
+    pub unsafe fn alltoall(self, send: Option<Blocks<'_>>, receive: Blocks<'_>) -> Result<()> {
         let (mut send_list, mut receive_list) = (BufferList::new(), BufferList::new());
-        let inputs = send.map(|send| send.checked(self, &mut send_list)).transpose()?;
-        let outputs = receive.checked(self, &mut receive_list)?;
+        let inputs = send.map(|send| send.checked(self.partners(), &mut send_list)).transpose()?;
+        let outputs = receive.checked(self.partners(), &mut receive_list)?;
         if let Some(send) = send {
-            check_apart(send.own(self)?, receive.own(self)?)?;
+            check_apart(Some(send.get(self.own_block())?), Some(receive.get(self.own_block())?))?;
         }
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.alltoall(self.endpoint(), inputs, outputs) }.map_err(failure)
+        unsafe { self.comm.collectives.alltoall(self.form, inputs, outputs) }.map_err(failure)
     }
 
-    /// `MPI_Reduce`. `send` has the count and the type of `receive`, whose address only the root looks at.
+    /// `MPI_Neighbor_allgather` and `MPI_Neighbor_allgatherv`.
+    pub unsafe fn neighbour_allgather(self, send: Data<'_>, receive: Blocks<'_>) -> Result<()> {
+        let (neighbours, mut list) = (&self.comm.require_topology()?.neighbours, BufferList::new());
+        let input = if neighbours.destinations.is_empty() { Buffer::EMPTY } else { send.buffer()? };
+        let outputs = receive.checked(neighbours.sources.len(), &mut list)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.comm.collectives.neighbour_allgather(self.form, neighbours, input, outputs) }.map_err(failure)
+    }
+
+    /// `MPI_Neighbor_alltoall`, `MPI_Neighbor_alltoallv` and `MPI_Neighbor_alltoallw`.
+    pub unsafe fn neighbour_alltoall(self, send: Blocks<'_>, receive: Blocks<'_>) -> Result<()> {
+        let neighbours = &self.comm.require_topology()?.neighbours;
+        let (mut send_list, mut receive_list) = (BufferList::new(), BufferList::new());
+        let inputs = send.checked(neighbours.destinations.len(), &mut send_list)?;
+        let outputs = receive.checked(neighbours.sources.len(), &mut receive_list)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.comm.collectives.neighbour_alltoall(self.form, neighbours, inputs, outputs) }.map_err(failure)
+    }
+
+    /// `MPI_Reduce`. `send` has the count and the type of `receive`. Each address is looked at only in the
+    /// [roles](Role) that have it.
     pub unsafe fn reduce(
-        &self,
+        self,
         send: Option<*const u8>,
         receive: Data<'_>,
         operation: Operation<'_>,
-        root: i64,
+        root: Root,
     ) -> Result<()> {
-        let count = match send {
-            Some(send) if !self.is_root(root)? => {
-                check_vectors(None, Data::new(send, receive.count, receive.datatype))?
-            }
-            None if !self.is_root(root)? => 0,
-            _ => check_vectors(send, receive)?,
+        let (role, Some(root)) = self.find(root)? else { return self.abstain() };
+        let count = match (role, send) {
+            (Role::Member, Some(send)) => check_vectors(None, Data::new(send, receive.count, receive.datatype))?,
+            (Role::Member, None) => 0,
+            _ => check_vectors(send.filter(|_| role.has_own()), receive)?,
         };
-        let (reduction, root) = (operation.on(receive.datatype)?, Rank(root as u32));
+        let reduction = self.reduction(operation, receive.datatype)?;
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.reduce(self.endpoint(), send, receive.address, count, reduction, root) }
+        unsafe { self.comm.collectives.reduce(self.form, send, receive.address, count, reduction, root) }
             .map_err(failure)
     }
 
     /// `MPI_Allreduce`. `send` has the count and the type of `receive`.
     #[inline]
-    pub unsafe fn allreduce(&self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
-        let (count, reduction) = (check_vectors(send, receive)?, operation.on(receive.datatype)?);
+    pub unsafe fn allreduce(self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
+        let (count, reduction) = (check_vectors(send, receive)?, self.reduction(operation, receive.datatype)?);
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.allreduce(self.endpoint(), send, receive.address, count, reduction) }.map_err(failure)
+        unsafe { self.comm.collectives.allreduce(self.form, send, receive.address, count, reduction) }.map_err(failure)
     }
 
-    /// `MPI_Reduce_scatter_block`. `send` has as many elements as `receive` for each rank.
-    pub unsafe fn reduce_scatter_block(
-        &self,
-        send: Option<*const u8>,
-        receive: Data<'_>,
-        operation: Operation<'_>,
-    ) -> Result<()> {
-        let (count, reduction) = (check_vectors(send, receive)?, operation.on(receive.datatype)?);
-        // SAFETY: the caller's promise.
-        unsafe { self.collectives.reduce_scatter_block(self.endpoint(), send, receive.address, count, reduction) }
-            .map_err(failure)
-    }
-
-    /// `MPI_Reduce_scatter`. `count_of` gives the elements that each rank receives.
+    /// `MPI_Reduce_scatter` and `MPI_Reduce_scatter_block`. `count_of` gives the elements that each rank of this group
+    /// receives.
     pub unsafe fn reduce_scatter(
-        &self,
+        self,
         send: Option<*const u8>,
         receive: *mut u8,
         count_of: impl Fn(usize) -> i64,
         datatype: &Datatype,
         operation: Operation<'_>,
     ) -> Result<()> {
-        let input = send.unwrap_or(receive);
-        let mut counts = SmallVec::<[usize; INLINE_RANKS]>::with_capacity(self.size() as usize);
-        for rank in 0..self.size() as usize {
-            counts.push(check_vectors(None, Data::new(input, count_of(rank), datatype))?);
+        for rank in 0..self.comm.size() as usize {
+            check_vectors(None, Data::new(send.unwrap_or(receive), count_of(rank), datatype))?;
         }
-        check_vectors(send, Data::new(receive, count_of(self.rank() as usize), datatype))?;
-        let reduction = operation.on(datatype)?;
+        check_vectors(send, Data::new(receive, count_of(self.comm.rank() as usize), datatype))?;
+        let (count_of, reduction) = (|rank| count_of(rank) as usize, self.reduction(operation, datatype)?);
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.reduce_scatter(self.endpoint(), send, receive, &counts, reduction) }.map_err(failure)
+        unsafe { self.comm.collectives.reduce_scatter(self.form, send, receive, count_of, reduction) }.map_err(failure)
     }
 
     /// `MPI_Scan`. `send` has the count and the type of `receive`.
-    pub unsafe fn scan(&self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
-        let (count, reduction) = (check_vectors(send, receive)?, operation.on(receive.datatype)?);
+    pub unsafe fn scan(self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
+        let (count, reduction) = (check_vectors(send, receive)?, self.reduction(operation, receive.datatype)?);
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.scan(self.endpoint(), send, receive.address, count, reduction) }.map_err(failure)
+        unsafe { self.comm.collectives.scan(self.form, send, receive.address, count, reduction) }.map_err(failure)
     }
 
     /// `MPI_Exscan`. `send` has the count and the type of `receive`, which on rank 0 is not written and may be null.
-    pub unsafe fn exscan(&self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
+    pub unsafe fn exscan(self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
         let count = match send {
-            Some(send) if self.rank() == 0 && receive.address.is_null() => {
+            Some(send) if self.comm.rank() == 0 && receive.address.is_null() => {
                 check_vectors(None, Data::new(send, receive.count, receive.datatype))?
             }
             _ => check_vectors(send, receive)?,
         };
-        let reduction = operation.on(receive.datatype)?;
+        let reduction = self.reduction(operation, receive.datatype)?;
         // SAFETY: the caller's promise.
-        unsafe { self.collectives.exscan(self.endpoint(), send, receive.address, count, reduction) }.map_err(failure)
+        unsafe { self.comm.collectives.exscan(self.form, send, receive.address, count, reduction) }.map_err(failure)
+    }
+
+    fn abstain(self) -> Result<()> {
+        self.comm.collectives.abstain(self.form).map_err(failure)
     }
 
     #[inline]
-    fn checked_root(&self, root: i64) -> Result<Rank> {
-        if (0..self.size().into()).contains(&root) { Ok(Rank(root as u32)) } else { Err(self.no_such_root(root)) }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn no_such_root(&self, root: i64) -> Error {
-        error!(Root, "root {root} does not exist: {}", self.describe())
-    }
-
-    fn at_root<'a>(&self, blocks: Blocks<'a>, root: i64) -> Result<Blocks<'a>> {
-        Ok(if self.is_root(root)? { blocks } else { Blocks::Unused })
+    fn reduction<'a>(self, operation: Operation<'a>, datatype: &'a Datatype) -> Result<Reduction<'a>> {
+        operation.on(datatype, &self.comm.runtime().library)
     }
 
     /// The checks of a collective with one block on one side, and a block for each rank on the other.
     #[inline]
     fn one_and_many<'a: 'b, 'b>(
-        &self,
+        self,
+        role: Role,
         one: Option<Data<'_>>,
         many: Blocks<'a>,
         list: &'b mut BufferList,
     ) -> Result<(Option<Buffer>, collectives::Blocks<'b>)> {
-        let checked = (one.map(Data::buffer).transpose()?, many.checked(self, list)?);
-        check_apart(one, many.own(self)?)?;
-        Ok(checked)
+        let own = if role.has_own() { one.map(Data::buffer).transpose()? } else { Some(Buffer::EMPTY) };
+        let blocks = many.checked(if role.has_all() { self.partners() } else { 0 }, list)?;
+        if role == Role::Root {
+            check_apart(one, Some(many.get(self.own_block())?))?;
+        }
+        Ok((own, blocks))
     }
 }
 
@@ -273,6 +271,8 @@ pub(super) fn failure(error: Box<collectives::Error>) -> Error {
         Cause::InvalidRoot { .. } => error!(Root, "{error}"),
         Cause::BlockCount { .. } => error!(Arg, "{error}"),
         Cause::InPlace { .. } => error!(Buffer, "{error}"),
+        Cause::Unsuitable(_) => error!(Comm, "{error}"),
+        Cause::Unreadable { .. } => error!(Buffer, "{error}"),
         Cause::Datatype(_) => error!(Count, "{error}"),
         Cause::OutOfMemory { .. } => error!(NoMem, "{error}"),
         Cause::Mismatch { sent, expected, .. } if sent > expected => error!(Truncate, "{error}"),

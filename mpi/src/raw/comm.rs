@@ -1,14 +1,15 @@
 //! Communicators, and what can be asked of one without communicating.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use ironrail_collectives::Collectives;
-use ironrail_transport::{Endpoint, Team};
+use ironrail_collectives::{Collectives, Halves};
+use ironrail_transport::{ContextId, Endpoint, Members, Rank, Team};
 use parking_lot::Mutex;
 
 use super::handler::Recipient;
 use super::info::MEMORY_KINDS;
-use super::{Attributes, Comparison, ErrorHandler, Group, Info, ObjectKind, Runtime};
+use super::{Attributes, Comparison, ErrorHandler, Group, Info, ObjectKind, Runtime, Topology};
 use crate::error::{Result, error};
 
 /// The longest name of an object, in bytes: `MPI_MAX_OBJECT_NAME` less C's terminator.
@@ -30,6 +31,9 @@ const ASSERTIONS: [&str; 5] = [
     "mpi_assert_strict_persistent_collective_ordering",
 ];
 
+/// Our own hint: the algorithms to use, as in `IRONRAIL_COLL_ALGORITHMS`. All ranks give the same.
+const ALGORITHMS: &str = "ironrail_coll_algorithms";
+
 /// Names a communicator within its runtime, and is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CommId(pub(super) u64);
@@ -43,8 +47,13 @@ impl CommId {
 pub struct Comm {
     runtime: &'static Runtime,
     pub(super) id: CommId,
+    /// Those whom messages go to, with this process's rank in its own group.
+    team: Team,
+    /// On all the processes: for an intercommunicator, one group and then the other.
     pub(super) collectives: Collectives,
+    pub(super) halves: Option<Halves>,
     group: Group,
+    pub(super) topology: OnceLock<Arc<Topology>>,
     properties: Mutex<Properties>,
     attributes: Attributes,
 }
@@ -53,19 +62,43 @@ struct Properties {
     recipient: Recipient,
     name: Vec<u8>,
     assertions: [bool; ASSERTIONS.len()],
+    algorithms: Vec<u8>,
 }
 
 impl Comm {
     pub(super) fn new(runtime: &'static Runtime, team: Team, handler: ErrorHandler) -> Arc<Comm> {
+        Comm::with_halves(runtime, team, None, handler)
+    }
+
+    pub(super) fn with_halves(
+        runtime: &'static Runtime,
+        whole: Team,
+        halves: Option<Halves>,
+        handler: ErrorHandler,
+    ) -> Arc<Comm> {
+        let (members, rank) = (whole.members(), whole.rank().0);
+        let (local, remote, rank) = match halves.map(|halves| halves.seen_by(rank, whole.size())) {
+            None => (members.clone(), members.clone(), rank),
+            Some([own, other]) => {
+                let part = |ranks: &Range<u32>| -> Members {
+                    members.iter().take(ranks.end as usize).skip(ranks.start as usize).collect()
+                };
+                (part(&own), part(&other), rank - own.start)
+            }
+        };
         Arc::new_cyclic(|comm| Comm {
             runtime,
             id: runtime.registry.lock().add(comm.clone()),
-            group: Group::new(team.members().clone(), Some(team.rank().0)),
-            collectives: Collectives::new(team),
+            team: Team::new(remote, Rank(rank), whole.context()),
+            collectives: Collectives::new(whole, runtime.library.clone()),
+            halves,
+            group: Group::new(local, Some(rank)),
+            topology: OnceLock::new(),
             properties: Mutex::new(Properties {
                 recipient: Recipient { handler, handle: 0, is_chosen: false },
                 name: Vec::new(),
                 assertions: Default::default(),
+                algorithms: Vec::new(),
             }),
             attributes: Attributes::new(),
         })
@@ -84,7 +117,18 @@ impl Comm {
 
     #[inline]
     pub(super) fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// All its processes, of both groups if it has two.
+    #[inline]
+    pub(super) fn whole(&self) -> &Team {
         self.collectives.team()
+    }
+
+    pub(super) fn set_context(&self, context: ContextId) {
+        self.team.set_context(context);
+        self.whole().set_context(context);
     }
 
     /// This process's rank.
@@ -93,10 +137,16 @@ impl Comm {
         self.team().rank().0
     }
 
-    /// The number of ranks.
+    /// The number of ranks in this process's group.
     #[inline]
     pub fn size(&self) -> u32 {
-        self.team().size()
+        self.group.size()
+    }
+
+    /// The number of ranks that messages can go to: the remote group's if there is one.
+    #[inline]
+    pub fn partners(&self) -> u32 {
+        self.team.size()
     }
 
     /// The processes, in rank order.
@@ -109,9 +159,15 @@ impl Comm {
         if std::ptr::eq(self, other) {
             return Comparison::Identical;
         }
-        match self.group.compare(&other.group) {
-            Comparison::Identical => Comparison::Congruent,
-            comparison => comparison,
+        let remote = match (self.remote_group(), other.remote_group()) {
+            (Ok(ours), Ok(theirs)) => ours.compare(&theirs),
+            (Err(_), Err(_)) => Comparison::Identical,
+            _ => Comparison::Unequal,
+        };
+        match (self.group.compare(&other.group), remote) {
+            (Comparison::Identical, Comparison::Identical) => Comparison::Congruent,
+            (Comparison::Unequal, _) | (_, Comparison::Unequal) => Comparison::Unequal,
+            _ => Comparison::Similar,
         }
     }
 
@@ -132,11 +188,20 @@ impl Comm {
             info.offer(key, is_asserted.to_string());
         }
         info.offer(MEMORY_KINDS.0, MEMORY_KINDS.1);
+        if let algorithms @ [_, ..] = &*self.properties.lock().algorithms {
+            info.offer(ALGORITHMS, algorithms);
+        }
         info
     }
 
     /// Takes the hints that it knows from `info`, and leaves the others as they are.
     pub fn set_info(&self, info: &Info) {
+        if let Some(list) = info.hint(ALGORITHMS)
+            && let Ok(forced) = String::from_utf8_lossy(list).parse()
+        {
+            self.collectives.force(forced);
+            self.properties.lock().algorithms = list.into();
+        }
         for (key, is_asserted) in ASSERTIONS.into_iter().zip(&mut self.properties.lock().assertions) {
             match info.hint(key) {
                 Some(value) if value.eq_ignore_ascii_case(b"true") => *is_asserted = true,
@@ -202,7 +267,8 @@ impl Comm {
     pub(super) fn describe_as(&self, noun: &str) -> String {
         let name = self.name();
         let name = if name.is_empty() { noun.into() } else { String::from_utf8_lossy(&name) };
-        match self.size() {
+        let name = if self.is_inter() { format!("the remote group of {name}").into() } else { name };
+        match self.partners() {
             1 => format!("{name} has only rank 0"),
             size => format!("{name} has ranks 0 to {}", size - 1),
         }

@@ -6,21 +6,23 @@
 use std::sync::Arc;
 use std::task::Poll;
 
+use ironrail_collectives::Life;
 use ironrail_datatype::Buffer;
 use ironrail_transport::{self as transport, ContextId, Endpoint, Lane, Mode, Rank, Tag, Task};
 
-use super::collective::failure;
-use super::{Comm, MAX_TAG, Request};
+use super::{Comm, MAX_TAG, Request, Root};
+use crate::buffer::sealed::BufferMut;
 use crate::error::{Error, Result};
 
 impl Comm {
     /// Starts to give a context to `child`, which has the same ranks as this communicator.
     pub(super) fn start_sharing_context(&self, child: Arc<Comm>) -> Result<Request> {
         let mut id = vec![self.endpoint().new_context().0];
-        let buffer = Buffer::bytes(id.as_mut_ptr().cast(), size_of::<u64>());
+        let word = id.data_mut();
         // SAFETY: the task keeps the word until the broadcast is complete.
-        let broadcast =
-            unsafe { self.collectives.start_broadcast(self.endpoint(), buffer, Rank(0)) }.map_err(failure)?;
+        let broadcast = unsafe {
+            self.plan(Life::Once, |call| call.among_all().broadcast(word, Root::Rank(0)))?.start(self.endpoint())
+        };
         let adoption = Adoption { child, id, broadcast: Some(broadcast) };
         Ok(Request::of_send(self.endpoint().spawn(Box::new(adoption)), self.id))
     }
@@ -66,6 +68,6 @@ struct Adoption {
 impl Task for Adoption {
     fn advance(&mut self, endpoint: &Endpoint) -> Poll<transport::Result<()>> {
         let Some(broadcast) = self.broadcast.take_if(|broadcast| broadcast.is_complete()) else { return Poll::Pending };
-        Poll::Ready(endpoint.wait(broadcast).map(|_| self.child.team().set_context(ContextId(self.id[0]))))
+        Poll::Ready(endpoint.wait(broadcast).map(|_| self.child.set_context(ContextId(self.id[0]))))
     }
 }

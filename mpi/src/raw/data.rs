@@ -1,6 +1,6 @@
 //! The (address, count, datatype) triple of MPI's calls, and its checks.
 
-use ironrail_datatype::{Buffer, Datatype};
+use ironrail_datatype::{Buffer, Datatype, Primitive};
 
 use crate::error::{Error, Result, error};
 
@@ -20,6 +20,9 @@ pub struct Data<'a> {
 }
 
 impl<'a> Data<'a> {
+    /// No elements.
+    pub const NONE: Data<'static> = Data::new(std::ptr::null(), 0, Primitive::Byte.datatype());
+
     /// Describes memory, and checks nothing.
     #[inline]
     pub const fn new(address: *const u8, count: i64, datatype: &'a Datatype) -> Data<'a> {

@@ -1,8 +1,10 @@
-//! Making communicators from communicators. Each inherits its parent's error handler, and not its name or hints.
+//! Making communicators from communicators. Each inherits its parent's error handler, and not its name or hints. Only a
+//! duplicate keeps a topology.
 
 use std::sync::Arc;
 
-use ironrail_datatype::Datatype;
+use ironrail_collectives::Halves;
+use ironrail_datatype::Primitive;
 use ironrail_transport::{ContextId, Members, Rank, Team};
 
 use super::point_to_point::checked_tag;
@@ -29,12 +31,12 @@ pub enum SplitType {
 /// What each rank tells all the others in a split.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Ballot {
+pub(super) struct Ballot {
     /// Negative for none.
     color: i64,
-    key: i64,
+    pub key: i64,
     /// The part's context, should this rank come first in it.
-    context: u64,
+    pub context: u64,
 }
 
 impl Comm {
@@ -51,7 +53,8 @@ impl Comm {
     /// # Safety
     /// The new communicator is not used for communication until the request has completed.
     pub unsafe fn start_duplicate(&self, info: Option<&Info>) -> Result<(Arc<Comm>, Request)> {
-        let child = self.child(self.team().members().clone(), self.rank(), ContextId::UNSET);
+        let child = self.child(self.whole().members().clone(), self.whole().rank().0, ContextId::UNSET, self.halves);
+        self.topology.get().inspect(|&topology| _ = child.topology.set(topology.clone()));
         if let Some(info) = info {
             child.set_info(info);
         }
@@ -59,24 +62,29 @@ impl Comm {
         Ok((child, request))
     }
 
-    /// `MPI_Comm_split`. A `color` of `None` is `MPI_UNDEFINED`, and gets no communicator.
+    /// `MPI_Comm_split`. A `color` of `None` is `MPI_UNDEFINED`, and gets no communicator. Nor, on an
+    /// intercommunicator, does one that only one group gives.
     pub fn split(&self, color: Option<i64>, key: i64) -> Result<Option<Arc<Comm>>> {
         // A rank with a bad colour still takes part, so that the others do not wait for it.
-        let ballots =
-            self.vote(Ballot { color: color.unwrap_or(-1), key, context: self.endpoint().new_context().0 })?;
+        let ballots = self.vote(color.unwrap_or(-1), key)?;
         let Some(color) = color else { return Ok(None) };
         if color < 0 {
             return Err(error!(Arg, "color {color} is negative; a color is 0 or more, or MPI_UNDEFINED"));
         }
-        let mut part: Vec<_> =
-            self.team().members().iter().zip(ballots).filter(|(_, vote)| vote.color == color).collect();
-        part.sort_by_key(|(_, ballot)| ballot.key);
-        let me = self.team().members().get(self.team().rank());
-        let Some(rank) = part.iter().position(|&(peer, _)| Some(peer) == me) else {
+        let border = self.halves.map_or(u32::MAX, |halves| halves.border);
+        let all = (0..).map(|rank| rank >= border).zip(self.whole().members().iter()).zip(ballots);
+        let mut part: Vec<_> = all.filter(|(_, ballot)| ballot.color == color).collect();
+        part.sort_by_key(|&((is_high, _), ballot)| (is_high, ballot.key));
+        let me = self.whole().members().get(self.whole().rank());
+        let Some(rank) = part.iter().position(|&((_, peer), _)| Some(peer) == me) else {
             return Err(error!(NotSame, "another rank answered this split with a different collective call"));
         };
-        let members = part.iter().map(|&(peer, _)| peer).collect();
-        Ok(Some(self.child(members, rank as u32, ContextId(part[0].1.context))))
+        let halves = self.halves.map(|_| Halves { border: part.partition_point(|&((is_high, _), _)| !is_high) as u32 });
+        if halves.is_some_and(|halves| [0, part.len() as u32].contains(&halves.border)) {
+            return Ok(None);
+        }
+        let members = part.iter().map(|&((_, peer), _)| peer).collect();
+        Ok(Some(self.child(members, rank as u32, ContextId(part[0].1.context), halves)))
     }
 
     /// `MPI_Comm_split_type`. A `kind` of `None` is `MPI_UNDEFINED`, and gets no communicator.
@@ -89,7 +97,7 @@ impl Comm {
                 info.and_then(|info| info.hint(RESOURCE.0)) == Some(RESOURCE.1.as_bytes())
             }
             SplitType::HardwareUnguided => {
-                self.team().members().iter().any(|peer| self.endpoint().host_of(peer) != host)
+                self.whole().members().iter().any(|peer| self.endpoint().host_of(peer) != host)
             }
         });
         let part = self.split(is_by_host.then_some(host.0.into()), key)?;
@@ -104,7 +112,8 @@ impl Comm {
     pub fn create(&self, group: &Group) -> Result<Option<Arc<Comm>>> {
         let members = self.ranks_of(group, "the communicator");
         let leader = members.as_ref().ok().filter(|_| group.rank().is_some()).map(|members| members[0].0.into());
-        let child = self.split(leader, group.rank().unwrap_or(0).into())?;
+        let child = self
+            .split(leader.map(|leader| if self.is_inter() { 0 } else { leader }), group.rank().unwrap_or(0).into())?;
         members?;
         if child.as_ref().is_some_and(|child| !child.group().peers().eq(group.peers())) {
             return Err(error!(
@@ -117,10 +126,11 @@ impl Comm {
 
     /// `MPI_Comm_create_group`: only the members of `group` need call it. `tag` tells concurrent calls apart.
     pub fn create_group(&self, group: &Group, tag: i64) -> Result<Option<Arc<Comm>>> {
+        self.require_intra("MPI_Comm_create_group")?;
         let (tag, members) = (checked_tag(tag)?, self.ranks_of(group, "the communicator")?);
         let Some(rank) = group.rank() else { return Ok(None) };
         let context = self.share_context_among(&members, rank, tag)?;
-        Ok(Some(self.child(group.members().clone(), rank, context)))
+        Ok(Some(self.child(group.members().clone(), rank, context, None)))
     }
 
     /// The ranks here of the members of `group`. An error calls this `noun`.
@@ -134,17 +144,17 @@ impl Comm {
             .collect()
     }
 
-    fn child(&self, members: Members, rank: u32, context: ContextId) -> Arc<Comm> {
-        Comm::new(self.runtime(), Team::new(members, Rank(rank), context), self.error_handler())
+    pub(super) fn child(&self, members: Members, rank: u32, context: ContextId, halves: Option<Halves>) -> Arc<Comm> {
+        Comm::with_halves(self.runtime(), Team::new(members, Rank(rank), context), halves, self.error_handler())
     }
 
-    fn vote(&self, ballot: Ballot) -> Result<Vec<Ballot>> {
-        let mut ballots = vec![Ballot::default(); self.size() as usize];
-        ballots[self.rank() as usize] = ballot;
-        let byte = Datatype::BYTE;
-        let each = Data { address: ballots.as_mut_ptr().cast(), count: size_of::<Ballot>() as i64, datatype: &byte };
+    /// The ballots of all its processes.
+    pub(super) fn vote(&self, color: i64, key: i64) -> Result<Vec<Ballot>> {
+        let mut ballots = vec![Ballot::default(); self.whole().size() as usize];
+        ballots[self.whole().rank().0 as usize] = Ballot { color, key, context: self.endpoint().new_context().0 };
+        let each = Data::new(ballots.as_mut_ptr().cast(), size_of::<Ballot>() as i64, Primitive::Byte.datatype());
         // SAFETY: there is a ballot for each rank, and any bytes make one.
-        unsafe { self.allgather(None, Blocks::Uniform(each)) }?;
+        unsafe { self.blocking().among_all().allgather(None, Blocks::Uniform(each)) }?;
         Ok(ballots)
     }
 }

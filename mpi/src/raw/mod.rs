@@ -12,6 +12,7 @@
 
 mod attribute;
 mod buffered;
+mod call;
 mod collective;
 mod comm;
 mod completion;
@@ -23,6 +24,7 @@ mod group;
 mod handler;
 mod host;
 mod info;
+mod inter;
 mod operation;
 mod packing;
 mod point_to_point;
@@ -30,12 +32,14 @@ mod request;
 mod runtime;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod window;
 
 pub use ironrail_datatype::{Datatype, Distribution, Operator, Order, Primitive, Slice, Spread};
 
 pub use self::attribute::{Attribute, Attributes, CopyCallback, DeleteCallback, Key, ObjectKind};
 pub use self::buffered::{Attachment, BSEND_OVERHEAD};
+pub use self::call::{Call, Role, Root};
 pub use self::collective::Blocks;
 pub(crate) use self::comm::CommId;
 pub use self::comm::{Comm, MAX_NAME_LEN, object_name};
@@ -47,9 +51,10 @@ pub use self::group::{Comparison, Group, RankRange};
 pub use self::handler::{ErrorCallback, ErrorHandler, raise};
 pub use self::host::{library_version, processor_name, wtick, wtime};
 pub use self::info::{Info, MAX_INFO_KEY_LEN, MAX_INFO_VALUE_LEN};
-pub use self::operation::{Operation, UserFunction, reduce_local};
+pub use self::operation::{Operation, SharedFunction, UserFunction, reduce_local};
 pub use self::packing::{Packed, Representation};
 pub use self::point_to_point::Message;
 pub use self::request::Request;
 pub use self::runtime::{Runtime, ThreadLevel, abort, finalize, init, is_finalized, is_initialized, runtime};
+pub use self::topology::{Arcs, Graph, Grid, Shape, Topology, balance};
 pub use self::window::{Access, Accumulation, Assertions, Flavour, LockKind, Segment, Target, Window, WindowMemory};

@@ -1,7 +1,8 @@
 //! Reduction operations, and their check against a datatype.
 
-use ironrail_collectives::{self as collectives, Reduction};
-use ironrail_datatype::{Datatype, Operator, kernel};
+pub use ironrail_collectives::SharedFunction;
+use ironrail_collectives::{self as collectives, Library, Reduction};
+use ironrail_datatype::{Datatype, Operator};
 
 use super::Data;
 use super::collective::check_vectors;
@@ -18,16 +19,19 @@ pub enum Operation<'a> {
     /// The program's. It must be associative and need not commute: ranks are always combined in order. It is called
     /// on the thread that called the reduction, and must not unwind.
     User(&'a UserFunction<'a>),
+    /// The same, for a collective that does not block. It is called on any thread of the program's that is in MPI.
+    Shared(&'a SharedFunction),
 }
 
 impl<'a> Operation<'a> {
     #[inline]
-    pub(super) fn on(self, datatype: &'a Datatype) -> Result<Reduction<'a>> {
+    pub(super) fn on(self, datatype: &'a Datatype, library: &Library) -> Result<Reduction<'a>> {
         let operation = match self {
             Operation::User(function) => collectives::Operation::User(function),
+            Operation::Shared(function) => collectives::Operation::Shared(function),
             Operation::Predefined(operator) => {
                 let primitive = datatype.as_primitive().or_else(|| datatype.sole_primitive());
-                let kernel = primitive.and_then(|primitive| kernel(operator, primitive));
+                let kernel = primitive.and_then(|primitive| library.kernel(operator, primitive));
                 collectives::Operation::Predefined(kernel.ok_or_else(|| undefined(operator, datatype))?)
             }
         };
@@ -65,13 +69,15 @@ fn undefined(operator: Operator, datatype: &Datatype) -> Error {
 /// See [Memory](super#memory). `input` has the count and the type of `inout`.
 pub unsafe fn reduce_local(input: *const u8, inout: Data<'_>, operation: Operation<'_>) -> Result<()> {
     check_vectors(Some(input), inout)?;
-    match (operation.on(inout.datatype)?.operation, inout.count as usize) {
+    let library = super::runtime().map_or_else(|_| Library::plain(), |runtime| runtime.library.clone());
+    match (operation.on(inout.datatype, &library)?.operation, inout.count as usize) {
         (_, 0) => {}
         // SAFETY: the caller's promise.
         (collectives::Operation::Predefined(kernel), count) => unsafe {
             kernel.combine_as(inout.datatype, input, inout.address, inout.address, count)
         },
         (collectives::Operation::User(function), count) => function(input, inout.address, count),
+        (collectives::Operation::Shared(function), count) => function(input, inout.address, count),
     }
     Ok(())
 }

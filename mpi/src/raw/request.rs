@@ -52,10 +52,10 @@ struct Persistent {
     run: Request,
 }
 
-#[derive(Clone, Copy)]
 enum Plan {
     Send(Outgoing),
     Receive(Incoming),
+    Collective(ironrail_collectives::Plan),
 }
 
 impl Request {
@@ -140,10 +140,17 @@ impl Request {
         Request::persistent(Plan::Receive(receive), origin)
     }
 
+    pub(super) fn persistent_collective(plan: ironrail_collectives::Plan, origin: CommId) -> Request {
+        Request::persistent(Plan::Collective(plan), origin)
+    }
+
     fn persistent(plan: Plan, origin: CommId) -> Request {
-        let (Plan::Send(Outgoing { buffer, .. }) | Plan::Receive(Incoming { buffer, .. })) = plan;
-        // SAFETY: the call that made the plan is still borrowing its datatype.
-        let persistent = Persistent { plan, _layout: unsafe { buffer.hold() }, run: Request::inactive() };
+        let _layout = match &plan {
+            // SAFETY: the call that made the plan is still borrowing its datatype.
+            Plan::Send(Outgoing { buffer, .. }) | Plan::Receive(Incoming { buffer, .. }) => unsafe { buffer.hold() },
+            Plan::Collective(_) => Hold::NONE,
+        };
+        let persistent = Persistent { plan, _layout, run: Request::inactive() };
         Request { state: State::Persistent(Box::new(persistent)), origin }
     }
 }
@@ -165,6 +172,7 @@ impl Runtime {
             match persistent.plan {
                 Plan::Send(send) => Request::of_send(send.start(self).map_err(|error| error.on(origin))?, origin),
                 Plan::Receive(receive) => Request::of_receive(receive.start(self), origin),
+                Plan::Collective(ref plan) => Request::of_send(plan.start(&self.endpoint), origin),
             }
         };
         Ok(())

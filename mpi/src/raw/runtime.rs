@@ -1,5 +1,6 @@
 //! The life of MPI in one process.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
@@ -8,6 +9,7 @@ use std::thread::{self, ThreadId};
 
 use ironrail_bootstrap::settings::unknown_names;
 use ironrail_bootstrap::{Job, Settings};
+use ironrail_collectives::{Draft, Library};
 use ironrail_transport::Endpoint;
 use parking_lot::Mutex;
 
@@ -45,6 +47,7 @@ impl ThreadLevel {
 /// releases all but this shell.
 pub struct Runtime {
     pub(super) endpoint: Arc<Endpoint>,
+    pub(super) library: Arc<Library>,
     pub(super) outbox: Mutex<Outbox>,
     pub(super) registry: Mutex<Registry>,
     pub(super) windows: Mutex<Windows>,
@@ -143,12 +146,17 @@ impl Runtime {
 
     /// Starts one rank of `job`, and touches no process-wide state.
     pub(crate) fn open(job: Arc<dyn Job>, settings: &Settings, thread_level: ThreadLevel) -> Result<&'static Runtime> {
+        let (mut settings, leads, refused) = (settings.clone(), job.rank() == 0, |cause| error!(Other, "{cause}"));
+        let draft = Draft::new(&mut settings, job.size(), leads).map_err(refused)?;
+        let finished = if leads { Ok(draft.publish(&*job).map_err(refused)?) } else { Err(draft) };
+        let endpoint = Endpoint::open(job, &settings).map_err(Error::transport)?;
         let runtime: &'static Runtime = Box::leak(Box::new(Runtime {
-            endpoint: Endpoint::open(job, settings).map_err(Error::transport)?,
+            library: finished.or_else(|draft| draft.adopt(endpoint.job())).map_err(refused)?,
+            endpoint,
             outbox: Mutex::default(),
             registry: Mutex::default(),
             windows: Mutex::default(),
-            settings: settings.clone(),
+            settings,
             predefined: OnceLock::new(),
             thread_level,
             main_thread: thread::current().id(),
@@ -183,6 +191,7 @@ impl Runtime {
     pub(crate) unsafe fn close(&self) -> Result<()> {
         let flushed = self.flush_buffer();
         self.leave_windows();
+        self.library.close();
         let closed = self.endpoint.close().map_err(Error::transport);
         if self.settings.stats {
             self.print_stats();
@@ -190,10 +199,15 @@ impl Runtime {
         flushed.and(closed).and(self.endpoint.job().finalize().map_err(|cause| error!(Other, "{cause}")))
     }
 
+    /// What has been sent, and by which channels, protocols and algorithms.
+    pub fn counters(&self) -> BTreeMap<String, u64> {
+        self.endpoint.counters().into_iter().chain(self.library.counters()).collect()
+    }
+
     fn print_stats(&self) {
         let rank = self.endpoint.job().rank();
         let mut lines = String::new();
-        for (name, value) in self.endpoint.counters() {
+        for (name, value) in self.counters() {
             let _infallible = writeln!(lines, "ironrail: stats: rank {rank} {name} {value}");
         }
         print_error(&lines);

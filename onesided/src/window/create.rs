@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use ironrail_bootstrap::Settings;
-use ironrail_collectives::{Blocks, Collectives};
+use ironrail_collectives::{Blocks, Collectives, Library};
 use ironrail_datatype::{Buffer, Primitive};
 use ironrail_transport::remote::{Exposure, Handle, Pinning, Reach, SharedMemory};
 use ironrail_transport::{Endpoint, PeerId, Rank, Tag, Team};
@@ -161,7 +161,7 @@ impl<'a> Founding<'a> {
         let near: Vec<_> = members.filter(|&(peer, _)| is_near(peer)).map(|(_, rank)| rank).collect();
         Founding {
             endpoint,
-            collectives: Collectives::new(team.clone()),
+            collectives: Collectives::new(team.clone(), Library::plain()),
             place: near.partition_point(|&rank| rank < team.rank()),
             near,
             control: Layout::new(team.size()),

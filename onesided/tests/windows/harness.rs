@@ -50,7 +50,7 @@ pub fn run(
                     wiring,
                     settings,
                     network,
-                    world: Collectives::new(endpoint.world()),
+                    world: Collectives::new(endpoint.world(), Library::plain()),
                     barrier,
                 });
                 endpoint.close().unwrap();

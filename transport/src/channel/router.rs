@@ -66,6 +66,11 @@ impl Router {
         self.0.adapter
     }
 
+    /// How many ports this rank's verbs channels have.
+    pub fn rails(&self) -> usize {
+        self.0.profile.as_ref().map_or(0, |profile| profile.faces.len())
+    }
+
     pub fn abilities(&self, path: Path) -> Abilities {
         if path == Path::Rc { self.adapter() } else { Abilities::default() }
     }

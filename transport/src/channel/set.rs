@@ -10,7 +10,8 @@ use ironrail_datatype::Buffer;
 use super::loopback::Loopback;
 use super::promotion::STREAM_POINTS;
 use super::rc::Rc;
-use super::shm::{Chunk, Neighbour, Shm};
+use super::shm::{Chunk, Doorbells, Neighbour, Shm};
+use super::ud::Ud;
 use super::uplink::Uplink;
 use super::{Acceptance, Channel, Fetch, Header, Limits, Path, Read, Router, Sink, Spot, Transfer, Urgency};
 use crate::counters::Counters;
@@ -198,6 +199,21 @@ impl Channels {
     /// The same for a fetch.
     pub fn try_fetch(&mut self, from: PeerId, fetch: Fetch, token: u32) -> bool {
         self.rc().is_some_and(|rc| rc.try_fetch(from, fetch, token))
+    }
+
+    /// The `ud` channel, if it is open.
+    pub fn ud(&mut self) -> Option<&mut Ud> {
+        self.uplink.as_mut()?.ud.as_mut()
+    }
+
+    /// See [`Uplink::datagrams_to`].
+    pub fn datagrams_to(&mut self, path: Path, peer: PeerId) -> Option<&mut Ud> {
+        self.uplink.as_mut()?.datagrams_to(path, peer)
+    }
+
+    /// See [`Shm::doorbells`]. The peers' paths are [`Path::Shm`].
+    pub fn doorbells(&self, peers: impl Iterator<Item = PeerId>) -> Option<Doorbells> {
+        Some(self.shm.as_ref()?.doorbells(peers))
     }
 
     /// See [`Shm::neighbour`]. The peer's path is [`Path::Shm`].

@@ -173,6 +173,12 @@ impl Uplink {
         promotion.meter_send(to, points, || ud.try_send(to, header, len, urgency, fill))
     }
 
+    /// The `ud` channel, if it reaches a peer whose path this is.
+    pub fn datagrams_to(&mut self, path: Path, peer: PeerId) -> Option<&mut Ud> {
+        let was_on_ud = path == Path::Ud || self.promotion.as_ref().is_some_and(|it| it.has_promoted(peer));
+        self.ud.as_mut().filter(|_| was_on_ud)
+    }
+
     /// Whether connections are made only for the peers that are promoted.
     #[inline]
     pub fn rations_connections(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The face of the transport: a process's connection to its job.
 
 mod attendance;
+mod datagrams;
 mod life;
 mod progress;
 mod remote;
@@ -160,7 +161,7 @@ impl Endpoint {
 
     #[inline(never)]
     fn queue_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
-        let registration = self.registrar.as_ref().and_then(|registrar| {
+        let registration = self.own_registrar().and_then(|registrar| {
             let (path, limits) = self.router.route(route.peer);
             // SAFETY: the caller of the send lends the datatype, and a buffer that is registered first is not empty.
             unsafe {
@@ -170,6 +171,11 @@ impl Endpoint {
             }
         });
         self.submit(Record::new(None, buffer), |ticket| Work::Send(Outbound::new(route, mode, registration, ticket)))
+    }
+
+    /// The calling thread's, since the helper starts the operations of tasks.
+    fn own_registrar(&self) -> Option<&Registrar> {
+        if self.engine.is_excused() { self.helpers_registrar.as_ref() } else { self.registrar.as_ref() }
     }
 
     /// Receives a message.
@@ -209,7 +215,7 @@ impl Endpoint {
             drop(engine);
         } else {
             // The adapter can then move the message while the caller computes.
-            self.register_next(engine, self.registrar.as_ref());
+            self.register_next(engine, self.own_registrar());
         }
         self.leave();
         request
@@ -234,11 +240,12 @@ impl Endpoint {
     }
 
     /// Starts a task. Every call that makes progress advances it, outside the engine and on one thread at a time.
+    /// So does the helper, if the task [allows](Task::suits_helper) that.
     pub fn spawn(&self, mut task: Box<dyn Task>) -> Request {
         let first = task.advance(self);
         self.start(Record::new(None, Buffer::EMPTY), |ticket| match first {
             std::task::Poll::Pending => Work::Spawn(task, ticket),
-            std::task::Poll::Ready(outcome) => Work::TaskEnded(ticket, outcome),
+            std::task::Poll::Ready(outcome) => Work::TaskEnded { ticket, outcome, was_minded: false },
         })
     }
 

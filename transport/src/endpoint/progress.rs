@@ -46,10 +46,22 @@ impl Endpoint {
 
     /// Makes progress until `done`, which may look at requests and probe.
     #[inline]
-    pub fn wait_until(&self, mut done: impl FnMut() -> bool) {
+    pub fn wait_until(&self, done: impl FnMut() -> bool) {
+        self.wait_napping(LONGEST_NAP, done);
+    }
+
+    /// As [`Self::wait_until`], for something that wakes nobody, such as an adapter's write. It is seen within about a
+    /// millisecond.
+    #[inline]
+    pub fn watch_until(&self, done: impl FnMut() -> bool) {
+        self.wait_napping(FIRST_NAP, done);
+    }
+
+    #[inline(always)]
+    fn wait_napping(&self, longest: Duration, mut done: impl FnMut() -> bool) {
         let _attendance = self.attend();
         while !done() {
-            if !self.poll() && self.idle(&mut done) {
+            if !self.poll() && self.idle(longest, &mut done) {
                 return;
             }
         }
@@ -64,7 +76,7 @@ impl Endpoint {
 
     /// Waits until something happens, or until `done`. Says whether it was the latter.
     #[inline]
-    fn idle(&self, done: &mut impl FnMut() -> bool) -> bool {
+    fn idle(&self, longest: Duration, done: &mut impl FnMut() -> bool) -> bool {
         let mut deadline = None;
         loop {
             let shared = self.shares_cpu();
@@ -81,14 +93,14 @@ impl Endpoint {
             }
             let now = Instant::now();
             if now >= *deadline.get_or_insert(now + self.spin) {
-                return self.doze(done);
+                return self.doze(longest, done);
             }
         }
     }
 
     /// As [`Self::idle`], without the CPU.
     #[cold]
-    fn doze(&self, done: &mut dyn FnMut() -> bool) -> bool {
+    fn doze(&self, longest: Duration, done: &mut dyn FnMut() -> bool) -> bool {
         self.registrar.iter().for_each(Registrar::sweep);
         let mut nap = FIRST_NAP;
         loop {
@@ -109,7 +121,7 @@ impl Endpoint {
             if done() {
                 return true;
             }
-            nap = LONGEST_NAP.min(2 * nap);
+            nap = longest.min(2 * nap);
         }
     }
 
@@ -153,8 +165,8 @@ impl Endpoint {
         &self.engine
     }
 
-    /// The helper shares a core with the program, so it copies only what nobody else will. Tasks may call the program's
-    /// own code, and are left to its threads. Gives the engine back if there is nothing to do.
+    /// The helper shares a core with the program, so it copies only what nobody else will. Tasks that call the
+    /// program's own code are left to its threads. Gives the engine back if there is nothing to do.
     pub(crate) fn do_helpers_chore<'a>(
         &self,
         mut engine: Guard<'a, Engine>,
@@ -166,7 +178,12 @@ impl Endpoint {
             drop(engine);
             self.copy(copying);
         } else {
-            return Some(engine);
+            let (tasks, seen) = (engine.take_helpers_tasks(), engine.events);
+            if tasks.is_empty() {
+                return Some(engine);
+            }
+            drop(engine);
+            self.advance(tasks, seen);
         }
         None
     }
@@ -198,8 +215,9 @@ impl Endpoint {
                 Poll::Ready(outcome) => {
                     // What the task owns is released before anybody can see that it has ended.
                     let (task, ticket) = tasks.swap_remove(at);
+                    let was_minded = task.suits_helper();
                     drop(task);
-                    self.engine.submit(Work::TaskEnded(ticket, outcome));
+                    self.engine.submit(Work::TaskEnded { ticket, outcome, was_minded });
                 }
             }
         }

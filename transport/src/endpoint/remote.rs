@@ -7,7 +7,7 @@ use crate::channel::Router;
 use crate::channel::rc::Registrar;
 use crate::engine::{Engine, Work};
 use crate::ownership::Guard;
-use crate::remote::{Neighbour, Reach};
+use crate::remote::{Doorbells, Neighbour, Reach};
 use crate::team::PeerId;
 
 impl Endpoint {
@@ -17,6 +17,18 @@ impl Endpoint {
         let is_allowed = self.reach(peer) == Reach::SharedMemory && self.emulation != Emulation::All;
         let neighbour = is_allowed.then(|| self.engine.own().channels.neighbour(peer))??;
         Some(if self.oversubscribed { neighbour.sharing_a_cpu() } else { neighbour })
+    }
+
+    /// The means to wake peers that are all reached by [shared memory](Reach::SharedMemory), and `None` for any others.
+    pub fn doorbells(&self, peers: impl Iterator<Item = PeerId> + Clone) -> Option<Doorbells> {
+        let are_near = peers.clone().all(|peer| self.reach(peer) == Reach::SharedMemory);
+        are_near.then(|| self.engine.own().channels.doorbells(peers))?
+    }
+
+    /// How many ports of adapters this rank has open. With several, a put that has arrived may be made again when one of
+    /// them fails, until a remote flush covers it.
+    pub fn rails(&self) -> usize {
+        self.router.rails()
     }
 
     pub(crate) fn router(&self) -> &Router {

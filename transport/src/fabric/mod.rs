@@ -23,6 +23,9 @@ use self::face::Face;
 /// The adapter puts this many bytes of its own in front of each datagram that it receives.
 pub(crate) const DATAGRAM_PREFIX: usize = 40;
 
+/// The number of the datagram queue pair at the end of a [group's](Fabric::join) route.
+pub(crate) const GROUP_QUEUE: u32 = ironrail_verbs::QueuePairNumber::MULTICAST.0;
+
 /// The most completions that one poll returns.
 pub(crate) const POLL_BATCH: usize = 16;
 
@@ -300,6 +303,9 @@ pub(crate) trait Fabric: Calls<Self::Queue> + Send {
     unsafe fn register(&self, address: *mut u8, len: usize, rights: Rights) -> Result<(Self::Region, Keys), Fault>;
 
     fn route(&self, to: &Address) -> Result<Self::Route, Fault>;
+
+    /// Has the datagram queue pair receive what is sent to a multicast group, perhaps by itself too, and gives the way there.
+    fn join(&mut self, group: u32) -> Result<Self::Route, Fault>;
 
     fn create_queue(&mut self) -> Result<(Self::Queue, QueueId), Fault>;
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::credit::cost;
 use super::wire::{Packet, ReceiveId};
 use super::{CLOSED, Protocol};
-use crate::channel::{Acceptance, Channels, Urgency};
+use crate::channel::{Acceptance, Channel, Channels, Urgency};
 use crate::error::Error;
 use crate::matching::Envelope;
 use crate::request::{Status, Ticket};
@@ -93,6 +93,27 @@ impl Protocol {
             self.tally.eager_bytes += len as u64;
         }
         acceptance
+    }
+
+    /// Sends a message as one packet by `ud`, if that reaches the peer and has room. It may overtake earlier messages.
+    ///
+    /// # Safety
+    /// The buffer is valid for reading.
+    pub unsafe fn send_datagram(&mut self, channels: &mut Channels, route: Route, buffer: Buffer) -> bool {
+        let (len, peer) = (buffer.len(), self.peers.get(route.peer));
+        let Some(ud) = channels.datagrams_to(peer.path, route.peer) else { return false };
+        // SAFETY: the caller vouches for the buffer, and the channel for `len` bytes at `to`.
+        let fill = move |to| unsafe { buffer.pack(0, to, len) };
+        let is_sent = len <= ud.limits().packet
+            && cost(len) <= peer.credit
+            && ud.try_send(route.peer, Packet::Eager(route.envelope).encode(), len, Urgency::Now, fill)
+                != Acceptance::Refused;
+        if is_sent {
+            peer.credit -= cost(len);
+            self.tally.eager_messages += 1;
+            self.tally.eager_bytes += len as u64;
+        }
+        is_sent
     }
 
     #[inline(always)]

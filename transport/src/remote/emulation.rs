@@ -39,6 +39,11 @@ const REFUSAL: u8 = 38;
 const REJECTED: u8 = 39;
 const DOUBT: u8 = 40;
 
+/// The header that takes a word to the service in a context.
+pub(crate) fn service_header(context: ContextId, word: u64) -> Header {
+    Packet::Service { context, word }.encode()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Packet {
     /// From a service to its counterpart.

@@ -31,13 +31,13 @@ mod shared;
 mod stream;
 mod traffic;
 
-pub(crate) use self::emulation::FIRST_KIND;
+pub(crate) use self::emulation::{FIRST_KIND, service_header};
 pub use self::exposure::{Exposure, Handle, Pinning, Reach, Target};
 pub(crate) use self::hub::Hub;
 pub use self::port::{Delivery, Flush, MAX_PACKET, Order, Port, Token};
 pub use self::service::{Installed, Promise, Service};
 pub use self::shared::SharedMemory;
 pub(crate) use self::stream::{FlightId, StreamId};
-pub use crate::channel::shm::Neighbour;
+pub use crate::channel::shm::{Doorbells, Neighbour};
 pub use crate::fabric::Atomic;
 pub use crate::helper::Need;

@@ -63,7 +63,7 @@ impl Endpoint {
     /// Makes `len` zeroed bytes that all of `members` map. They are ranks of `team` on this host, this one among them,
     /// and all call this with the same list and length. Their ranges `own` cover the memory between them.
     ///
-    /// It uses point-to-point messages with `tag`, and fails on all the members or on none.
+    /// It uses messages with `tag` in the collective lane, and fails on all the members or on none.
     pub fn share(
         &self,
         team: &Team,
@@ -135,14 +135,14 @@ impl Party<'_> {
         let mut bytes = [&[kind], text.as_bytes()].concat();
         let buffer = Buffer::bytes(bytes.as_mut_ptr(), bytes.len().min(VERDICT));
         for &rank in to {
-            let route = self.team.route(Lane::PointToPoint, rank, self.tag).expect("members are of the team");
+            let route = self.team.route(Lane::Collective, rank, self.tag).expect("members are of the team");
             // SAFETY: the bytes outlive the call. A peer that has failed is noticed when it is next heard.
             _ = unsafe { self.endpoint.send(route, buffer, Mode::Standard) };
         }
     }
 
     fn hear(&self, from: Rank) -> Verdict<String> {
-        let pattern = self.team.pattern(Lane::PointToPoint, Some(from), Some(self.tag));
+        let pattern = self.team.pattern(Lane::Collective, Some(from), Some(self.tag));
         let mut bytes = [0; VERDICT];
         let buffer = Buffer::bytes(bytes.as_mut_ptr(), VERDICT);
         // SAFETY: the bytes outlive the call.

@@ -1,6 +1,6 @@
 //! Event channels and identifiers: rdma_cm's counterparts of an epoll and a socket.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_uint};
 use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -47,11 +47,11 @@ pub(super) struct Id {
 }
 
 impl Id {
-    pub fn new(channel: &Arc<Channel>) -> io::Result<Self> {
+    pub fn new(channel: &Arc<Channel>, space: c_uint) -> io::Result<Self> {
         let mut raw = null_mut();
         // SAFETY: the channel is alive, and the new identifier is ours.
         unsafe {
-            status((channel.library.rdma_create_id)(channel.handle.as_ptr(), &mut raw, null_mut(), RELIABLE))?;
+            status((channel.library.rdma_create_id)(channel.handle.as_ptr(), &mut raw, null_mut(), space))?;
             Self::adopt(channel, raw)
         }
     }
@@ -65,7 +65,7 @@ impl Id {
     }
 
     /// One that is bound to a free service on an address of `port`.
-    pub fn bound_to(channel: &Arc<Channel>, port: &LocalPort) -> Result<(Self, SocketAddr)> {
+    pub fn bound_to(channel: &Arc<Channel>, port: &LocalPort, space: c_uint) -> Result<(Self, SocketAddr)> {
         let refused = |cause| port.context.refused("make an rdma_cm identifier", cause);
         let candidates = match port.gid() {
             entry if entry.kind == GidKind::InfiniBand => host_addresses().map_err(refused)?,
@@ -73,7 +73,7 @@ impl Id {
         };
         // Only the kernel knows which interfaces lie on a port, and binding is how it is asked.
         for ip in candidates {
-            let id = Self::new(channel).map_err(refused)?;
+            let id = Self::new(channel, space).map_err(refused)?;
             if let Some(address) = id.bind(ip, port) {
                 return Ok((id, address));
             }
@@ -137,6 +137,6 @@ fn host_addresses() -> io::Result<Vec<IpAddr>> {
 impl LocalPort {
     /// The address on which a [`ConnectionManager`](super::ConnectionManager) would listen. It loads librdmacm.
     pub fn ip_address(&self) -> Result<IpAddr> {
-        Ok(Id::bound_to(&Channel::open(self)?, self)?.1.ip())
+        Ok(Id::bound_to(&Channel::open(self)?, self, RELIABLE)?.1.ip())
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-use ibverbs_sys::{ibv_context, ibv_qp_attr};
+use ibverbs_sys::{ibv_ah_attr, ibv_context, ibv_qp_attr};
 use libc::{sockaddr, sockaddr_storage};
 
 use crate::library::functions;
@@ -11,6 +11,8 @@ use crate::{Error, Result};
 
 /// `RDMA_PS_TCP`: reliable connections, on any transport.
 pub(super) const RELIABLE: c_uint = 0x0106;
+/// `RDMA_PS_UDP`: datagrams.
+pub(super) const UNRELIABLE: c_uint = 0x0111;
 
 /// The values of `rdma_cm_event_type`.
 pub(super) mod kind {
@@ -26,6 +28,7 @@ pub(super) mod kind {
     pub const ESTABLISHED: u32 = 9;
     pub const DISCONNECTED: u32 = 10;
     pub const DEVICE_REMOVAL: u32 = 11;
+    pub const MULTICAST_JOIN: u32 = 12;
 }
 
 /// `rdma_event_channel`.
@@ -78,6 +81,17 @@ pub(crate) struct RawEvent {
     pub parameters: Parameters,
 }
 
+/// The same for an identifier of datagrams, with the start of `rdma_ud_param`.
+#[repr(C)]
+pub(crate) struct RawGroupEvent {
+    _ids: [*mut RawId; 2],
+    pub kind: u32,
+    pub status: c_int,
+    _data: *const u8,
+    _data_len: u8,
+    pub path: ibv_ah_attr,
+}
+
 functions! {
     /// The functions that librdmacm exports. Those with a status return -1 and set `errno`.
     Library;
@@ -97,6 +111,7 @@ functions! {
     rdma_accept(*mut RawId, *mut Parameters) -> c_int;
     rdma_reject(*mut RawId, *const u8, u8) -> c_int;
     rdma_disconnect(*mut RawId) -> c_int;
+    rdma_join_multicast(*mut RawId, *const sockaddr, *mut c_void) -> c_int;
 }
 
 impl Library {

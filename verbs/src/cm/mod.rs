@@ -13,6 +13,7 @@
 mod connection;
 mod id;
 mod library;
+mod multicast;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -26,7 +27,8 @@ use rustix::net::SocketAddrAny;
 pub use self::connection::Connection;
 use self::connection::{Joint, Reads};
 use self::id::{Channel, Id};
-use self::library::{Parameters, RawEvent, kind};
+use self::library::{Parameters, RELIABLE, RawEvent, kind};
+pub(crate) use self::multicast::Membership;
 use crate::error::check_range;
 use crate::library::status;
 use crate::{Context, Error, LocalPort, PreparedQueuePair, QueuePairNumber, Result};
@@ -108,7 +110,7 @@ impl ConnectionRequest {
 impl ConnectionManager {
     /// Loads librdmacm, and listens on a free service of [the port's address](LocalPort::ip_address).
     pub fn listen(port: &LocalPort) -> Result<Self> {
-        let (listener, address) = Id::bound_to(&Channel::open(port)?, port)?;
+        let (listener, address) = Id::bound_to(&Channel::open(port)?, port, RELIABLE)?;
         // SAFETY: the identifier is alive.
         status(unsafe { (listener.channel.library.rdma_listen)(listener.as_ptr(), BACKLOG) })
             .map_err(|cause| port.context.refused(format!("listen on {address}"), cause))?;
@@ -129,7 +131,7 @@ impl ConnectionManager {
     pub fn call(&mut self, queue_pair: PreparedQueuePair, to: SocketAddr, greeting: &[u8]) -> Result<Connection> {
         self.check(&queue_pair, greeting)?;
         let refused = |cause| self.context.refused(format!("call {to}"), cause);
-        let id = Id::new(&self.listener.channel).map_err(refused)?;
+        let id = Id::new(&self.listener.channel, RELIABLE).map_err(refused)?;
         let [from, there] = [SocketAddr::new(self.address.ip(), 0), to].map(SocketAddrAny::from);
         let resolve = id.channel.library.rdma_resolve_addr;
         // SAFETY: the identifier is alive, and both addresses are whole.

@@ -1,6 +1,7 @@
-//! The measurements, which both ranks run.
+//! The measurements, which all ranks run.
 
 mod batches;
+mod collectives;
 mod messages;
 mod overlap;
 mod payload;
@@ -12,7 +13,9 @@ use std::time::Duration;
 use clap::ValueEnum;
 use ironrail::Communicator;
 use ironrail_bootstrap::ChannelKind;
+use ironrail_collectives::Kind;
 
+pub use self::collectives::time as time_collective;
 use self::overlap::Side;
 pub use self::windows::Flavour;
 use self::windows::Windows;
@@ -39,9 +42,40 @@ pub enum Measure {
     Atomics,
     /// An exclusive lock around a put, and a shared lock around a get
     Locks,
+    /// A barrier, which has no size
+    Barrier,
+    /// A broadcast
+    #[value(alias = "bcast")]
+    Broadcast,
+    /// A gather, with blocks of the size
+    Gather,
+    /// A scatter, with blocks of the size
+    Scatter,
+    /// An allgather, with blocks of the size
+    Allgather,
+    /// An alltoall, with blocks of the size
+    Alltoall,
+    /// A sum of doubles at a root
+    Reduce,
+    /// A sum of doubles at every rank
+    Allreduce,
 }
 
 impl Measure {
+    pub fn collective(self) -> Option<Kind> {
+        Some(match self {
+            Measure::Barrier => Kind::Barrier,
+            Measure::Broadcast => Kind::Broadcast,
+            Measure::Gather => Kind::Gather,
+            Measure::Scatter => Kind::Scatter,
+            Measure::Allgather => Kind::Allgather,
+            Measure::Alltoall => Kind::Alltoall,
+            Measure::Reduce => Kind::Reduce,
+            Measure::Allreduce => Kind::Allreduce,
+            _ => return None,
+        })
+    }
+
     fn needs_window(self) -> bool {
         matches!(self, Measure::Put | Measure::Get | Measure::Atomics | Measure::Locks)
     }
@@ -61,6 +95,10 @@ impl Measure {
             Measure::Locks => {
                 row.locked_put_us = Some(halves.locked_put(row.bytes)?);
                 row.locked_get_us = Some(halves.locked_get(row.bytes)?);
+            }
+            _ => {
+                let kind = self.collective().expect("the rest are collectives");
+                row.collectives_us.insert(kind.name().into(), time_collective(world, world, kind, row.bytes, time)?);
             }
         }
         Ok(())
@@ -84,14 +122,11 @@ pub fn all(
     }
     let atomics = wanted.contains(&Measure::Atomics).then(|| Windows { world, flavour, time: time / 2 }.atomics());
     let atomics = atomics.transpose()?;
-    let (mine, other) = (ironrail::processor_name(), 1 - world.rank());
-    let (theirs, _) = world.scope(|scope| {
-        scope.send(&mine, other, TAG)?;
-        world.receive_vec::<u8>(other, TAG)
-    })?;
-    let hosts = [mine, String::from_utf8_lossy(&theirs).into_owned()];
+    let mut last = ironrail::processor_name().into_bytes();
+    world.broadcast_vec(&mut last, world.size() - 1)?;
+    let (hosts, ranks) = ([ironrail::processor_name(), String::from_utf8_lossy(&last).into_owned()], world.size());
     let window_flavour = wanted.iter().any(|measure| measure.needs_window()).then_some(flavour);
-    report(Event::Link(Link { channel: channels_used(&world.counters()), hosts, window_flavour, atomics }))
+    report(Event::Link(Link { channel: channels_used(&world.counters()), hosts, ranks, window_flavour, atomics }))
 }
 
 fn channels_used(counters: &BTreeMap<String, u64>) -> String {

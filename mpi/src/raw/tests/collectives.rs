@@ -10,20 +10,36 @@ fn bad_arguments_are_refused_before_anything_is_sent() {
         let mut reals = [0.0; 2];
         let (one, me) = (room(&mut reals[..1]), i64::from(world.rank()));
         let input = Some(ptr::from_ref(&1.0).cast());
-        assert_refused(world.broadcast(one, 2), ErrorClass::Root, "root 2 does not exist");
-        assert_refused(world.reduce(input, one, SUM, -1), ErrorClass::Root, "-1");
-        assert_refused(world.allreduce(input, one, Operation::Predefined(Operator::BitOr)), ErrorClass::Op, "MPI_BOR");
-        assert_refused(world.allreduce(Some(one.address), one, SUM), ErrorClass::Buffer, "MPI_IN_PLACE");
-        assert_refused(world.scan(Some(ptr::null()), one, SUM), ErrorClass::Buffer, "null");
-        assert_refused(world.allgather(Some(one.at_element(me)), Blocks::Uniform(one)), ErrorClass::Buffer, "IN_PLACE");
-        assert_refused(world.gather(None, Blocks::Unused, 1 - me), ErrorClass::Buffer, "in place");
-        assert_refused(world.reduce(None, one, SUM, 1 - me), ErrorClass::Buffer, "in place");
+        assert_refused(world.blocking().broadcast(one, Root::Rank(2)), ErrorClass::Root, "root 2 does not exist");
+        assert_refused(world.blocking().reduce(input, one, SUM, Root::Rank(-1)), ErrorClass::Root, "-1");
+        assert_refused(
+            world.blocking().allreduce(input, one, Operation::Predefined(Operator::BitOr)),
+            ErrorClass::Op,
+            "MPI_BOR",
+        );
+        assert_refused(world.blocking().allreduce(Some(one.address), one, SUM), ErrorClass::Buffer, "MPI_IN_PLACE");
+        assert_refused(world.blocking().scan(Some(ptr::null()), one, SUM), ErrorClass::Buffer, "null");
+        assert_refused(
+            world.blocking().allgather(Some(one.at_element(me)), Blocks::Uniform(one)),
+            ErrorClass::Buffer,
+            "IN_PLACE",
+        );
+        assert_refused(
+            world.blocking().gather(None, Blocks::UNUSED, Root::Rank(1 - me)),
+            ErrorClass::Buffer,
+            "in place",
+        );
+        assert_refused(world.blocking().reduce(None, one, SUM, Root::Rank(1 - me)), ErrorClass::Buffer, "in place");
         let negative = |rank: usize| Ok(Data { count: -(rank as i64), ..one });
-        assert_refused(world.alltoall(None, Blocks::Each(&negative)), ErrorClass::Count, "-1");
+        assert_refused(world.blocking().alltoall(None, Blocks::Each(&negative)), ErrorClass::Count, "-1");
         let counts = |rank: usize| [1, -2][rank];
-        assert_refused(world.reduce_scatter(input, one.address, counts, one.datatype, SUM), ErrorClass::Count, "-2");
+        assert_refused(
+            world.blocking().reduce_scatter(input, one.address, counts, one.datatype, SUM),
+            ErrorClass::Count,
+            "-2",
+        );
 
-        world.allreduce(input, one, SUM)?;
+        world.blocking().allreduce(input, one, SUM)?;
         assert_eq!(reals[0], 2.0);
         Ok(())
     });
@@ -36,13 +52,13 @@ fn arguments_that_a_rank_does_not_use_may_be_anything() {
         let nowhere = Data { address: ptr::null_mut(), ..data(&mine) };
         let first = Data { count: 1, ..room(&mut all) };
         let (output, input) = (if world.rank() == 0 { nowhere } else { first }, Some(mine.as_ptr().cast()));
-        world.exscan(input, output, SUM)?;
+        world.blocking().exscan(input, output, SUM)?;
         assert_eq!(first.address.cast::<u32>().read(), [0, 1, 3][world.rank() as usize]);
 
         let output = if world.rank() == 2 { first } else { nowhere };
         let reversed = |rank: usize| Ok(output.at_element(2 - rank as i64));
-        world.gather(Some(data(&mine)), Blocks::Each(&reversed), 2)?;
-        world.reduce(input.filter(|_| world.rank() != 2), output, SUM, 2)?;
+        world.blocking().gather(Some(data(&mine)), Blocks::Each(&reversed), Root::Rank(2))?;
+        world.blocking().reduce(input.filter(|_| world.rank() != 2), output, SUM, Root::Rank(2))?;
         assert!(world.rank() != 2 || all == [6, 2, 1]);
         Ok(())
     });

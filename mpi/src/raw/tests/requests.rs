@@ -144,7 +144,7 @@ fn buffered_sends_keep_within_what_is_attached() {
     ranks(2, |runtime, world| unsafe {
         let mut message = vec![0u8; LONG];
         if world.rank() == 1 {
-            world.barrier()?;
+            world.blocking().barrier()?;
             for expected in 1..=3 {
                 world.receive(room(&mut message), from(0), None)?;
                 assert!(message.iter().all(|&byte| byte == expected));
@@ -165,7 +165,7 @@ fn buffered_sends_keep_within_what_is_attached() {
         assert_refused(send(0), ErrorClass::Buffer, "1048576 bytes does not fit");
         let mut flush = runtime.start_flush_buffer();
         assert!(runtime.test(&mut flush).is_none());
-        world.barrier()?;
+        world.blocking().barrier()?;
         runtime.wait(&mut flush)?;
         send(3)?;
         assert_eq!(runtime.detach_buffer()?, Some(two));
@@ -185,14 +185,14 @@ fn an_exchange_sends_what_the_buffer_held_even_if_it_is_freed() {
 
         if me == 0 {
             runtime.free(world.start_send_receive_replace(room(&mut message), to(1), 2, from(1), Some(2))?);
-            world.barrier()?;
+            world.blocking().barrier()?;
         } else {
-            world.barrier()?;
+            world.blocking().barrier()?;
             let mut request = world.start_send_receive(data(&[5u32]), to(0), 2, room(&mut message), from(0), None)?;
             runtime.wait(&mut request)?;
             assert!(message.iter().all(|&word| word == 1));
         }
-        world.barrier()?;
+        world.blocking().barrier()?;
         assert_eq!(message[0], [5, 1][me as usize]);
         Ok(())
     });

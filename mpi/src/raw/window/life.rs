@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use super::{Window, with_hints};
 use crate::buffer::sealed::BufferMut as _;
 use crate::error::{Error, ErrorClass, Result, error};
-use crate::raw::{Comm, CommId, ErrorHandler, Info, Operation, Operator, Request, Runtime};
+use crate::raw::{Comm, CommId, ErrorHandler, Info, Operation, Operator, Request, Root, Runtime};
 
 /// A rank's part of a new window, as the program gave it.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +66,7 @@ impl Comm {
     /// # Safety
     /// Other ranks may read and write memory that is given, until the window is freed.
     pub unsafe fn new_window(&self, memory: Result<WindowMemory>, unit: i64, info: Option<&Info>) -> Result<Window> {
+        self.require_intra("a window")?;
         let runtime = self.runtime();
         runtime.sweep_windows();
         let ((memory, unit), contexts) = self.agree(memory.and_then(|memory| memory.checked(unit)))?;
@@ -87,7 +88,7 @@ impl Comm {
         let objection = if arguments.is_ok() { 0 } else { self.size() - self.rank() };
         let mut votes = [context(), context(), objection.into()];
         // SAFETY: the array is borrowed for the call.
-        unsafe { self.allreduce(None, votes.data_mut(), Operation::Predefined(Operator::Max)) }?;
+        unsafe { self.blocking().allreduce(None, votes.data_mut(), Operation::Predefined(Operator::Max)) }?;
         let [first, second, objection] = votes;
         if objection == 0 {
             return Ok((arguments?, [first, second].map(ContextId)));
@@ -105,13 +106,14 @@ impl Comm {
             note.iter_mut().zip(text).for_each(|(place, byte)| *place = byte);
         }
         // SAFETY: the array is borrowed for the call.
-        unsafe { self.broadcast(note.data_mut(), culprit.0.into()) }?;
+        unsafe { self.blocking().broadcast(note.data_mut(), Root::Rank(culprit.0.into())) }?;
         let class = ErrorClass::from_code(note[0].into()).unwrap_or(ErrorClass::NotSame);
         Ok(Error::new(class, String::from_utf8_lossy(&note[1..]).trim_end_matches('\0')))
     }
 
     fn start_leaving(&self) -> Request {
-        Request::of_send(self.collectives.start_barrier(self.endpoint()), self.id)
+        // SAFETY: no memory is involved.
+        unsafe { self.start_collective(|call| call.barrier()) }.expect("a barrier has nothing to refuse")
     }
 }
 

@@ -127,6 +127,10 @@ impl Promotion {
         acceptance
     }
 
+    pub fn has_promoted(&self, peer: PeerId) -> bool {
+        self.stages.get(&peer) == Some(&Stage::Promoted)
+    }
+
     /// Promises a connection if there is one. The second half of them is kept for steady peers.
     fn take_connection(&mut self, demand: Demand) -> bool {
         let most = if demand == Demand::Steady { self.bound } else { self.bound.div_ceil(2) };

@@ -10,6 +10,7 @@
 
 mod board;
 mod copier;
+mod doorbells;
 mod hatch;
 mod invitation;
 mod knock;
@@ -31,6 +32,7 @@ use ironrail_datatype::Buffer;
 
 pub(crate) use self::copier::Chunk;
 use self::copier::Copier;
+pub use self::doorbells::Doorbells;
 use self::invitation::INVITATION;
 pub use self::neighbour::Neighbour;
 use self::neighbourhood::Neighbourhood;
@@ -125,6 +127,10 @@ impl Shm {
     pub(crate) fn neighbour(&self, peer: PeerId) -> Option<Neighbour> {
         let number = self.number(peer);
         self.neighbourhood.can_copy(number).then(|| Neighbour::new(self.neighbourhood.clone(), number))
+    }
+
+    pub(crate) fn doorbells(&self, peers: impl Iterator<Item = PeerId>) -> Doorbells {
+        Doorbells { neighbourhood: self.neighbourhood.clone(), numbers: peers.map(|peer| self.number(peer)).collect() }
     }
 
     /// Whether [`Self::take_chunk`] may have something.

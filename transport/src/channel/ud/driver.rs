@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use super::detour::Signal;
+use super::group::Group;
 use super::rail::{Find, Rail};
 use super::reliable::{Preamble, Reliable, Tuning};
 use super::roads::{Roads, Way};
@@ -63,12 +64,14 @@ impl Heartbeat {
 pub(crate) struct Driver<F: Fabric> {
     pub(super) links: Reliable<Way>,
     pub(super) roads: Roads<F>,
-    job: Arc<dyn Job>,
+    /// Declared after the rails, whose work may name its route.
+    pub(super) group: Option<Group<F>>,
+    pub(super) job: Arc<dyn Job>,
     ranks: u32,
     /// The peers to which no way was found.
     unreachable: FxHashSet<PeerId>,
     /// Whether a packet has been refused since a poll last said that something happened.
-    has_refused: bool,
+    pub(super) has_refused: bool,
     polls: u32,
     /// The place in the list of peers where the visits go on, and when.
     next_visit: (usize, Duration),
@@ -105,6 +108,7 @@ impl<F: Fabric> Driver<F> {
         Ok(Driver {
             links: Reliable::new(job.size(), tuning),
             roads,
+            group: None,
             job: Arc::clone(job),
             ranks: job.size(),
             unreachable: FxHashSet::default(),
@@ -169,7 +173,7 @@ impl<F: Fabric> Driver<F> {
     fn accept(&mut self, rail: usize, datagram: &[u8], now: Duration, sink: &mut impl Sink) -> bool {
         let Some((from, datagram)) = self.roads.unseal(datagram, self.ranks).filter(|&(from, _)| self.reach(from))
         else {
-            return false;
+            return self.group.as_ref().is_some_and(|group| group.accept(datagram, self.ranks, sink));
         };
         let Some((preamble, segment)) = Preamble::parse(datagram) else {
             Signal::parse(datagram).into_iter().for_each(|signal| self.heed(rail, from, Some(signal), now));

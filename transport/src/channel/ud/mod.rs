@@ -7,9 +7,11 @@
 //! | `rail` | One queue pair and its buffers |
 //! | `roads` | Which ports lead to a peer, and the envelope of a datagram |
 //! | `detour` | Leaving a rail that has failed, coming back, and giving a peer up |
+//! | `group` | Multicast, which is not reliable |
 
 mod detour;
 mod driver;
+mod group;
 #[cfg(test)]
 mod mail;
 mod rail;
@@ -90,6 +92,16 @@ impl Ud {
     /// See [`Channels::expect_departures`](super::Channels::expect_departures).
     pub fn expect_departures(&mut self) {
         on_driver!(self, driver => driver.expect_departures())
+    }
+
+    /// Joins the job's multicast group, and gives the longest payload that this rank can send there or get from there.
+    pub fn join_group(&mut self) -> Result<usize, String> {
+        on_driver!(self, driver => driver.join_group())
+    }
+
+    /// Sends a packet to whichever of the group's other members it reaches. False if there is no room now.
+    pub fn multicast(&mut self, header: Header, payload: &[u8]) -> bool {
+        on_driver!(self, driver => driver.multicast(header, payload))
     }
 
     /// Answers a peer no more, and does not report that.

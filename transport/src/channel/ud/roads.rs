@@ -155,6 +155,11 @@ impl<F: Fabric> Roads<F> {
         }
     }
 
+    /// What datagrams for a peer must say, if it has opened the channel.
+    pub fn secret_of(job: &dyn Job, peer: PeerId) -> Option<u64> {
+        Self::parse(&job.lookup(peer.0, KEY).ok()??).map(|(card, _)| card.secret)
+    }
+
     fn parse(bytes: &[u8]) -> Option<(Card, &[Gate])> {
         let (card, gates) = bytes.split_at_checked(size_of::<Card>())?;
         let gates: &[Gate] = bytemuck::try_cast_slice(gates).ok()?;

@@ -213,6 +213,11 @@ impl Fabric for Adapter {
         Ok(())
     }
 
+    fn join(&mut self, group: u32) -> Result<usize, Fault> {
+        self.network.lock().groups.entry(group).or_default().push(self.node);
+        Ok(group as usize)
+    }
+
     fn is_active(&self) -> bool {
         !self.network.lock().nodes[self.node].is_closed
     }

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::Network;
 use super::state::{Frees, State, require};
-use crate::fabric::{Completion, DATAGRAM_PREFIX, Datagram, Failure, Receive};
+use crate::fabric::{Completion, DATAGRAM_PREFIX, Datagram, Failure, GROUP_QUEUE, Receive};
 
 /// The smallest that InfiniBand allows.
 const SMALLEST_MTU: usize = 256;
@@ -85,14 +87,19 @@ impl State {
         self.is_linked(from, to)
     }
 
+    /// `to` is a node, or for [`GROUP_QUEUE`] a group.
     pub(super) fn send_datagram(&mut self, from: usize, datagram: Datagram, to: usize) {
         require!(self, !self.iwarp, "iWARP has no datagrams");
         let Datagram { bytes: span, queue, solicited, inline, .. } = datagram;
-        let to = if self.ranks_per_port > 1 { self.mailboxes[&queue] } else { to };
+        let addressees: SmallVec<[usize; 1]> = match queue {
+            GROUP_QUEUE => self.groups[&(to as u32)].iter().copied().filter(|&node| self.nodes[node].alive).collect(),
+            _ => smallvec![if self.ranks_per_port > 1 { self.mailboxes[&queue] } else { to }],
+        };
+        let mtu = addressees.iter().map(|&to| self.mtu_of(to)).fold(self.mtu_of(from), usize::min);
         let (depth, len) = (self.nodes[from].depths.datagram_sends, span.len as usize);
         let Mailbox { posted, freed, .. } = self.nodes[from].mailbox;
         require!(self, posted - freed < depth.into(), "a datagram send queue of {depth} slots overflowed");
-        require!(self, len <= self.mtu_of(from).min(self.mtu_of(to)), "a datagram of {len} bytes is above the MTU");
+        require!(self, len <= mtu, "a datagram of {len} bytes is above the MTU");
         require!(self, !inline || len <= self.max_inline, "a datagram of {len} bytes is above the inline limit");
         // SAFETY: `source` has checked that a live registration covers the bytes.
         let bytes = unsafe { std::slice::from_raw_parts(self.source(from, span), len) }.to_vec();
@@ -100,15 +107,15 @@ impl State {
         let mailbox = &mut self.nodes[from].mailbox;
         mailbox.posted += 1;
         mailbox.leaving.push_back((datagram, posted + 1, digest));
-        let is_addressed = self.carries_datagrams(from, to) && self.nodes[to].mailbox.number == queue;
-        if is_addressed && self.random.f32() >= self.weather.loss {
-            if self.random.f32() < self.weather.duplication {
-                self.nodes[to].mailbox.arriving.push_back((bytes.clone(), solicited));
+        for &to in &addressees {
+            let is_addressed = [GROUP_QUEUE, self.nodes[to].mailbox.number].contains(&queue);
+            if is_addressed && self.carries_datagrams(from, to) && self.random.f32() >= self.weather.loss {
+                let copies = 1 + usize::from(self.random.f32() < self.weather.duplication);
+                self.nodes[to].mailbox.arriving.extend(std::iter::repeat_n((bytes.clone(), solicited), copies));
             }
-            self.nodes[to].mailbox.arriving.push_back((bytes, solicited));
         }
-        for node in [from, to] {
-            if self.nodes[node].armed || node == to && solicited && self.nodes[to].listening {
+        for node in [from].into_iter().chain(addressees.iter().copied()) {
+            if self.nodes[node].armed || solicited && self.nodes[node].listening && addressees.contains(&node) {
                 self.move_datagrams(node, true);
             }
         }

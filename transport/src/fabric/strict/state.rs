@@ -49,6 +49,8 @@ pub(super) struct State {
     pub nodes: Vec<Node>,
     /// The node of each datagram queue pair.
     pub mailboxes: FxHashMap<u32, usize>,
+    /// The nodes in each multicast group.
+    pub groups: FxHashMap<u32, Vec<usize>>,
     pub pairs: FxHashMap<u32, Pair>,
     /// By local key.
     pub grants: FxHashMap<u32, Grant>,
@@ -124,6 +126,7 @@ impl State {
             ports: FxHashMap::default(),
             nodes: Vec::new(),
             mailboxes: FxHashMap::default(),
+            groups: FxHashMap::default(),
             pairs: FxHashMap::default(),
             grants: FxHashMap::default(),
             cut: FxHashSet::default(),

@@ -357,6 +357,11 @@ impl Fabric for Adapter {
         })
     }
 
+    fn join(&mut self, group: u32) -> Result<AddressHandle, Fault> {
+        let datagrams = self.datagrams.as_mut().expect("a port that makes calls is not asked for datagrams");
+        Ok(datagrams.join(&self.local_port, group)?)
+    }
+
     fn is_active(&self) -> bool {
         self.domain
             .context()

@@ -1,0 +1,186 @@
+//! The hall: memory in which the ranks of one host carry out collectives, with no messages.
+//!
+//! ```text
+//!   │ two posts of a cache line for each rank │ rank 0's two trays │ rank 1's two trays │ ...
+//! ```
+//!
+//! Each [turn](turns), every rank writes a payload of its own and then reads the others'. A short one lies in the post
+//! itself, beside the turn's number, and so costs one trip between cores. Each post also says how long its rank takes the
+//! whole call to be, so if the ranks disagree they all find out in the first turn.
+
+mod movement;
+mod reduction;
+mod turns;
+
+use ironrail_transport::remote::{Doorbells, Neighbour, SharedMemory};
+use ironrail_transport::{Endpoint, Rank};
+
+use self::turns::{AtomicU32, Board, Turns};
+use crate::algorithm::Seat;
+use crate::dispatch::{Agreed, BLOCKING, Meeting, Order, seat};
+use crate::library::{Library, Permit};
+use crate::operands::Operands;
+use crate::scratch::Scratch;
+use crate::{Error, Kind, Result};
+
+/// The longest payload. Two of them, and what is read of the others', stay in a core's second-level cache.
+const TRAY: usize = 128 << 10;
+const INLINE: usize = 48;
+
+/// A tray has room for an element for each rank.
+pub(crate) const LONGEST_ELEMENT: usize = 256;
+pub(crate) const MOST_RANKS: u32 = (TRAY / LONGEST_ELEMENT) as u32;
+
+#[repr(C, align(64))]
+struct Post {
+    number: AtomicU32,
+    len: usize,
+    inline: [u8; INLINE],
+}
+
+pub(crate) struct Hall {
+    room: Room,
+    seat: Seat,
+    turns: Turns,
+    /// In the order of [`Seat::others`], if the kernel lets every rank read every other.
+    neighbours: Option<Box<[Neighbour]>>,
+    scratch: Scratch,
+    _permit: Permit,
+}
+
+struct Room {
+    memory: SharedMemory,
+    /// Where the trays start.
+    front: usize,
+    doorbells: Doorbells,
+}
+
+impl Room {
+    #[inline]
+    fn post(&self, rank: u32, side: usize) -> *mut Post {
+        self.memory.as_ptr().cast::<Post>().wrapping_add(2 * rank as usize + side)
+    }
+}
+
+impl Board for (&Room, &Endpoint) {
+    #[inline]
+    fn number(&self, rank: u32, side: usize) -> &AtomicU32 {
+        // SAFETY: each rank has two posts, which start as zeros, and this field is only ever used as an atomic.
+        unsafe { &(*self.0.post(rank, side)).number }
+    }
+
+    #[inline]
+    fn wait_until(&self, mut done: impl FnMut() -> bool) {
+        if !done() {
+            self.1.wait_until(done);
+        }
+    }
+}
+
+impl Hall {
+    #[cold]
+    pub fn open(meeting: &mut Meeting, library: &Library) -> Result<Agreed<Hall>> {
+        let (endpoint, team) = (meeting.endpoint, meeting.team);
+        let seat @ Seat { me, size } = seat(team);
+        let peers = seat.others().filter_map(|rank| team.members().get(Rank(rank)));
+        let doorbells = endpoint.doorbells(peers.clone()).ok_or_else(|| "a rank is not reached by shm".to_owned());
+        let own = library.permit().and_then(|permit| Ok((permit, doorbells?)));
+        let agreed = meeting.agree(own.as_ref().map(|_| 0u8))?;
+        let (_permit, doorbells) = match agreed.and(own) {
+            Ok(own) => own,
+            Err(why) => return Ok(Err(why)),
+        };
+        let neighbours: Option<Box<[_]>> = peers.map(|peer| endpoint.neighbour(peer)).collect();
+        let may_all_read = meeting.collect(u8::from(neighbours.is_some()))?.iter().all(|&may| may != 0);
+
+        let front = (2 * size as usize * size_of::<Post>()).next_multiple_of(4096);
+        let end_of = |ranks: u32| front + ranks as usize * 2 * TRAY;
+        let (ranks, own): (Vec<_>, _) =
+            ((0..size).map(Rank).collect(), if me == 0 { 0 } else { end_of(me) }..end_of(me + 1));
+        Ok(endpoint.share(team, BLOCKING, &ranks, end_of(size), own).map_err(|error| error.to_string()).map(|memory| {
+            Hall {
+                room: Room { memory, front, doorbells },
+                seat,
+                turns: Turns::new(me, size),
+                neighbours: neighbours.filter(|_| may_all_read),
+                scratch: Scratch::default(),
+                _permit,
+            }
+        }))
+    }
+
+    /// # Safety
+    /// See [`Collectives`](crate::Collectives). Selection has chosen the hall for the order.
+    #[inline]
+    pub unsafe fn serve(&mut self, endpoint: &Endpoint, order: &Order) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (order.question.kind, &order.operands) {
+                (Kind::Barrier, _) => self.meet(endpoint, 0, 0, |_| ()),
+                (Kind::Broadcast, Operands::Message(message)) => self.broadcast(endpoint, message.buffer, order.root),
+                (Kind::Allgather, Operands::Movement(movement)) => self.allgather(endpoint, movement),
+                (Kind::Alltoall, Operands::Movement(movement)) => self.alltoall(endpoint, movement),
+                (kind, Operands::Vectors(vectors)) => {
+                    self.reduce(endpoint, vectors, kind == Kind::Allreduce || self.seat.me == order.root)
+                }
+                (kind, _) => unreachable!("the hall does not serve {kind}"),
+            }
+        }
+    }
+
+    /// Where a rank's payload of this turn is, if it has so many bytes.
+    #[inline]
+    fn payload(&self, rank: u32, bytes: usize) -> *mut u8 {
+        let side = self.turns.side();
+        if bytes <= INLINE {
+            return self.room.post(rank, side).cast::<u8>().wrapping_add(std::mem::offset_of!(Post, inline));
+        }
+        self.room.memory.as_ptr().wrapping_add(self.room.front + (2 * rank as usize + side) * TRAY)
+    }
+
+    /// The length that a rank has posted this turn, which has been waited for.
+    #[inline]
+    fn len_of(&self, rank: u32) -> usize {
+        // SAFETY: the rank does not write there again until this one has posted the next turn.
+        unsafe { (*self.room.post(rank, self.turns.side())).len }
+    }
+
+    /// Takes a turn in a call of `len` bytes. `fill` writes the payload, of at most `bytes`.
+    #[inline]
+    fn post(&mut self, endpoint: &Endpoint, len: usize, bytes: usize, fill: impl FnOnce(*mut u8)) {
+        self.turns.begin(&(&self.room, endpoint));
+        fill(self.payload(self.seat.me, bytes));
+        self.publish(endpoint, len);
+    }
+
+    #[inline]
+    fn publish(&mut self, endpoint: &Endpoint, len: usize) {
+        // SAFETY: a turn has begun, so nobody reads this side of this rank's.
+        unsafe { (*self.room.post(self.seat.me, self.turns.side())).len = len };
+        self.turns.post(&(&self.room, endpoint));
+        self.room.doorbells.ring();
+    }
+
+    /// Waits for every rank's post, and checks that they all say `len`.
+    #[inline]
+    fn gather(&mut self, endpoint: &Endpoint, len: usize) -> Result<()> {
+        self.turns.await_all(&(&self.room, endpoint));
+        match self.seat.others().find(|&rank| self.len_of(rank) != len) {
+            Some(rank) => Err(Error::Mismatch { from: Rank(rank), sent: self.len_of(rank), expected: len }.boxed()),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn meet(&mut self, endpoint: &Endpoint, len: usize, bytes: usize, fill: impl FnOnce(*mut u8)) -> Result<()> {
+        self.post(endpoint, len, bytes, fill);
+        self.gather(endpoint, len)
+    }
+}
+
+/// The offset and length of each piece of `len`. Even nothing has one piece.
+#[inline]
+fn pieces(len: usize, longest: usize) -> impl Iterator<Item = (usize, usize)> {
+    let offsets = std::iter::successors(Some(0), move |offset| Some(offset + longest).filter(|&next| next < len));
+    offsets.map(move |offset| (offset, longest.min(len - offset)))
+}
