@@ -7,23 +7,24 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use ironrail_bootstrap::settings::CollectiveSettings;
 use ironrail_bootstrap::{ChannelKind, Job, Settings};
 use ironrail_datatype::{Kernel, Operator, Primitive, kernel};
+use ironrail_transport::Endpoint;
 use parking_lot::Mutex;
 
 use crate::catalogue::listed;
 use crate::component::{self, Component, Graph};
 use crate::layout::Shape;
 use crate::selection::{Forced, Policy, Question, Reason, Table};
-use crate::{Algorithm, Kind, Set};
+use crate::{Algorithm, Collectives, Kind, Operation, Reduction, Set};
 
 /// Changes with the format of what is published.
 const KEY: &str = "coll.1";
 
-/// How many halls and sets of pigeonholes a rank may have. Further teams use messages.
+/// How many halls, and how many sets of pigeonholes, a rank may have. Further teams use messages.
 const MOST_PERMITS: usize = 64;
 
 /// A rank's collective algorithms, and how they are selected.
@@ -33,9 +34,11 @@ pub struct Library {
     pub(crate) leaders: Option<u32>,
     /// Those of rank 0, in its order. One that this rank lacks is `None`.
     pub(crate) components: Vec<Option<Arc<Component>>>,
+    /// Those that every rank has.
+    common: OnceLock<Vec<Arc<Component>>>,
     calls: [[AtomicU64; Algorithm::ALL.len()]; Kind::ALL.len()],
-    /// Each clone is a [`Permit`].
-    permits: Permit,
+    /// By set. Each clone is a [`Permit`].
+    permits: [Permit; Set::ALL.len()],
     /// Memory that peers may still reach, though its team has gone.
     pub(crate) retired: Mutex<Vec<Box<dyn Send>>>,
 }
@@ -185,8 +188,9 @@ impl Library {
             radix: settings.radix,
             leaders: settings.leaders,
             components: Vec::new(),
+            common: OnceLock::new(),
             calls: Default::default(),
-            permits: Permit::default(),
+            permits: Default::default(),
             retired: Mutex::default(),
         }
     }
@@ -198,6 +202,22 @@ impl Library {
             Arc::new(Library::with(Policy { sets, ..Policy::default() }, &CollectiveSettings::default()))
         });
         PLAIN.clone()
+    }
+
+    /// Finds out with all the job's ranks which components every one has. Only those may replace kernels and mappings, on
+    /// which no team votes. It comes before any other collective.
+    pub fn take_stock(&self, endpoint: &Arc<Endpoint>) -> crate::Result<()> {
+        let mut have: Vec<_> = self.components.iter().map(|component| u8::from(component.is_some())).collect();
+        if let Some(all) = kernel(Operator::Min, Primitive::U8).filter(|_| !have.is_empty()) {
+            let reduction = Reduction { datatype: Primitive::U8.datatype(), operation: Operation::Predefined(all) };
+            let world = Collectives::new(endpoint.world(), Library::plain());
+            // SAFETY: the bytes are borrowed for the call.
+            unsafe { world.allreduce(endpoint, None, have.as_mut_ptr(), have.len(), reduction) }?;
+        }
+        let common =
+            self.components.iter().zip(have).filter_map(|(component, has)| component.clone().filter(|_| has != 0));
+        _ = self.common.set(common.collect());
+        Ok(())
     }
 
     /// The components that are open on this rank.
@@ -214,13 +234,13 @@ impl Library {
     #[inline]
     pub fn kernel(&self, operator: Operator, primitive: Primitive) -> Option<Kernel> {
         let own = kernel(operator, primitive)?;
-        let mut foreign = self.components().filter(|_| !self.policy.is_reproducible);
+        let mut foreign = self.common.get().into_iter().flatten().filter(|_| !self.policy.is_reproducible);
         Some(foreign.find_map(|component| component.kernel(operator, primitive)).unwrap_or(own))
     }
 
     /// Asks the components in turn which node of a graph each rank should be, given each rank's host.
     pub fn map(&self, graph: &Graph, hosts: &[u32]) -> Option<Vec<u32>> {
-        self.components().find_map(|component| component.map(graph, hosts))
+        self.common.get()?.iter().find_map(|component| component.map(graph, hosts))
     }
 
     /// Says which algorithm a call would use once its team is warm, and why.
@@ -272,8 +292,8 @@ impl Library {
     }
 
     /// Threads that ask at the same moment may exceed the limit a little.
-    pub(crate) fn permit(&self) -> Result<Permit, String> {
-        let permit = (Arc::strong_count(&self.permits) <= MOST_PERMITS).then(|| self.permits.clone());
+    pub(crate) fn permit(&self, set: Set) -> Result<Permit, String> {
+        let permit = Some(&self.permits[set as usize]).filter(|all| Arc::strong_count(all) <= MOST_PERMITS).cloned();
         permit.ok_or_else(|| format!("a rank has set memory aside for {MOST_PERMITS} communicators already"))
     }
 

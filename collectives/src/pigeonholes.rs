@@ -18,9 +18,9 @@ use ironrail_transport::remote::{Delivery, Exposure, Flush, Handle, Installed, P
 use ironrail_transport::{self as transport, ContextId, Endpoint, Members, PeerId, Rank};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Result;
 use crate::dispatch::{Agreed, Meeting};
 use crate::library::{Library, Permit};
+use crate::{Result, Set};
 
 pub(crate) const MOST_RANKS: u32 = 256;
 /// The slots for each sender.
@@ -126,6 +126,8 @@ pub(crate) struct Pigeonholes {
     slot: usize,
     lanes: Vec<Lane>,
     transfers: Vec<Transfer>,
+    /// Those of the round. Kept for its allocation.
+    peers: Vec<PeerId>,
     passes: u64,
     stage: Vec<u8>,
     /// If any rank has several rails. A write may then be made again, over a later one, until a flush has covered it. And a
@@ -150,7 +152,7 @@ impl Pigeonholes {
         let counts = (0..team.size()).map(|_| Default::default()).collect();
         let news = Arc::new(News { counts, failure: OnceLock::new() });
         let clerk = endpoint.install(context, Clerk { members: team.members().clone(), news: news.clone() });
-        let memory = library.permit().and_then(|_permit| {
+        let memory = library.permit(Set::Rdma).and_then(|_permit| {
             let bytes: Box<[_]> = (0..slots * slot / 8).map(|_| AtomicU64::new(0)).collect();
             // SAFETY: the memory outlives the exposure, and nothing is believed of it without a checksum.
             let exposure =
@@ -177,6 +179,7 @@ impl Pigeonholes {
                 slot,
                 lanes: team.members().iter().zip(&cards).map(lane).collect(),
                 transfers: Vec::new(),
+                peers: Vec::new(),
                 passes: 0,
                 stage: vec![0; slot],
                 keeper: cards.iter().any(|card| card.rails > 1).then(|| library.clone()),
@@ -202,12 +205,16 @@ impl Pigeonholes {
         let has_failed = || news.failure.get().is_some();
         let mut transfers = std::mem::take(&mut self.transfers);
         // A write that waits for a connection would not leave while the program computes.
-        let peers: Vec<_> = transfers.iter().map(|transfer| self.lanes[transfer.rank.0 as usize].target.peer).collect();
+        self.peers.clear();
+        self.peers.extend(transfers.iter().map(|transfer| self.lanes[transfer.rank.0 as usize].target.peer));
         while !transfers.is_empty() && !has_failed() {
             endpoint.watch_until(|| has_failed() || self.pass(&mut transfers, &mut mismatch));
         }
-        endpoint
-            .wait_until(|| has_failed() || self.clerk.with(|_, port| peers.iter().all(|&to| port.backlog(to) == 0)));
+        // After a failure nothing is waited for, but the other ranks may still hear of it.
+        transfers.retain(|transfer| transfer.is_send);
+        self.pass(&mut transfers, &mut mismatch);
+        let has_left = || self.clerk.with(|_, port| self.peers.iter().all(|&to| port.backlog(to) == 0));
+        endpoint.wait_until(|| has_failed() || has_left());
         transfers.clear();
         self.transfers = transfers;
         news.failure.get().cloned().map_or(Ok(()), Err)

@@ -204,8 +204,9 @@ static void graphs(void) {
 }
 
 static void keep_first(void *input, void *inout, int *count, MPI_Datatype *type) {
-    (void)type;
-    memcpy(inout, input, (size_t)*count * N * sizeof(int));
+    int bytes;
+    MPI_Type_size(*type, &bytes);
+    memcpy(inout, input, (size_t)(*count * bytes));
 }
 
 /* A request outlives its operation, its type and its communicator. */

@@ -8,7 +8,7 @@ use ironrail::{Error, ErrorClass, Result};
 
 use super::collectives::of_rank;
 use crate::argument::{Address, Array, Callback, Deferred, Integer, Out};
-use crate::handle::{DeferredType, Type};
+use crate::handle::{DeferredType, KeptType, Type};
 use crate::{Abi, Argument, Calls, Handle};
 
 type UserFunction<A, N> = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut N, *mut Handle<A>);
@@ -75,9 +75,8 @@ impl Op<'_> {
                 Operation::User(&bound)
             }
             Op::User(user) => {
-                let (combine, layout, handle) = (user.combine.clone(), datatype.layout.clone(), datatype.handle);
-                shared =
-                    Arc::new(move |input, inout, count| combine(input, inout, count, Type { layout: &layout, handle }));
+                let (combine, kept) = (user.combine.clone(), KeptType::new::<A>(datatype));
+                shared = Arc::new(move |input, inout, count| kept.lend::<A>(|it| combine(input, inout, count, it)));
                 Operation::Shared(&shared)
             }
         };

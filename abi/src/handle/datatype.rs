@@ -53,6 +53,36 @@ impl<A: Abi> Argument<A, Handle<A>> for Type<'_> {
     }
 }
 
+/// A datatype for a callback that may come after the program has freed its handle.
+pub(crate) struct KeptType {
+    layout: Datatype,
+    handle: u32,
+    /// Unless it is predefined.
+    definition: Option<Arc<Definition>>,
+}
+
+impl KeptType {
+    pub fn new<A: Abi>(Type { layout, handle }: Type) -> KeptType {
+        KeptType { layout: layout.clone(), handle, definition: Self::definition_of::<A>(handle) }
+    }
+
+    fn definition_of<A: Abi>(handle: u32) -> Option<Arc<Definition>> {
+        // SAFETY: a program whose callback is given a handle frees it on no other thread meanwhile.
+        Handle::<A>::new(handle).find::<UnnamedType>().map(|unnamed| unsafe { unnamed.as_ref() }.definition.clone())
+    }
+
+    /// Gives `call` the program's own handle while that lasts, and otherwise one for the occasion.
+    pub fn lend<A: Abi>(&self, call: impl FnOnce(Type)) {
+        let is_freed =
+            |ours: &&Arc<_>| Self::definition_of::<A>(self.handle).is_none_or(|now| !Arc::ptr_eq(&now, ours));
+        let freed = self.definition.as_ref().filter(is_freed);
+        let deputy = freed.and_then(|definition| Handle::<A>::insert(UnnamedType::new(definition.clone(), true)).ok());
+        call(Type { layout: &self.layout, handle: deputy.map_or(self.handle, |deputy| deputy.bits() as u32) });
+        // SAFETY: only the callback knew of it.
+        _ = deputy.map(|deputy| unsafe { deputy.remove::<UnnamedType>("datatype") });
+    }
+}
+
 /// A datatype that need not be committed.
 #[derive(Clone, Copy)]
 pub struct AnyType<'a> {

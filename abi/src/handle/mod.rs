@@ -10,8 +10,8 @@ use ironrail::raw::{self, Comm, Group, Info, Message, Request};
 use ironrail::{Error, ErrorClass, Result};
 use parking_lot::Mutex;
 
-pub(crate) use self::datatype::UnnamedType;
 pub use self::datatype::{AnyType, DeferredType, Type};
+pub(crate) use self::datatype::{KeptType, UnnamedType};
 use self::table::{CAPACITY, Table, Tagged};
 use crate::Abi;
 use crate::calls::{UserOperation, Win};

@@ -21,7 +21,7 @@ use crate::dispatch::{Agreed, BLOCKING, Meeting, Order, seat};
 use crate::library::{Library, Permit};
 use crate::operands::Operands;
 use crate::scratch::Scratch;
-use crate::{Error, Kind, Result};
+use crate::{Error, Kind, Result, Set};
 
 /// The longest payload. Two of them, and what is read of the others', stay in a core's second-level cache.
 const TRAY: usize = 128 << 10;
@@ -33,9 +33,10 @@ pub(crate) const MOST_RANKS: u32 = (TRAY / LONGEST_ELEMENT) as u32;
 
 #[repr(C, align(64))]
 struct Post {
+    /// First, so that a program's operation finds its elements aligned.
+    inline: [u8; INLINE],
     number: AtomicU32,
     len: usize,
-    inline: [u8; INLINE],
 }
 
 pub(crate) struct Hall {
@@ -84,7 +85,7 @@ impl Hall {
         let seat @ Seat { me, size } = seat(team);
         let peers = seat.others().filter_map(|rank| team.members().get(Rank(rank)));
         let doorbells = endpoint.doorbells(peers.clone()).ok_or_else(|| "a rank is not reached by shm".to_owned());
-        let own = library.permit().and_then(|permit| Ok((permit, doorbells?)));
+        let own = library.permit(Set::Shared).and_then(|permit| Ok((permit, doorbells?)));
         let agreed = meeting.agree(own.as_ref().map(|_| 0u8))?;
         let (_permit, doorbells) = match agreed.and(own) {
             Ok(own) => own,
@@ -133,7 +134,7 @@ impl Hall {
     fn payload(&self, rank: u32, bytes: usize) -> *mut u8 {
         let side = self.turns.side();
         if bytes <= INLINE {
-            return self.room.post(rank, side).cast::<u8>().wrapping_add(std::mem::offset_of!(Post, inline));
+            return self.room.post(rank, side).cast();
         }
         self.room.memory.as_ptr().wrapping_add(self.room.front + (2 * rank as usize + side) * TRAY)
     }

@@ -9,7 +9,8 @@ use crate::{Buffer, BufferMut, Communicator, Contiguous, Element};
 /// forms can meet each other, but not its plain one.
 ///
 /// A rank whose own buffers do not fit one another gets an error and sends nothing. If the ranks' lengths disagree,
-/// those that would lose data get an error, and nothing is written outside a buffer.
+/// nothing is written outside a buffer, and those that would lose data get an error. But lengths so different that they select
+/// different algorithms make ranks wait for ever.
 impl Communicator<'_> {
     /// Returns once every rank has called it.
     #[inline]

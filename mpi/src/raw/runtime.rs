@@ -161,6 +161,7 @@ impl Runtime {
             thread_level,
             main_thread: thread::current().id(),
         }));
+        runtime.library.take_stock(&runtime.endpoint).map_err(super::collective::failure)?;
         runtime.predefined.get_or_init(|| {
             [(runtime.endpoint.world(), "MPI_COMM_WORLD"), (runtime.endpoint.alone(), "MPI_COMM_SELF")].map(
                 |(team, name)| {
@@ -191,8 +192,8 @@ impl Runtime {
     pub(crate) unsafe fn close(&self) -> Result<()> {
         let flushed = self.flush_buffer();
         self.leave_windows();
-        self.library.close();
         let closed = self.endpoint.close().map_err(Error::transport);
+        self.library.close();
         if self.settings.stats {
             self.print_stats();
         }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Barrier};
 
 use ironrail_bootstrap::{Settings, in_process};
-use ironrail_collectives::{Blocks, Collectives};
+use ironrail_collectives::{Blocks, Collectives, Library};
 use ironrail_datatype::{Buffer, Primitive};
 use ironrail_onesided::{Assertions, Flavour, Hints, LockKind, Memory, Place, Result, Window};
 use ironrail_transport::strict::Network;
