@@ -46,8 +46,8 @@ pub enum Error {
         /// Nothing, or a colon and the last error of its own calls.
         cause: String,
     },
-    /// The kernel would not copy a block from another rank.
-    #[error("cannot read the block of rank {}: {cause}; is its send buffer as long as its count says?", from.0)]
+    /// The kernel would not copy from or to another rank.
+    #[error("cannot reach the buffers of rank {}: {cause}; are they as long as their counts say?", from.0)]
     Unreadable {
         /// That rank.
         from: Rank,

@@ -45,7 +45,9 @@ pub(crate) struct Hall {
     turns: Turns,
     /// In the order of [`Seat::others`], if the kernel lets every rank read every other.
     neighbours: Option<Box<[Neighbour]>>,
+    /// For partial results, and for what the kernel reads.
     scratch: Scratch,
+    fetched: Scratch,
     _permit: Permit,
 }
 
@@ -105,6 +107,7 @@ impl Hall {
                 turns: Turns::new(me, size),
                 neighbours: neighbours.filter(|_| may_all_read),
                 scratch: Scratch::default(),
+                fetched: Scratch::default(),
                 _permit,
             }
         }))

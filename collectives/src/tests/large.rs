@@ -76,8 +76,8 @@ fn above_2_gib() {
     });
 }
 
-/// Ranks that sleep as soon as they wait, so that many can share a few cores.
-const CROWD: [(&str, &str); 3] = [("HELPER", "0"), ("SPIN_MICROS", "0"), ("COLL_LEADERS", "2")];
+/// Ranks that only ever yield, since waking one for each datagram takes far longer.
+const CROWD: [(&str, &str); 3] = [("HELPER", "0"), ("SPIN_MICROS", "3600000000"), ("COLL_LEADERS", "2")];
 
 fn calm(ranks: usize) -> Network {
     let network = lossy(7, ranks);
@@ -109,7 +109,7 @@ fn load<const N: usize>(
     (0..hosts.len() as u32)
         .for_each(|rank| network.set_rails(rank, &[1, 2][..1 + usize::from(kind == Kind::Allgather)]));
     let together = std::sync::Barrier::new(hosts.len());
-    ranks_with(&[&CROWD[1..], &[("CHANNELS", channels)]].concat(), hosts, &network, |member| {
+    ranks_with(&[&CROWD[2..], &[("CHANNELS", channels)]].concat(), hosts, &network, |member| {
         member.force(kind, algorithm);
         check(member, kind, count);
         together.wait();

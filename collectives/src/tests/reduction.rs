@@ -152,7 +152,9 @@ fn delicate(member: &Member, kind: Kind, operator: Operator, count: usize) -> Ve
 #[test]
 fn allreduce_gives_every_rank_the_same_bits() {
     every_size(|member @ &Member { endpoint, size, ref collectives, .. }| {
-        for (operator, count) in [(Operator::Sum, 20), (Operator::Sum, 1000), (Operator::Max, 100)] {
+        for (operator, count) in
+            [(Operator::Sum, 20), (Operator::Sum, if size == 3 { 7000 } else { 1000 }), (Operator::Max, 100)]
+        {
             let mut canonical = None;
             member.with_each(Kind::Allreduce, |algorithm| {
                 let (mut mine, mut all) =
@@ -226,4 +228,18 @@ fn scan_and_exscan() {
             });
         }
     });
+}
+
+#[test]
+fn long_vectors_go_through_the_trays_where_the_kernel_may_not_copy() {
+    let closed = ranks_with(&[("SHM_DIRECT", "0"), ("COLL_ALGORITHMS", "shared")], &[0; 3], &lossy(0, 0), |member| {
+        for case in cases(member) {
+            case.check(member.me, case.serial(0..3), |send, receive, reduction| unsafe {
+                member.collectives.allreduce(member.endpoint, send, receive, case.count, reduction)
+            });
+        }
+        let dense = cases(member).filter(|case| case.primitive.size() == case.primitive.extent());
+        assert_eq!(member.count("coll.allreduce.shared"), dense.count() as u64);
+    });
+    assert!(closed.iter().all(Result::is_ok));
 }
