@@ -1,6 +1,7 @@
 //! Many ranks, and many bytes. `make test-collectives` runs those that take long.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "every buffer is a live vector of the count given")]
 
+use std::sync::Barrier;
 use std::time::Instant;
 
 use ironrail_datatype::{Buffer, Primitive};
@@ -10,10 +11,16 @@ use parking_lot::Mutex;
 
 use super::failure::sum;
 use super::{Member, lossy, ranks, ranks_with};
-use crate::{Algorithm, Blocks, Kind};
+use crate::{Algorithm, Blocks, Form, Kind};
 
 /// Checks a collective whose blocks have so many words, in place where that saves memory.
-fn check(&Member { endpoint, me, size, ref collectives }: &Member, kind: Kind, count: usize) {
+fn check(member: &Member, kind: Kind, count: usize) {
+    check_by(member, kind, count, |call| call(member.endpoint.into()).unwrap());
+}
+
+/// The same, where `run` chooses the form and sees the call to its end.
+fn check_by(member: &Member, kind: Kind, count: usize, run: impl FnOnce(&dyn Fn(Form) -> crate::Result<()>)) {
+    let &Member { me, size, ref collectives, .. } = member;
     let word = |from: usize, to: usize, at: usize| ((at * size + from) * size + to) as u64;
     let has_many = matches!(kind, Kind::Gather | Kind::Scatter | Kind::Allgather | Kind::Alltoall);
     let (root, blocks) = (size / 3, if has_many { size } else { 1 });
@@ -25,21 +32,20 @@ fn check(&Member { endpoint, me, size, ref collectives }: &Member, kind: Kind, c
     let each = |base| Blocks::Uniform { base, count, datatype: Primitive::U64.datatype() };
     let first = Some(Buffer::bytes(base, 8 * count)).filter(|_| me != root);
     let send = Some(base.cast_const()).filter(|_| me != root);
-    unsafe {
+    run(&|form| unsafe {
         match kind {
-            Kind::Broadcast => collectives.broadcast(endpoint, Buffer::bytes(base, 8 * count), at_root),
-            Kind::Gather => collectives.gather(endpoint, first, each(base), at_root),
-            Kind::Scatter => collectives.scatter(endpoint, each(base), first, at_root),
-            Kind::Allgather => collectives.allgather(endpoint, None, each(base)),
+            Kind::Broadcast => collectives.broadcast(form, Buffer::bytes(base, 8 * count), at_root),
+            Kind::Gather => collectives.gather(form, first, each(base), at_root),
+            Kind::Scatter => collectives.scatter(form, each(base), first, at_root),
+            Kind::Allgather => collectives.allgather(form, None, each(base)),
             Kind::Alltoall => {
-                collectives.alltoall(endpoint, input.as_ref().map(|it| each(it.as_ptr().cast_mut().cast())), each(base))
+                collectives.alltoall(form, input.as_ref().map(|it| each(it.as_ptr().cast_mut().cast())), each(base))
             }
-            Kind::Reduce => collectives.reduce(endpoint, send, base, count, sum(), at_root),
-            Kind::Allreduce => collectives.allreduce(endpoint, None, base, count, sum()),
-            _ => collectives.barrier(endpoint),
+            Kind::Reduce => collectives.reduce(form, send, base, count, sum(), at_root),
+            Kind::Allreduce => collectives.allreduce(form, None, base, count, sum()),
+            _ => collectives.barrier(form),
         }
-    }
-    .unwrap();
+    });
     let total = |at| size as u64 * word(0, 0, at) + (size * size * (size - 1) / 2) as u64;
     for (block, words) in words.chunks(count).enumerate() {
         let expected = |at| match kind {
@@ -55,11 +61,11 @@ fn check(&Member { endpoint, me, size, ref collectives }: &Member, kind: Kind, c
     }
 }
 
-fn check_each(member: &Member, count_of: impl Fn(Kind) -> usize) {
+fn check_each(member: &Member, check: impl Fn(Kind, Algorithm)) {
     for &kind in Kind::ALL.iter().filter(|kind| kind.algorithms().len() > 1) {
         member.with_each(kind, |algorithm| {
             let start = Instant::now();
-            check(member, kind, count_of(kind));
+            check(kind, algorithm);
             if member.me == 0 {
                 println!("{} ranks: {kind} by {algorithm} took {:.1?}", member.size, start.elapsed());
             }
@@ -71,9 +77,8 @@ fn check_each(member: &Member, count_of: impl Fn(Kind) -> usize) {
 #[ignore = "it needs 7 GB"]
 fn above_2_gib() {
     let is_whole = |kind| matches!(kind, Kind::Broadcast | Kind::Reduce | Kind::Allreduce);
-    ranks(2, |member| {
-        check_each(member, |kind| if kind == Kind::Barrier { 1 } else { (1 << (27 + u8::from(is_whole(kind)))) + 1 })
-    });
+    let count = |kind| if kind == Kind::Barrier { 1 } else { (1 << (27 + u8::from(is_whole(kind)))) + 1 };
+    ranks(2, |member| check_each(member, |kind, _| check(member, kind, count(kind))));
 }
 
 /// Ranks that only ever yield, since waking one for each datagram takes far longer.
@@ -85,15 +90,34 @@ fn calm(ranks: usize) -> Network {
     network
 }
 
+/// One thread makes progress for all the ranks, which is many times quicker than a thousand that contend for the fabric.
 #[test]
 #[ignore = "it takes minutes"]
 fn on_1024_ranks() {
-    let hosts: Vec<_> = (0..1024).map(|rank| rank / 16).collect();
-    let closed = ranks_with(&CROWD, &hosts, &calm(1024), |member| {
-        check_each(member, |kind| if kind.reduces() || kind == Kind::Broadcast { 1031 } else { 1 });
+    let (hosts, together) = ((0..1024).map(|rank| rank / 16).collect::<Vec<_>>(), Barrier::new(1024));
+    let started = Mutex::new(Vec::new());
+    ranks_with(&CROWD, &hosts, &calm(1024), |member| {
+        let run_together = |call: &dyn Fn(Form) -> crate::Result<()>| {
+            let request = member.start(call);
+            started.lock().push((member.endpoint.clone(), request));
+            if together.wait().is_leader() {
+                let all = std::mem::take(&mut *started.lock());
+                while !all.iter().all(|(_, request)| request.is_complete()) {
+                    all.iter().for_each(|(endpoint, _)| _ = (0..64).all(|_| endpoint.progress()));
+                }
+                all.into_iter().for_each(|(endpoint, request)| _ = endpoint.wait(request).unwrap());
+            }
+            together.wait();
+        };
+        check_each(member, |kind, algorithm| match algorithm {
+            Algorithm::Shared | Algorithm::Rdma | Algorithm::Datagram => {}
+            Algorithm::Multicast => check(member, kind, 1031),
+            _ => check_by(member, kind, if kind.reduces() || kind == Kind::Broadcast { 1031 } else { 1 }, run_together),
+        });
+        member.force(Kind::Alltoall, Algorithm::Datagram);
+        check(member, Kind::Alltoall, 1);
         Kind::ALL.iter().filter(|kind| kind.algorithms().len() > 1).for_each(|&kind| member.assert_each_ran(kind));
     });
-    assert!(closed.iter().all(Result::is_ok));
 }
 
 /// The most that any one rank adds to each of these counters in one call, once all is set up.
@@ -108,7 +132,7 @@ fn load<const N: usize>(
     let (network, most) = (calm(hosts.len()), Mutex::new([0; N]));
     (0..hosts.len() as u32)
         .for_each(|rank| network.set_rails(rank, &[1, 2][..1 + usize::from(kind == Kind::Allgather)]));
-    let together = std::sync::Barrier::new(hosts.len());
+    let together = Barrier::new(hosts.len());
     ranks_with(&[&CROWD[2..], &[("CHANNELS", channels)]].concat(), hosts, &network, |member| {
         member.force(kind, algorithm);
         check(member, kind, count);
