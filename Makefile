@@ -46,7 +46,7 @@ test: ## Run every lint and test; ARGS may name some of the steps that `ci/test 
 test-fabrics: ## Run the whole MPI suite on iWARP, UD, two rails, TCP and two hosts
 	@ci/test $(or $(ARGS),suite-iwarp suite-ud suite-rails suite-tcp suite-hosts)
 
-test-collectives: ## Check every collective algorithm at all sizes, above 2 GiB and on 1,024 ranks; it needs 7 GB
+test-collectives: ## Check every collective algorithm at all sizes, above 2 GiB and on 1,024 ranks; it needs 20 GB
 	@ci/setup build
 	ulimit -n "$$(ulimit -Hn)"; TEST_THOROUGH=1 cargo test --locked -p ironrail-collectives --lib -- --include-ignored --nocapture $(ARGS)
 

@@ -3,8 +3,9 @@
 #include "check.h"
 
 enum { MOST = 8, N = 3, ROOM = MOST * N * 2 };
-static int in[ROOM], out[ROOM], first[ROOM], counts[MOST], places[MOST], offsets[MOST];
-static MPI_Aint wide_offsets[MOST];
+static int in[ROOM], out[ROOM], first[ROOM], plain[ROOM], counts[MOST], places[MOST], offsets[MOST];
+static MPI_Count wide_counts[MOST], wide_shares[MOST];
+static MPI_Aint wide_places[MOST], wide_offsets[MOST];
 static MPI_Datatype types[MOST];
 
 static int value(int from, int at) { return 1000 * from + at; }
@@ -15,17 +16,17 @@ static void reset(void) {
 }
 
 /* Leaves the result in `out`. */
-#define FORMS(blocking, started, ...)                                                                                  \
+#define EACH_FORM(c, blocking, started, ...)                                                                           \
     do {                                                                                                               \
         MPI_Request request;                                                                                           \
         reset();                                                                                                       \
-        MPI_##blocking(__VA_ARGS__);                                                                                   \
+        MPI_##blocking##c(__VA_ARGS__);                                                                                \
         memcpy(first, out, sizeof out);                                                                                \
         reset();                                                                                                       \
-        MPI_##started(__VA_ARGS__, &request);                                                                          \
+        MPI_##started##c(__VA_ARGS__, &request);                                                                       \
         MPI_Wait(&request, MPI_STATUS_IGNORE);                                                                         \
         CHECK(request == MPI_REQUEST_NULL && memcmp(first, out, sizeof out) == 0);                                     \
-        MPI_##blocking##_init(__VA_ARGS__, MPI_INFO_NULL, &request);                                                   \
+        MPI_##blocking##_init##c(__VA_ARGS__, MPI_INFO_NULL, &request);                                                \
         for (int run = 0; run < 2; run++) {                                                                            \
             reset();                                                                                                   \
             MPI_Start(&request);                                                                                       \
@@ -33,6 +34,18 @@ static void reset(void) {
             CHECK(memcmp(first, out, sizeof out) == 0);                                                                \
         }                                                                                                              \
         MPI_Request_free(&request);                                                                                    \
+    } while (0)
+
+/* The same, and again with large counts, for which the arrays are hidden by wider ones. */
+#define FORMS(...)                                                                                                     \
+    do {                                                                                                               \
+        EACH_FORM(, __VA_ARGS__);                                                                                      \
+        memcpy(plain, out, sizeof out);                                                                                \
+        MPI_Count *counts = wide_counts, *shares = wide_shares;                                                        \
+        MPI_Aint *places = wide_places, *offsets = wide_offsets;                                                       \
+        (void)counts, (void)shares, (void)places, (void)offsets;                                                       \
+        EACH_FORM(_c, __VA_ARGS__);                                                                                    \
+        CHECK(memcmp(plain, out, sizeof out) == 0);                                                                    \
     } while (0)
 
 /* Block b of `out`, at this pitch, is from the rank `others[b]` of the world, and starts at element `at` of its input. */
@@ -55,7 +68,7 @@ static void every_collective(MPI_Comm comm, int partners, const int *others, int
     int me, ours, is_root = rank == source, has_own = root >= 0;
     MPI_Comm_rank(comm, &me);
     MPI_Comm_size(comm, &ours);
-    FORMS(Barrier, Ibarrier, comm);
+    EACH_FORM(, Barrier, Ibarrier, comm);
     FORMS(Bcast, Ibcast, is_root ? in : out, N, MPI_INT, root, comm);
     expect(has_own && !is_root, &source, N, 0);
     FORMS(Gather, Igather, in, N, MPI_INT, out, N, MPI_INT, root, comm);
@@ -84,7 +97,8 @@ static void every_collective(MPI_Comm comm, int partners, const int *others, int
     FORMS(Reduce_scatter_block, Ireduce_scatter_block, in, out, partners, MPI_INT, MPI_SUM, comm);
     EQUAL(out[0], sum(partners, others, me * partners));
     int shares[MOST] = {0};
-    shares[ours - 1] = N;
+    memset(wide_shares, 0, sizeof wide_shares);
+    wide_shares[ours - 1] = shares[ours - 1] = N;
     FORMS(Reduce_scatter, Ireduce_scatter, in, out, shares, MPI_INT, MPI_SUM, comm);
     EQUAL(out[1], me == ours - 1 ? sum(partners, others, 1) : -1);
 }
@@ -101,6 +115,11 @@ static void between_groups(void) {
     MPI_Comm_test_inter(inter, &flag);
     MPI_Comm_remote_size(inter, &result);
     CHECK(flag && result == partners);
+    MPI_Group remote, all;
+    MPI_Comm_remote_group(inter, &remote);
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_translate_ranks(remote, 1, (int[]){0}, all, &result);
+    EQUAL(result, others[0]);
     MPI_Comm_dup(inter, &copy);
     MPI_Comm_compare(inter, copy, &result);
     EQUAL(result, MPI_CONGRUENT);
@@ -159,6 +178,9 @@ static void grids(void) {
     MPI_Cart_get(copy, 3, got[0], got[1], got[2]);
     CHECK(kind == MPI_CART && !memcmp(got[0], dims, sizeof dims) && !memcmp(got[1], wraps, sizeof wraps));
     CHECK(got[2][0] == rank / dims[1] && got[2][1] == rank % dims[1]);
+    MPI_Cart_coords(copy, size - 1, 3, got[0]);
+    MPI_Cart_map(WORLD, 1, (int[]){1}, wraps, &found);
+    CHECK(got[0][0] == dims[0] - 1 && got[0][1] == dims[1] - 1 && found == (rank == 0 ? 0 : MPI_UNDEFINED));
     got[2][0] -= dims[0];
     MPI_Cart_rank(copy, got[2], &found);
     EQUAL(found, rank);
@@ -185,6 +207,10 @@ static void graphs(void) {
     for (int r = 0; r < size; r++)
         index[r] = 2 * r + 2, edges[2 * r] = (r + size - 1) % size, edges[2 * r + 1] = (r + 1) % size;
     MPI_Graph_create(WORLD, size, index, edges, 0, &graph);
+    MPI_Graph_map(WORLD, size, index, edges, &degrees[0]);
+    MPI_Graph_neighbors_count(graph, 0, &degrees[1]);
+    MPI_Graph_get(graph, 1, 2, &degrees[2], ranks);
+    CHECK(degrees[0] == rank && degrees[1] == 2 && degrees[2] == 2 && ranks[0] == size - 1);
     MPI_Graph_neighbors(graph, rank, 2, ranks);
     CHECK(ranks[0] == left && ranks[1] == right);
     /* Edges that join the same two ranks pair in order. */
@@ -236,7 +262,7 @@ int main(void) {
     start(MPI_THREAD_SINGLE);
     CHECK(size < 7);
     for (int b = 0; b < MOST; b++) {
-        everybody[b] = b, counts[b] = N, places[b] = 2 * N * b, types[b] = MPI_INT;
+        everybody[b] = b, wide_counts[b] = counts[b] = N, wide_places[b] = places[b] = 2 * N * b, types[b] = MPI_INT;
         wide_offsets[b] = offsets[b] = places[b] * (int)sizeof(int);
     }
     every_collective(WORLD, size, everybody, size / 2, size / 2);

@@ -110,6 +110,7 @@ fn installing_twice_below_a_destdir_lays_out_the_documented_files() {
         "bin/mpicxx ironrail",
         "bin/mpiexec ironrail",
         "bin/mpirun ironrail",
+        "include/ironrail/component.h",
         "include/mpi.h",
         "lib/libmpi_abi.so libmpi_abi.so.1",
         "lib/libmpi_abi.so.1",

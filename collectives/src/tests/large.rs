@@ -74,7 +74,7 @@ fn check_each(member: &Member, check: impl Fn(Kind, Algorithm)) {
 }
 
 #[test]
-#[ignore = "it needs 7 GB"]
+#[ignore = "it needs 20 GB"]
 fn above_2_gib() {
     let is_whole = |kind| matches!(kind, Kind::Broadcast | Kind::Reduce | Kind::Allreduce);
     let count = |kind| if kind == Kind::Barrier { 1 } else { (1 << (27 + u8::from(is_whole(kind)))) + 1 };

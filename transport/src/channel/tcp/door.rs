@@ -96,6 +96,11 @@ impl Door {
         Ok(())
     }
 
+    /// Takes the spare back if a descriptor is free, before anything else in the process takes that.
+    pub fn restock(&mut self) {
+        self.spare = self.spare.take().or_else(|| eventfd(0, EventfdFlags::CLOEXEC).ok());
+    }
+
     /// Takes one connection, if any waits.
     pub fn accept(&mut self, now: Duration) -> Option<Visitor> {
         let descriptor = loop {
@@ -140,6 +145,7 @@ impl Door {
     /// Sends away the strangers whose time is up, and lets connections in again.
     pub fn tidy(&mut self, now: Duration) {
         self.strangers.retain(|stranger| now < stranger.due);
+        self.restock();
         if std::mem::take(&mut self.is_shut) {
             self.listener.watch(Owner::Door, EventFlags::IN);
         }

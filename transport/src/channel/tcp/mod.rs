@@ -173,6 +173,7 @@ impl Tcp {
                 Owner::Door => self.door.accept(self.now).is_some_and(|visitor| self.welcome(visitor)),
                 Owner::Stranger(raw) => self.door.hear(raw).is_some_and(|visitor| self.welcome(visitor)),
             };
+            self.door.restock();
         }
         if self.now >= self.next_round {
             progressed |= self.make_round(sink);
