@@ -1,11 +1,10 @@
 //! Finding out who started this process.
 
 use std::env;
-use std::io::{self, Write};
 use std::sync::Arc;
 
 use crate::pmi::client::Client;
-use crate::{Error, Job, MAX_RANKS, in_process, settings};
+use crate::{Error, Job, MAX_RANKS, in_process, settings, warn};
 
 /// Joins the job that this process was started in, or makes it a job of one rank if no launcher started it.
 ///
@@ -19,9 +18,7 @@ pub fn join() -> Result<Arc<dyn Job>, Error> {
         Start::Pmi { fd, rank, size } => Arc::new(Client::inherit(fd, rank, size)?),
     };
     if job.rank() == 0 {
-        for unknown in settings::unknown_names(env::vars_os()) {
-            let _ = io::stderr().write_all(format!("ironrail: warning: {unknown}\n").as_bytes());
-        }
+        settings::unknown_names(env::vars_os()).into_iter().for_each(warn);
     }
     Ok(job)
 }

@@ -19,6 +19,7 @@ mod job;
 mod launcher;
 pub mod pmi;
 pub mod settings;
+mod warning;
 
 pub use error::Error;
 pub use exit::exit_status;
@@ -28,3 +29,4 @@ pub use launcher::{is_launched, join};
 pub use settings::{
     ChannelKind, ChannelSet, Noncontiguous, RcSettings, Rendezvous, RmaSettings, Settings, TransportSettings,
 };
+pub use warning::warn;

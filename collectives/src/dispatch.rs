@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use ironrail_bootstrap::warn;
 use ironrail_datatype::{Buffer, Primitive};
 use ironrail_transport::{Endpoint, Tag, Team};
 
@@ -12,7 +13,6 @@ use crate::component::Staff;
 use crate::executor::{Call, Run};
 use crate::hall::Hall;
 use crate::layout::{self, Division, Layout, Shape};
-use crate::library::warn;
 use crate::multicast::Antenna;
 use crate::operands::{Message, Movement, Operands, Side};
 use crate::pigeonholes::Pigeonholes;
@@ -129,7 +129,7 @@ impl Collectives {
     /// Takes the place of a call between groups in which this rank has no part.
     pub fn abstain(&self, form: Form) -> Result<()> {
         let Some((life, slot)) = form.plan else { return Ok(()) };
-        let tag = self.state.lock().kept.get_or_insert_with(|| self.prepare(form.endpoint)).next_tag(life);
+        let tag = next_tag(&mut self.state.lock().kept.get_or_insert_with(|| self.prepare(form.endpoint)).tags, life);
         // SAFETY: there is no datatype.
         let plan =
             unsafe { Plan::new(&self.team, tag, Arc::default(), Operands::Message(Message::new(Buffer::EMPTY))) };
@@ -183,7 +183,7 @@ impl Collectives {
         if let Some((life, slot)) = form.plan {
             let schedule: Arc<Schedule> = schedule.clone();
             // SAFETY: the call is still borrowing the datatypes.
-            return unsafe { Plan::new(team, kept.next_tag(life), schedule, operands) }
+            return unsafe { Plan::new(team, next_tag(&mut kept.tags, life), schedule, operands) }
                 .map(|plan| slot.set(Some(plan)));
         }
         operands.bind(schedule, scratch)?;
@@ -253,7 +253,7 @@ impl Collectives {
                 return Ok(verdict);
             };
             if reason == Reason::Forced && self.team.rank().0 == 0 {
-                warn(&format!("a communicator does without the forced algorithm {algorithm}: {why}"));
+                warn(format_args!("a communicator does without the forced algorithm {algorithm}: {why}"));
             }
             kept.refused.push(algorithm);
         }
@@ -275,12 +275,6 @@ impl Collectives {
         };
         // SAFETY: the caller's promise.
         unsafe { staff.serve(seat(&self.team), order, to_beat) }
-    }
-}
-
-impl Kept {
-    fn next_tag(&mut self, life: Life) -> Tag {
-        next_tag(&mut self.tags, life)
     }
 }
 

@@ -4,13 +4,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use ironrail_bootstrap::settings::CollectiveSettings;
-use ironrail_bootstrap::{ChannelKind, Job, Settings};
+use ironrail_bootstrap::{ChannelKind, Job, Settings, warn};
 use ironrail_datatype::{Kernel, Operator, Primitive, kernel};
 use ironrail_transport::Endpoint;
 use parking_lot::Mutex;
@@ -81,8 +80,7 @@ impl Draft {
         if forced(&own)?.needs_datagrams() {
             settings.ud.threshold = 0;
         }
-        let allows = |kind| settings.channels.contains(kind);
-        let has_datagrams = allows(ChannelKind::Ud) && (!allows(ChannelKind::Rc) || ranks >= settings.ud.threshold);
+        let has_datagrams = settings.wants_datagrams(ranks);
         let table = (reads_table && !own.tuning.is_empty()).then(|| Table::load(Path::new(&own.tuning)));
         let table = table.transpose().map_err(|problem| format!("IRONRAIL_TUNING: {problem}"))?.unwrap_or_default();
         let mut warnings = Vec::new();
@@ -92,7 +90,7 @@ impl Draft {
 
     /// On rank 0, before the job's next barrier: gives the warnings, and tells the other ranks how to select.
     pub fn publish(self, job: &dyn Job) -> Result<Arc<Library>, String> {
-        self.warnings.iter().for_each(|warning| warn(warning));
+        self.warnings.iter().for_each(warn);
         let CollectiveSettings { algorithms, priorities, radix, leaders, reproducible, .. } = &self.settings;
         let numbers = [*radix, leaders.unwrap_or(0), (*reproducible).into(), self.has_datagrams.into()];
         let names: Vec<_> = self.components.iter().map(Component::name).collect();
@@ -124,7 +122,7 @@ impl Draft {
         let lacks = |name: &&String| !self.components.iter().any(|component| component.name() == *name);
         for name in names.iter().filter(lacks).filter(|_| job.neighbours()[0] == job.rank()) {
             let why = self.warnings.iter().map(|warning| format!("; {warning}")).collect::<String>();
-            warn(&format!("rank {} lacks the component {name}, so its communicators do without{why}", job.rank()));
+            warn(format_args!("rank {} lacks the component {name}, so its communicators do without{why}", job.rank()));
         }
         self.finish_with(names)
     }
@@ -174,11 +172,6 @@ fn priorities(list: &str, components: &[String]) -> Result<Vec<(String, u32)>, S
     entries
         .collect::<Result<_, String>>()
         .map_err(|why| format!("IRONRAIL_COLL_PRIORITIES={list:?} is not valid: {why}"))
-}
-
-/// In one write, so that ranks do not interleave.
-pub(crate) fn warn(sentence: &str) {
-    let _nowhere_to_report = std::io::stderr().write_all(format!("ironrail: warning: {sentence}\n").as_bytes());
 }
 
 impl Library {

@@ -96,6 +96,12 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Whether a job of so many ranks opens the `ud` channel, where it has one.
+    pub fn wants_datagrams(&self, ranks: u32) -> bool {
+        let allows = |kind| self.channels.contains(kind);
+        allows(ChannelKind::Ud) && (!allows(ChannelKind::Rc) || ranks >= self.ud.threshold)
+    }
+
     /// Every setting, in the order of declaration, with its value here.
     pub fn describe(&self) -> Vec<Description> {
         let mut list = Vec::new();

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Weak;
 use std::sync::atomic::AtomicU64;
 
+use ironrail_bootstrap::warn;
 use ironrail_datatype::{Kernel, Operator, Primitive};
 use parking_lot::Mutex;
 
@@ -25,7 +26,6 @@ pub(crate) use self::load::load_all;
 use self::staff::Engagement;
 pub(crate) use self::staff::Staff;
 use crate::Kind;
-use crate::library::warn;
 
 pub(crate) const HIGHEST_PRIORITY: u32 = 100;
 
@@ -155,7 +155,10 @@ impl Component {
         let mut sorted = nodes.clone();
         sorted.sort_unstable();
         if !sorted.into_iter().eq(0..count) {
-            warn(&format!("the component {} did not give each node one rank, so its mapping is ignored", self.name));
+            warn(format_args!(
+                "the component {} did not give each node one rank, so its mapping is ignored",
+                self.name
+            ));
             return None;
         }
         Some(nodes)

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ironrail_bootstrap::warn;
 use ironrail_datatype::Buffer;
 use ironrail_transport::{ContextId, Rank, Team};
 use parking_lot::Mutex;
@@ -14,7 +15,6 @@ use super::crew::{Crew, Roster};
 use super::{Component, code_of, table};
 use crate::algorithm::Seat;
 use crate::dispatch::{Meeting, Order};
-use crate::library::warn;
 use crate::operands::{Operands, Side};
 use crate::schedule::Part;
 use crate::scratch::Scratch;
@@ -74,7 +74,7 @@ impl Staff {
             match meeting.collect(code)?.into_iter().enumerate().find(|&(_, code)| code != table::OK) {
                 None => engaged.push((priority, engagement.clone())),
                 Some((rank, code)) if code != table::DECLINED && team.rank() == Rank(0) => {
-                    warn(&format!(
+                    warn(format_args!(
                         "a communicator does without the component {}, whose init returned {code} on its rank {rank}",
                         component.name
                     ));

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
-use ironrail_bootstrap::settings::unknown_names;
 use ironrail_bootstrap::{Job, Settings};
 use ironrail_collectives::{Draft, Library};
 use ironrail_transport::Endpoint;
@@ -134,11 +133,6 @@ impl Runtime {
         }
         let job = ironrail_bootstrap::join().map_err(|cause| error!(Other, "{cause}"))?;
         let settings = Settings::from_env().map_err(|cause| error!(Other, "{cause}"))?;
-        if job.rank() == 0 {
-            for warning in unknown_names(std::env::vars_os()) {
-                print_error(&format!("ironrail: warning: {warning}\n"));
-            }
-        }
         let runtime = Runtime::open(job, &settings, thread_level)?;
         PHASE.store(RUNNING, Ordering::Release);
         Ok(runtime)

@@ -1,10 +1,9 @@
 //! The channels that can leave the host. A job that needs none has no `Uplink`, and its polls pay one test for them all.
 
-use std::io::Write;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use ironrail_bootstrap::{ChannelKind, Job, Settings};
+use ironrail_bootstrap::{ChannelKind, Job, Settings, warn};
 use rustc_hash::FxHashSet;
 
 use super::profile::Profile;
@@ -81,7 +80,7 @@ impl Uplink {
                 .map(|it| rc = Some(it))
                 .or_else(|cause| excuse(ChannelKind::Rc, !settings.devices.is_empty(), cause))?;
         }
-        if Ud::is_wanted(&**job, settings) {
+        if settings.wants_datagrams(job.size()) {
             // A device that was named may be one with no datagrams.
             let is_described = rc.is_none() && !settings.devices.is_empty();
             let opened = Ud::open(job, settings, hardware);
@@ -106,9 +105,7 @@ impl Uplink {
             return Err(if excuses.is_empty() { none.into() } else { profile.excuse });
         }
         if is_wasted && job.neighbours()[0] == job.rank() {
-            let warning =
-                format!("ironrail: warning: rank {} uses {}, because {}\n", job.rank(), profile.open, profile.excuse);
-            let _ = std::io::stderr().write_all(warning.as_bytes());
+            warn(format_args!("rank {} uses {}, because {}", job.rank(), profile.open, profile.excuse));
         }
         profile.publish(&**job)?;
         let promotion = (rc.is_some() && ud.is_some()).then(|| Promotion::new(settings.rc.connections));

@@ -35,21 +35,9 @@ pub fn listener(me: &Me) -> SocketAddr {
 
 #[test]
 fn four_ranks_call_each_other_at_once_and_flood_each_other_in_order() {
-    let lens = [0, 1, 80, 81, 2004, 2005, 8148, 8149, 16_385].into_iter().chain([24; 60]);
-    let messages: Vec<_> = lens.cycle().take(150).enumerate().map(|(seed, len)| pattern(seed, len)).collect();
-    let counters = run(4, &settings(), |me| {
-        let others = || (0..4).filter(|&rank| rank != me.rank);
-        let pairs = || messages.iter().flat_map(|bytes| others().map(move |rank| (rank, bytes)));
-        // SAFETY: the messages outlive the requests.
-        let requests: Vec<_> = pairs().map(|(to, bytes)| unsafe { me.start_send(to, bytes, Mode::Standard) }).collect();
-        pairs().for_each(|(from, bytes)| me.expect(from, bytes));
-        requests.into_iter().for_each(|request| _ = me.wait(request).unwrap());
-    });
-    let facts = |name| counters.iter().map(|counters| counters[name]).collect::<Vec<_>>();
-    assert_eq!([facts("rc.connections"), facts("rc.datagrams")], [[3; 4], [0; 4]]);
-    // How many of the long messages are read depends on the timing.
-    assert!(facts("rc.reads").iter().sum::<u64>() > 0);
-    assert!(facts("rc.calls").iter().sum::<u64>() >= 6);
+    let counters = ranks::flood(&settings(), 80);
+    assert!(counters.iter().all(|counters| counters["rc.datagrams"] == 0));
+    assert!(counters.iter().map(|counters| counters["rc.calls"]).sum::<u64>() >= 6);
 }
 
 #[test]

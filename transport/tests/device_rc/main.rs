@@ -81,17 +81,7 @@ fn long_messages_are_read_in_place_and_their_buffers_are_registered_once() {
 
 #[test]
 fn four_ranks_flood_each_other_with_every_kind_of_message_in_order() {
-    let lens = [0, 1, 144, 145, 2004, 2005, 8148, 8149, 16_385].into_iter().chain([24; 60]);
-    let messages: Vec<_> = lens.cycle().take(150).enumerate().map(|(seed, len)| pattern(seed, len)).collect();
-    let counters = run(4, &settings(), |me| {
-        let others = || (0..4).filter(|&rank| rank != me.rank);
-        let pairs = || messages.iter().flat_map(|bytes| others().map(move |rank| (rank, bytes)));
-        // SAFETY: the messages outlive the requests.
-        let requests: Vec<_> = pairs().map(|(to, bytes)| unsafe { me.start_send(to, bytes, Mode::Standard) }).collect();
-        pairs().for_each(|(from, bytes)| me.expect(from, bytes));
-        requests.into_iter().for_each(|request| _ = me.wait(request).unwrap());
-    });
-    assert!(counters.iter().all(|counters| (counters["rc.connections"], counters["rc.reads"]) == (3, 9)));
+    ranks::flood(&settings(), 144);
 }
 
 #[test]

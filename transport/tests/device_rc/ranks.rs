@@ -132,3 +132,22 @@ impl Me {
         self.endpoint.counters()[name]
     }
 }
+
+/// Four ranks send each other messages on both sides of every limit, all at once. `inline` is the first such limit.
+pub fn flood(settings: &Settings, inline: usize) -> Vec<Counters> {
+    let lens = [0, 1, inline, inline + 1, 2004, 2005, 8148, 8149, 16_385].into_iter().chain([24; 60]);
+    let messages: Vec<_> = lens.cycle().take(150).enumerate().map(|(seed, len)| pattern(seed, len)).collect();
+    let counters = run(4, settings, |me| {
+        let others = || (0..4).filter(|&rank| rank != me.rank);
+        let pairs = || messages.iter().flat_map(|bytes| others().map(move |rank| (rank, bytes)));
+        // SAFETY: the messages outlive the requests.
+        let requests: Vec<_> = pairs().map(|(to, bytes)| unsafe { me.start_send(to, bytes, Mode::Standard) }).collect();
+        pairs().for_each(|(from, bytes)| me.expect(from, bytes));
+        requests.into_iter().for_each(|request| _ = me.wait(request).unwrap());
+    });
+    for counters in &counters {
+        // A long message is read, unless its receiver was idle before it posted the receive, and took it in.
+        assert_eq!([counters["rc.connections"], counters["rc.reads"] + counters["rendezvous.absorbed"]], [3, 9]);
+    }
+    counters
+}

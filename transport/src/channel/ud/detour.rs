@@ -10,7 +10,6 @@
 //! ```
 //! The protocol does not know: to it, a change of lane is some loss and some reordering.
 
-use std::io::Write;
 use std::time::Duration;
 
 use super::roads::{Lane, Roads, Way};
@@ -84,10 +83,9 @@ impl<F: Fabric> Roads<F> {
         };
         if !std::mem::replace(&mut self.rails[old].is_reported, true) {
             let [old, new] = [old, new].map(|rail| &self.rails[rail].fabric.port().name);
-            let warning = format!(
-                "ironrail: warning: the rail {old} has failed: {why}; its datagrams go through {new} until it returns\n"
-            );
-            _ = std::io::stderr().write_all(warning.as_bytes());
+            ironrail_bootstrap::warn(format_args!(
+                "the rail {old} has failed: {why}; its datagrams go through {new} until it returns"
+            ));
         }
     }
 

@@ -23,7 +23,7 @@ mod tests;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use ironrail_bootstrap::{ChannelKind, Job, Settings};
+use ironrail_bootstrap::{Job, Settings};
 use smallvec::SmallVec;
 
 use self::driver::Driver;
@@ -54,12 +54,6 @@ macro_rules! on_driver {
 }
 
 impl Ud {
-    /// Whether the settings want it for this job.
-    pub fn is_wanted(job: &dyn Job, settings: &Settings) -> bool {
-        let allows = |kind| settings.channels.contains(kind);
-        allows(ChannelKind::Ud) && (!allows(ChannelKind::Rc) || job.size() >= settings.ud.threshold)
-    }
-
     /// Opens every usable port that has datagrams and publishes this rank's card, or says why there is none.
     pub fn open(job: &Arc<dyn Job>, settings: &Settings, hardware: &Hardware) -> Result<Ud, String> {
         Ok(match hardware {

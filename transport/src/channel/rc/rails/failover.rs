@@ -295,9 +295,9 @@ impl<F: Fabric> Rails<F> {
                 && !std::mem::replace(&mut self.warned[lane.rail], true)
             {
                 let (me, device) = (self.me, self.drivers[lane.rail].name());
-                eprintln!(
-                    "ironrail: warning: {me} avoids {device} until it works again, and reaches {peer} by {home}: {cause}"
-                );
+                ironrail_bootstrap::warn(format_args!(
+                    "{me} avoids {device} until it works again, and reaches {peer} by {home}: {cause}"
+                ));
             }
         }
         (bond.lead, bond.custody.unsent) = (bond.home, None);

@@ -36,7 +36,10 @@ impl<F: Fabric> Rails<F> {
                 Ok(driver) => drivers.push(driver),
                 Err(cause) if rail == 0 => return Err(cause),
                 Err(cause) => {
-                    eprintln!("ironrail: warning: rank {} uses {rail} of its {ports} rails: {cause}", job.rank());
+                    ironrail_bootstrap::warn(format_args!(
+                        "rank {} uses {rail} of its {ports} rails: {cause}",
+                        job.rank()
+                    ));
                     break;
                 }
             }

@@ -7,6 +7,10 @@
 //! ```
 //! A lane takes only part of its share at once, and the shares are worked out again as chunks end. So a rate that is
 //! wrong, or that changes, costs little. Rates are in bytes a second.
+//!
+//! When the peer writes too, our acknowledgements queue behind its data, and chunks end late and in bursts. An average
+//! would then have each side shun the lane that the other favours, and so favour the other lane still more. But a delay
+//! can only make a lane seem slower since it was last idle, so its rate is the best that it has lately shown.
 
 use std::time::Duration;
 
@@ -22,8 +26,10 @@ const GRAIN: usize = 4 << 10;
 /// A lane takes this fraction of its share at once, and has one chunk fewer under way.
 const PARTS: usize = 4;
 /// But no chunk need be shorter than this, or take less time. That is about ten round trips of a hardware adapter.
-const LEAST_CHUNK: usize = 16 << 10;
+const LEAST_CHUNK: usize = 64 << 10;
 const LEAST_SECONDS: f64 = 20e-6;
+/// A measured lane may always have this much under way, which outlasts a burst of acknowledgements.
+const WINDOW: usize = 1 << 20;
 /// The most chunks under way on a lane, however short they are.
 const MOST_CHUNKS: usize = 16;
 
@@ -31,22 +37,38 @@ const MOST_CHUNKS: usize = 16;
 const FIRST_CHUNK: usize = 32 << 10;
 /// What is assumed while no lane has been measured. Only ratios matter.
 const ANY_RATE: f64 = 1e8;
-/// How much the earlier chunks still count after each.
-const MEMORY: f64 = 0.875;
-/// Once a rate rests on this many chunks, one may seem at most so many times slower. Its end may have been polled late.
+/// A lane that shows this much of the quickest one's rate is taken to be its equal. Links come in few speeds.
+const ALIKE: f64 = 0.89;
+/// A lane counts as measured after this many chunks.
 const SETTLED: u32 = 4;
+/// How many spells are remembered, and after how many chunks one ends although the lane is still busy.
+const SPELLS: usize = 4;
+const LONGEST_SPELL: u32 = 4 * MOST_CHUNKS as u32;
 /// A lane that has been passed over for this long is measured afresh.
 const STALE: Duration = Duration::from_secs(1);
 
+/// A time for which a lane is busy, and the chunks that have ended in it.
+#[derive(Default)]
+struct Spell {
+    start: Duration,
+    bytes: usize,
+    chunks: u32,
+    /// Whether chunks were under way at its start. Their ends would flatter it until it is over.
+    is_sequel: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Meter {
-    /// Fading sums over the chunks that have ended, and their number.
-    bytes: f64,
-    seconds: f64,
+    spell: Spell,
+    /// The best rate of each of the latest spells, the present one first.
+    best: [f64; SPELLS + 1],
+    /// How many chunks have ended.
     samples: u32,
     /// The chunks under way, and their bytes.
     chunks: usize,
     flying: usize,
+    /// None of them is longer.
+    longest: usize,
     /// When the lane turned to the oldest of them, or fell idle.
     since: Duration,
 }
@@ -54,40 +76,52 @@ pub(super) struct Meter {
 impl Meter {
     pub fn start(&mut self, len: usize, now: Duration) {
         if self.chunks == 0 {
-            self.since = now;
+            (self.since, self.spell) = (now, Spell { start: now, ..Spell::default() });
         }
         self.chunks += 1;
         self.flying += len;
+        self.longest = self.longest.max(len);
     }
 
     pub fn abandon(&mut self, len: usize) {
         self.chunks -= 1;
         self.flying -= len;
+        self.longest = self.longest.min(self.flying);
     }
 
     pub fn finish(&mut self, len: usize, now: Duration) {
         self.abandon(len);
-        let took = now.saturating_sub(std::mem::replace(&mut self.since, now)).as_secs_f64();
-        let settled = self.rate().filter(|_| self.samples >= SETTLED);
-        let longest = settled.map_or(f64::MAX, |rate| f64::from(SETTLED) * len as f64 / rate);
-        self.bytes = self.bytes * MEMORY + len as f64;
-        self.seconds = self.seconds * MEMORY + took.min(longest);
-        self.samples = self.samples.saturating_add(1);
+        (self.since, self.samples) = (now, self.samples.saturating_add(1));
+        let spell = &mut self.spell;
+        (spell.bytes, spell.chunks) = (spell.bytes + len, spell.chunks + 1);
+        let (took, is_full) = (now.saturating_sub(spell.start).as_secs_f64(), spell.chunks == LONGEST_SPELL);
+        if spell.is_sequel && !is_full {
+            return;
+        }
+        if took > 0.0 {
+            self.best[0] = self.best[0].max(spell.bytes as f64 / took);
+        }
+        // A short spell shows the round trip, and must not push out those that show the rate.
+        if is_full || self.chunks == 0 && spell.bytes >= FIRST_CHUNK {
+            self.spell = Spell { start: now, is_sequel: true, ..Spell::default() };
+            self.best.rotate_right(1);
+            self.best[0] = 0.0;
+        }
     }
 
     pub fn rate(&self) -> Option<f64> {
-        (self.seconds > 0.0).then(|| self.bytes / self.seconds)
+        self.best.into_iter().reduce(f64::max).filter(|&rate| rate > 0.0)
     }
 
     /// About how many bytes have yet to move.
     fn backlog(&self, rate: f64, now: Duration) -> f64 {
-        let oldest = self.flying as f64 / self.chunks.max(1) as f64;
-        self.flying as f64 - oldest.min(rate * now.saturating_sub(self.since).as_secs_f64())
+        self.flying as f64 - (self.longest as f64).min(rate * now.saturating_sub(self.since).as_secs_f64())
     }
 
     pub fn has_room(&self) -> bool {
-        let is_short = |rate| (self.flying as f64) < rate * LEAST_SECONDS * (PARTS - 1) as f64;
-        self.chunks < PARTS - 1 || self.chunks < MOST_CHUNKS && self.rate().is_some_and(is_short)
+        let is_short = |rate: f64| self.flying < WINDOW.max((rate * LEAST_SECONDS) as usize * (PARTS - 1));
+        let may_go_deeper = self.chunks < MOST_CHUNKS && self.samples >= SETTLED;
+        self.chunks < PARTS - 1 || may_go_deeper && self.rate().is_some_and(is_short)
     }
 
     /// Forgets a rate that is much older than another lane's, since it may be what keeps this lane idle.
@@ -129,7 +163,7 @@ pub(super) fn next_chunk(lanes: &[(usize, &Meter)], lot: Lot, now: Duration) -> 
     let presumed = presumed(lanes.iter().map(|&(_, meter)| meter));
     let mut bids: SmallVec<[Bid; MAX_RAILS]> = SmallVec::new();
     for &(lane, meter) in lanes {
-        let rate = meter.rate().unwrap_or(presumed);
+        let rate = meter.rate().filter(|&rate| rate < ALIKE * presumed).unwrap_or(presumed);
         bids.push(Bid { lane, meter, rate, backlog: meter.backlog(rate, now) });
     }
     let left = lot.left as f64;
@@ -153,7 +187,8 @@ pub(super) fn next_chunk(lanes: &[(usize, &Meter)], lot: Lot, now: Duration) -> 
     let share = (end * bid.rate - bid.backlog).round() as usize;
     let least = LEAST_CHUNK.max((bid.rate * LEAST_SECONDS) as usize);
     let wanted = if share < 2 * least { share } else { least.max(share / PARTS) };
-    let len = (wanted.min(FIRST_CHUNK << bid.meter.samples.min(15)) + GRAIN / 2) / GRAIN * GRAIN;
+    // Rounding down leaves the odd bytes to the lane that would finish them first.
+    let len = wanted.min(FIRST_CHUNK << bid.meter.samples.min(15)) / GRAIN * GRAIN;
     Some((bid.lane, if len + GRAIN > lot.left { lot.left } else { len }))
 }
 
@@ -236,6 +271,41 @@ mod tests {
             model.efficiency(len);
             assert_eq!(model.chunks, chunks, "{len} bytes");
         }
+    }
+
+    #[test]
+    fn ends_that_come_in_bursts_behind_the_peers_data_leave_the_rate_as_it_is() {
+        let (mut meter, mut now) = (Meter::default(), Duration::ZERO);
+        // Four chunks take 400 µs. The second burst waits for what the peer has on this lane.
+        for delay in [0, 100, 200, 300, 300, 300] {
+            (0..8).for_each(|_| meter.start(100_000, now));
+            for micros in [400, 400 + delay] {
+                now += Duration::from_micros(micros);
+                (0..4).for_each(|_| meter.finish(100_000, now));
+            }
+            assert!((0.99e9..1.01e9).contains(&meter.rate().unwrap()), "{:?} after {delay}", meter.rate());
+        }
+    }
+
+    #[test]
+    fn a_lane_that_is_never_idle_is_followed_and_short_transfers_are_not() {
+        let (mut meter, mut now) = (Meter::default(), Duration::ZERO);
+        meter.start(100_000, now);
+        for (micros, rate) in [(10, 1e10), (100, 1e9)] {
+            for _ in 0..=LONGEST_SPELL * (SPELLS as u32 + 1) {
+                meter.start(100_000, now);
+                now += Duration::from_micros(micros);
+                meter.finish(100_000, now);
+            }
+            assert!((meter.rate().unwrap() / rate - 1.0).abs() < 0.01, "{:?}", meter.rate());
+        }
+        meter.abandon(100_000);
+        for _ in 0..100 {
+            meter.start(64, now);
+            now += Duration::from_micros(2);
+            meter.finish(64, now);
+        }
+        assert!(meter.rate().unwrap() > 0.99e9);
     }
 
     #[test]
