@@ -10,7 +10,7 @@ product := --locked -p ironrail-cli -p ironrail-abi-standard
 release := $(out)/release-stage
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install run run-rxe overlap rails test test-fabrics test-collectives stage check-abi race bench help
+.PHONY: build install run run-rxe overlap rails test test-fabrics test-collectives conformance stage check-abi race bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
@@ -49,6 +49,10 @@ test-fabrics: ## Run the whole MPI suite on iWARP, UD, two rails, TCP and two ho
 test-collectives: ## Check every collective algorithm at all sizes, above 2 GiB and on 1,024 ranks; it needs 20 GB
 	@ci/setup build
 	ulimit -n "$$(ulimit -Hn)"; TEST_THOROUGH=1 cargo test --locked -p ironrail-collectives --lib -- --include-ignored --nocapture $(ARGS)
+
+conformance: build ## Download and run mpi4py's and MPICH's suites; ARGS may name the steps that ARGS=help lists
+	@cargo build --release --locked -p ironrail-conformance
+	@suite/conformance/run $(out)/release $(ARGS)
 
 stage: ## Install a development build in target/stage, where the suite looks for it
 	@ci/setup build

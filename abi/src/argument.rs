@@ -171,6 +171,13 @@ impl<A: Abi, T> Argument<A, *mut T> for Out<T> {
     }
 }
 
+/// One that the program may leave out, by a null pointer.
+impl<A: Abi, T> Argument<A, *mut T> for Option<Out<T>> {
+    unsafe fn convert(pointer: *mut T, name: &'static str) -> Result<Self> {
+        Ok(NonNull::new(pointer).map(|pointer| Out { pointer, name }))
+    }
+}
+
 /// C declares the address of a pointer variable as `void *`.
 impl<A: Abi> Argument<A, *mut c_void> for Out<*mut u8> {
     unsafe fn convert(pointer: *mut c_void, name: &'static str) -> Result<Self> {
@@ -225,6 +232,11 @@ impl<T> Array<T> {
     /// Whether it is the constant with this address.
     pub(crate) fn is(&self, constant: usize) -> bool {
         self.pointer.addr() == constant
+    }
+
+    /// The same address, for a parameter whose type C does not say.
+    pub(crate) fn cast<U>(&self) -> Array<U> {
+        Array { pointer: self.pointer.cast(), name: self.name }
     }
 
     /// The elements, as cells because an input and an output may be one array. Only an output's may be set.
@@ -315,5 +327,12 @@ pub struct Callback<F>(pub(crate) F);
 impl<A: Abi, F> Argument<A, Option<F>> for Callback<F> {
     unsafe fn convert(function: Option<F>, name: &'static str) -> Result<Self> {
         function.map(Callback).ok_or_else(|| null(name))
+    }
+}
+
+/// The same, or a null pointer.
+impl<A: Abi, F> Argument<A, Option<F>> for Option<Callback<F>> {
+    unsafe fn convert(function: Option<F>, _: &'static str) -> Result<Self> {
+        Ok(function.map(Callback))
     }
 }

@@ -2,30 +2,35 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ironrail::{Error, ErrorClass, Result, raw};
+use ironrail::raw::{self, Comm, ErrorHandler, ObjectKind, Session};
+use ironrail::{Error, ErrorClass, Result};
 
-use crate::calls::Win;
+use crate::calls::{Opened, Win};
 use crate::{Abi, Argument, Handle, code};
 
 /// Defines a function's `MPI_` and `PMPI_` symbols. After the parameters comes what it does:
 ///
 /// | | |
 /// |---|---|
-/// | `call METHOD [on OBJECT] [if running]` | converts the arguments, calls [`Calls`](crate::Calls), and raises its error |
+/// | `call METHOD on RECIPIENT [if running]` | converts the arguments, calls [`Calls`](crate::Calls), and raises its error |
+/// | `tool METHOD [if tooling]` | the same, but only returns the error, as the tool interface does |
 /// | `value METHOD -> TYPE` | calls a method that cannot fail |
-/// | `missing [on OBJECT]` | raises `MPI_ERR_UNSUPPORTED_OPERATION` |
-/// | `declined` | returns that error, and calls no handler |
 #[macro_export]
 macro_rules! export {
     ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*),
-        call $method:ident $(on $object:ident)? $(if $check:ident)?) => {
+        call $method:ident on $recipient:ident $(($object:ident))? $(if $check:ident)?) => {
         $crate::export!(@both $name, $profiled, ($($parameter: $type),*) -> i32 {
-            $crate::entry::call::<$abi>(stringify!($name), None$(.or(Some($object)))?, || {
+            $crate::entry::call::<$abi>(stringify!($name), $crate::entry::Recipient::$recipient$(($object))?, || {
                 $($crate::entry::$check()?;)?
-                $crate::Calls::<$abi>::$method($(
-                    // SAFETY: the program keeps the standard's rules for this parameter.
-                    unsafe { $crate::Argument::<$abi, _>::convert($parameter, stringify!($parameter)) }?
-                ),*)
+                $crate::export!(@invoke $abi, $method, $($parameter),*)
+            })
+        });
+    };
+    ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*), tool $method:ident $(if $check:ident)?) => {
+        $crate::export!(@both $name, $profiled, ($($parameter: $type),*) -> i32 {
+            $crate::entry::tool::<$abi>(stringify!($name), || {
+                $($crate::Calls::<$abi>::$check()?;)?
+                $crate::export!(@invoke $abi, $method, $($parameter),*)
             })
         });
     };
@@ -34,14 +39,11 @@ macro_rules! export {
             $crate::entry::guard(stringify!($name), || $crate::Calls::<$abi>::$method($($parameter),*))
         });
     };
-    ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*), missing $(on $object:ident)?) => {
-        $crate::export!(@both $name, $profiled, ($($parameter: $type),*) -> i32 {
-            let _ = ($($parameter,)*);
-            $crate::entry::missing::<$abi>(stringify!($name), None$(.or(Some($object)))?)
-        });
-    };
-    ($abi:ty, $name:ident, $profiled:ident, $parameters:tt, declined) => {
-        $crate::export!(@both $name, $profiled, () -> i32 { $crate::entry::declined::<$abi>(stringify!($name)) });
+    (@invoke $abi:ty, $method:ident, $($parameter:ident),*) => {
+        $crate::Calls::<$abi>::$method($(
+            // SAFETY: the program keeps the standard's rules for this parameter.
+            unsafe { $crate::Argument::<$abi, _>::convert($parameter, stringify!($parameter)) }?
+        ),*)
     };
     // Neither symbol calls the other, so a tool may replace either.
     (@both $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*) -> $result:ty $body:block) => {
@@ -61,13 +63,34 @@ macro_rules! export {
     };
 }
 
-/// Runs the body of `function`, and gives its error to the handler of `object`, a communicator or a window.
+/// Whose handler a call's error goes to, unless its handle is invalid.
+pub enum Recipient<A: Abi> {
+    /// That of the object which the error has met, or else of `MPI_COMM_SELF`.
+    Nobody,
+    /// A communicator's, a window's or a session's.
+    Object(Handle<A>),
+    /// A file's.
+    File(Handle<A>),
+    /// That of `MPI_FILE_NULL`.
+    Files,
+    /// The handler that a new communicator is to have.
+    NewComm(Handle<A>),
+    /// The handler that a new session is to have.
+    NewSession(Handle<A>),
+}
+
+/// Runs the body of `function`, and gives its error to a handler.
 #[inline(always)]
-pub fn call<A: Abi>(function: &'static str, object: Option<Handle<A>>, body: impl FnOnce() -> Result<()>) -> i32 {
+pub fn call<A: Abi>(function: &'static str, recipient: Recipient<A>, body: impl FnOnce() -> Result<()>) -> i32 {
     match guard(function, body) {
         Ok(()) => A::SUCCESS,
-        Err(error) => raise(function, object, error),
+        Err(error) => raise(function, recipient, error),
     }
+}
+
+/// Runs the body of a function of the tool interface, whose codes are its own.
+pub fn tool<A: Abi>(function: &'static str, body: impl FnOnce() -> Result<()>) -> i32 {
+    guard(function, body).map_or_else(|error| raw::user_code(&error).unwrap_or(A::T_ERR_INVALID), |()| A::SUCCESS)
 }
 
 /// Ends the job if `body` panics, whatever the error handler: the library's state can no longer be trusted.
@@ -86,41 +109,51 @@ pub fn running() -> Result<()> {
     raw::runtime().map(drop)
 }
 
-/// Raises the error of a function that is not implemented.
 #[cold]
 #[inline(never)]
-pub fn missing<A: Abi>(function: &'static str, object: Option<Handle<A>>) -> i32 {
-    raise(function, object, unsupported())
-}
-
-/// The error code of a function that is not implemented.
-#[cold]
-#[inline(never)]
-pub fn declined<A: Abi>(function: &'static str) -> i32 {
-    guard(function, || code::record::<A>(Some(function), &unsupported()))
-}
-
-fn unsupported() -> Error {
-    error!(
-        UnsupportedOperation,
-        "Ironrail does not implement this function; `ironrail info --missing` lists what is missing"
-    )
-}
-
-#[cold]
-#[inline(never)]
-fn raise<A: Abi>(function: &'static str, object: Option<Handle<A>>, error: Error) -> i32 {
+fn raise<A: Abi>(function: &'static str, recipient: Recipient<A>, error: Error) -> i32 {
     guard(function, || {
         let code = code::record::<A>(Some(function), &error);
-        // SAFETY: the call that failed was using this object, so no other thread is freeing it.
-        let (comm, win) = object.map_or((None, None), |object| unsafe {
-            (<&raw::Comm>::convert(object, "comm").ok(), <&Win>::convert(object, "win").ok())
-        });
-        code::while_raising(code, || match (comm, win) {
-            (Some(comm), _) => comm.raise(function, &error),
-            (_, Some(win)) => win.raise(function, &error),
-            (None, None) => raw::raise(function, &error),
+        // SAFETY: the call that failed was using the handle, so no other thread is freeing its object.
+        code::while_raising(code, || match unsafe { recipient.handler(&error) } {
+            Some((handler, handle)) => handler.raise(handle, function, &error),
+            None => raw::raise(function, &error),
         });
         code
     })
+}
+
+impl<A: Abi> Recipient<A> {
+    /// The handler, and the handle that it is to be given.
+    ///
+    /// # Safety
+    /// No other thread frees the object.
+    unsafe fn handler(self, error: &Error) -> Option<(ErrorHandler, usize)> {
+        let of = |keeper: &Comm| (keeper.error_handler(), keeper.handle());
+        let of_files =
+            || (running().is_ok() && !raw::is_owned(error)).then(|| (Opened::default_handler(), A::FILE_NULL as usize));
+        let given = |handler: Result<ErrorHandler>, kind, null: u32| {
+            Some((handler.ok().filter(|it| it.check(kind).is_ok())?, null as usize))
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Recipient::Nobody => None,
+                Recipient::Object(handle) => (<&Comm>::convert(handle, "").map(of))
+                    .or_else(|_| <&Win>::convert(handle, "").map(|win| (win.error_handler(), win.handle())))
+                    .or_else(|_| <&Session>::convert(handle, "").map(|session| of(session.keeper())))
+                    .ok(),
+                Recipient::File(handle) => {
+                    <&Opened>::convert(handle, "").map(|file| of(file.keeper())).ok().or_else(of_files)
+                }
+                Recipient::Files => of_files(),
+                Recipient::NewComm(handler) => {
+                    given(ErrorHandler::convert(handler, ""), ObjectKind::Comm, A::COMM_NULL)
+                }
+                Recipient::NewSession(handler) => {
+                    given(ErrorHandler::convert(handler, ""), ObjectKind::Session, A::SESSION_NULL)
+                }
+            }
+        }
+    }
 }

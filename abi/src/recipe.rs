@@ -31,6 +31,7 @@ pub(crate) struct Recipe {
 }
 
 /// A datatype that another was made from.
+#[derive(Clone)]
 pub(crate) enum Part {
     /// Its handle, which is never freed.
     Predefined(u32),
@@ -38,6 +39,13 @@ pub(crate) enum Part {
 }
 
 impl Part {
+    pub fn of<A: Abi>(datatype: AnyType) -> Part {
+        match datatype.unnamed.map(|unnamed| &unnamed.definition) {
+            Some(definition) if !definition.recipe.is_predefined::<A>() => Part::Derived(Arc::clone(definition)),
+            _ => Part::Predefined(datatype.handle),
+        }
+    }
+
     /// The handle of a predefined type, or a new one that the program must free.
     pub fn handle<A: Abi>(&self) -> Result<Handle<A>> {
         match self {
@@ -103,10 +111,7 @@ impl Recipe {
 
     /// Files a datatype.
     pub fn part<'a, A: Abi>(&mut self, datatype: AnyType<'a>) -> &'a Datatype {
-        self.parts.push(match datatype.unnamed.map(|unnamed| &unnamed.definition) {
-            Some(definition) if !definition.recipe.is_predefined::<A>() => Part::Derived(Arc::clone(definition)),
-            _ => Part::Predefined(datatype.handle),
-        });
+        self.parts.push(Part::of::<A>(datatype));
         datatype.layout
     }
 

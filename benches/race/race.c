@@ -94,7 +94,8 @@ static double measure(const struct row *row, long steps, double seconds) {
 
 static void run(const char *name, double seconds) {
     struct row row;
-    if (!open_message_row(name, &row) && !open_window_row(name, &row)) fail(name, "there is no such row");
+    if (!open_message_row(name, &row) && !open_window_row(name, &row) && !open_file_row(name, &row))
+        fail(name, "there is no such row");
 
     /* The timed pass moves other data than the warm-up did, so stale data is caught. */
     long steps = 0;

@@ -22,6 +22,7 @@ struct row {
 
 /* Each opens the row of that name, or returns 0 if it has none. */
 int open_message_row(const char *name, struct row *row);
+int open_file_row(const char *name, struct row *row);
 int open_window_row(const char *name, struct row *row);
 
 extern int rank, ranks;

@@ -28,8 +28,8 @@ pub enum Error {
     )]
     NotALauncher { fd: i32 },
 
-    /// The process tried to join its job a second time.
-    #[error("this process has already joined its job, and can do so only once")]
+    /// The process tried to join its job while it was in it.
+    #[error("this process has already joined its job")]
     AlreadyJoined,
 
     /// The process is a forked copy of a rank.

@@ -6,6 +6,12 @@ use std::sync::Arc;
 use crate::pmi::client::Client;
 use crate::{Error, Job, MAX_RANKS, in_process, settings, warn};
 
+/// The variable in which our launcher gives its ranks its own path, so that they can spawn.
+pub const LAUNCHER_VARIABLE: &str = "_IRONRAIL_LAUNCHER";
+
+/// The variable that gives a spawned job the port of its parents.
+pub const PARENT_VARIABLE: &str = "_IRONRAIL_PARENT";
+
 /// Joins the job that this process was started in, or makes it a job of one rank if no launcher started it.
 ///
 /// Rank 0 also warns, on standard error, of `IRONRAIL_*` variables that are not settings.

@@ -14,19 +14,23 @@
 
 mod error;
 mod exit;
+mod gathering;
 mod in_process;
 mod job;
 mod launcher;
 pub mod pmi;
 pub mod settings;
+mod thread;
 mod warning;
 
 pub use error::Error;
 pub use exit::exit_status;
+pub use gathering::Gathering;
 pub use in_process::in_process;
 pub use job::{HostId, Job, MAX_KEY_LEN, MAX_RANKS};
-pub use launcher::{is_launched, join};
+pub use launcher::{LAUNCHER_VARIABLE, PARENT_VARIABLE, is_launched, join};
 pub use settings::{
     ChannelKind, ChannelSet, Noncontiguous, RcSettings, Rendezvous, RmaSettings, Settings, TransportSettings,
 };
+pub use thread::spawn_thread;
 pub use warning::warn;

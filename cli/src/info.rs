@@ -14,7 +14,7 @@ const SOFT_ROCE: &str = "To try the rc channel without an adapter, make a soft-R
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// List the MPI functions that are not implemented, and nothing else
+    /// List the MPI functions that are not implemented, of which there are none
     #[arg(long)]
     missing: bool,
     /// Say which algorithm a collective such as allreduce would use, and why
@@ -37,7 +37,8 @@ pub struct Options {
 /// Prints the report, and returns the exit status.
 pub fn main(options: &Options) -> u8 {
     if options.missing {
-        return crate::print("ironrail", ironrail_abi_table::missing().map(|name| name + "\n").collect::<String>());
+        // The library does not compile without every function of the table.
+        return crate::print("ironrail", "");
     }
     for unknown in settings::unknown_names(std::env::vars_os()) {
         crate::complain("ironrail", format_args!("warning: {unknown}"));
@@ -161,8 +162,7 @@ fn report(settings: &Settings, library: Option<&Library>) -> String {
     }
 
     page.heading("MPI functions");
-    let (all, missing) = (ironrail_abi_table::functions().count(), ironrail_abi_table::missing().count());
-    page.paragraph(2, &format!("{missing} of {all} are not implemented. `ironrail info --missing` lists them."));
+    page.paragraph(2, &format!("All {} are implemented; none is missing.", ironrail_abi_table::functions().count()));
     page.0
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub fn of(endpoint: &Endpoint, team: &Team) -> Shape {
-        let mut hosts: Vec<_> = team.members().iter().map(|peer| endpoint.host_of(peer)).collect();
+        let mut hosts = endpoint.hosts_of(team.members());
         hosts.dedup();
         let runs = hosts.len();
         hosts.sort_unstable();
@@ -59,7 +59,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn of(endpoint: &Endpoint, team: &Team, division: Division) -> Layout {
-        let hosts = sort_by((0..).zip(team.members().iter().map(|peer| endpoint.host_of(peer))));
+        let hosts = sort_by((0..).zip(endpoint.hosts_of(team.members())));
         Layout { hosts, division }
     }
 

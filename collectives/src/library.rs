@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use ironrail_bootstrap::settings::CollectiveSettings;
-use ironrail_bootstrap::{ChannelKind, Job, Settings, warn};
+use ironrail_bootstrap::{Job, Settings, warn};
 use ironrail_datatype::{Kernel, Operator, Primitive, kernel};
 use ironrail_transport::Endpoint;
 use parking_lot::Mutex;

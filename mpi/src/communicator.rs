@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use crate::raw::{self, Runtime, SplitType};
 use crate::request_set::sealed::{self, Engine};
-use crate::{Comparison, Group, Info, Pending, Result};
+use crate::{Comparison, Completion, Group, Info, Pending, Result};
 
 /// A set of ranks, and a space of their own in which they exchange messages.
 ///
@@ -199,6 +199,15 @@ impl<'mpi> DuplicateRequest<'mpi> {
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn test(&self) -> bool {
         self.comm.runtime().poll(|| self.request.is_complete())
+    }
+}
+
+impl<'mpi> IntoFuture for DuplicateRequest<'mpi> {
+    type Output = Result<Communicator<'mpi>>;
+    type IntoFuture = Completion<'mpi, Self>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Completion::new(self.comm.runtime(), self, |it| &mut it.request)
     }
 }
 

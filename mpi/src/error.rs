@@ -134,6 +134,8 @@ struct Details {
     status: Option<Status>,
     /// The communicator of the request that failed.
     origin: Option<CommId>,
+    /// The program's own code for it, which a callback returned.
+    code: Option<i32>,
 }
 
 const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());
@@ -143,7 +145,7 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: ErrorClass, message: impl fmt::Display) -> Error {
-        Error(Box::new(Details { class, message: message.to_string(), status: None, origin: None }))
+        Error(Box::new(Details { class, message: message.to_string(), status: None, origin: None, code: None }))
     }
 
     /// The standard's name for what went wrong.
@@ -170,12 +172,21 @@ impl Error {
         self
     }
 
+    pub(crate) fn code(&self) -> Option<i32> {
+        self.0.code
+    }
+
+    pub(crate) fn with_code(mut self, code: i32) -> Error {
+        self.0.code = Some(code);
+        self
+    }
+
     /// `MPI_ERR_IN_STATUS`, with this error as its cause.
     #[cold]
     pub(crate) fn in_status(mut self, index: usize) -> Error {
         self.0.message = format!("request {index} failed: {self}");
         self.0.class = ErrorClass::InStatus;
-        self.0.status = None;
+        (self.0.status, self.0.code) = (None, None);
         self
     }
 

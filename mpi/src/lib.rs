@@ -29,12 +29,16 @@
 //! | send a column, a face or a block of an array | [`View`], [`ViewMut`] |
 //! | overlap, with borrowed buffers | [`Communicator::scope`] |
 //! | overlap, with owned buffers | [`Communicator::start_send`], [`Request`], [`Persistent`] |
+//! | await, on any executor | [`Completion`] |
+//! | send parts as threads finish them | [`Communicator::partitioned_send`] |
 //! | wait for any, some or all | [`RequestSet`] |
 //! | reduce | [`Communicator::all_reduce`] and its kin, with an operation from [`op`] |
 //! | overlap a collective, or repeat one | [`Communicator::start`], [`Communicator::plan`] |
 //! | exchange with neighbours | [`Communicator::create_grid`], [`create_graph`](Communicator::create_graph) |
 //! | read and write another rank's memory | [`Window`] |
 //! | work with some of the ranks | [`Communicator::split`], [`connect`](Communicator::connect), [`Group`] |
+//! | start or reach another job | [`Communicator::spawn`], [`Port`] |
+//! | read and write a file together | the crate `ironrail-io` |
 
 #[doc(hidden)]
 #[path = "structure.rs"]
@@ -42,14 +46,17 @@ pub mod __derive;
 mod buffer;
 mod collective;
 mod communicator;
+mod dynamic;
 mod element;
 mod envelope;
 mod error;
+mod future;
 mod group;
 mod info;
 mod inter;
 mod message;
 pub mod op;
+mod partitioned;
 mod persistent;
 mod point_to_point;
 pub mod raw;
@@ -67,12 +74,15 @@ pub use num_complex::Complex;
 pub use self::buffer::{Buffer, BufferMut, Contiguous, OwnedBuffer};
 pub use self::collective::{Collective, Later, Now, Parts, PersistentCollective, Planner, Root, Timing};
 pub use self::communicator::{Communicator, DuplicateRequest};
+pub use self::dynamic::{Port, Program};
 pub use self::element::{Element, Located};
 pub use self::envelope::{Any, Destination, Source, Status, TagFilter};
 pub use self::error::{Error, ErrorClass, Result};
+pub use self::future::Completion;
 pub use self::group::Group;
 pub use self::info::Info;
 pub use self::message::Message;
+pub use self::partitioned::{Partition, PartitionedReceive, PartitionedSend};
 pub use self::persistent::Persistent;
 pub use self::raw::{Assertions, Comparison, Flavour, MAX_TAG, SendMode, processor_name};
 pub use self::request::Request;

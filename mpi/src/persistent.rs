@@ -82,7 +82,7 @@ impl<B: OwnedBuffer> Persistent<'_, B> {
 
     /// Asks that this run not happen. The status from [`wait`](Self::wait) says whether it was too late.
     pub fn cancel(&self) {
-        self.runtime.cancel(&self.raw);
+        let _only_custom_requests_fail = self.runtime.cancel(&self.raw);
     }
 
     /// Whether a run has been started and not waited for.

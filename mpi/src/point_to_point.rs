@@ -42,7 +42,7 @@ impl Communicator<'_> {
 
     /// Waits until all that this process has sent in [`SendMode::Buffered`], on any communicator, has left it.
     pub fn flush_buffered(&self) -> Result<()> {
-        self.runtime().flush_buffer()
+        self.raw.runtime().budget().flush()
     }
 
     /// Waits for a message and puts it at the start of `buffer`. The status says how long it was. A longer message

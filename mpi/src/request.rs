@@ -4,7 +4,9 @@ use std::mem;
 
 use crate::raw::{self, Runtime};
 use crate::request_set::sealed::{self, Engine};
-use crate::{BufferMut, Communicator, Destination, OwnedBuffer, Pending, Result, SendMode, Source, Status, TagFilter};
+use crate::{
+    BufferMut, Communicator, Completion, Destination, OwnedBuffer, Pending, Result, SendMode, Source, Status, TagFilter,
+};
 
 /// A send or a receive in progress, which holds its buffer until [`wait`](Self::wait) gives it back.
 ///
@@ -97,7 +99,16 @@ impl<'mpi, B: OwnedBuffer> Request<'mpi, B> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn cancel(&self) {
-        self.runtime.cancel(&self.raw);
+        let _only_custom_requests_fail = self.runtime.cancel(&self.raw);
+    }
+}
+
+impl<'mpi, B: OwnedBuffer> IntoFuture for Request<'mpi, B> {
+    type Output = Result<(B, Status)>;
+    type IntoFuture = Completion<'mpi, Self>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Completion::new(self.runtime, self, |it| &mut it.raw)
     }
 }
 

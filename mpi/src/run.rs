@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt::Write as _;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::raw::{Attachment, Runtime, ThreadLevel};
+use crate::raw::{self, Attachment, Runtime};
 use crate::{Communicator, Result};
 
 /// What a Rust program exits with when it panics.
@@ -42,14 +42,14 @@ pub(crate) const PANIC_EXIT_CODE: i32 = 101;
 /// });
 /// ```
 pub fn run<T>(main: impl FnOnce(&Communicator<'_>) -> Result<T, Box<dyn std::error::Error>>) -> Result<T> {
-    let runtime = Runtime::join(ThreadLevel::Multiple)?;
-    runtime.attach_buffer(Attachment::Automatic)?;
+    let runtime = raw::init_private()?;
+    runtime.budget().attach(Attachment::Automatic)?;
     let world = Communicator::new(runtime.world().clone());
     let value = abort_on_panic(runtime, "the program", || {
         main(&world).unwrap_or_else(|error| runtime.abort(1, &with_causes(&*error)))
     });
     // SAFETY: all that could reach the runtime carried the lifetime that `main` was given, which has ended.
-    unsafe { runtime.leave() }.map(|()| value)
+    unsafe { raw::end_world(runtime) }.map(|()| value)
 }
 
 /// Calls `work`, which belongs to `culprit`, and ends the job if it panics.

@@ -179,7 +179,7 @@ impl<Loan> ScopedRequest<'_, Loan> {
     /// Asks that the operation not happen. The status from [`wait`](Self::wait) says whether it was too late.
     pub fn cancel(&self) {
         if let Some(slot) = self.slot {
-            self.ledger.runtime.cancel(&self.ledger.slots.borrow().list[slot].request);
+            let _only_custom_requests_fail = self.ledger.runtime.cancel(&self.ledger.slots.borrow().list[slot].request);
         }
     }
 }

@@ -16,8 +16,6 @@ int main(int argc, char **argv) {
             MPI_Abort(WORLD, 42);
         if (strcmp(way, "bad-rank") == 0)
             MPI_Send(values, 1, MPI_INT, 4242, 0, WORLD);
-        if (strcmp(way, "missing") == 0)
-            MPI_Comm_join(-1, &(MPI_Comm){MPI_COMM_NULL});
         if (strcmp(way, "in-status") == 0) {
             MPI_Irecv(values, 1, MPI_INT, rank, 0, WORLD, &request);
             MPI_Send((int[]){1, 2}, 2, MPI_INT, rank, 0, WORLD);

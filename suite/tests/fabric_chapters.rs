@@ -42,6 +42,24 @@ fn one_sided() {
 }
 
 #[test]
+fn partitions_and_sessions() {
+    Job::ranks(2).c("partitioned").passed();
+    Job::ranks(2).c("sessions").passed();
+}
+
+#[test]
+fn files() {
+    let folder = tempfile::tempdir().unwrap();
+    Job::ranks(2).arg(folder.path()).c("files").passed();
+}
+
+#[test]
+fn dynamic_processes() {
+    let outcome = Job::ranks(2).c("processes").passed();
+    outcome.assert_counted(&[&format!("guests.{}.messages", Fabric::current().channel())]);
+}
+
+#[test]
 fn progress_while_computing() {
     let meeting_place = tempfile::NamedTempFile::new().unwrap();
     let job = Job::ranks(2).arg(meeting_place.path()).arg("60000").arg("both");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ironrail_suite::{Job, Outcome, c_program};
+use ironrail_suite::{Fabric, Job, Outcome, c_program};
 
 macro_rules! chapters {
     ($($name:ident on $ranks:expr;)*) => {$(
@@ -28,6 +28,35 @@ chapters! {
     errors on [1, 2];
     threads on [1, 3];
     profiling on [2];
+    sessions on [1, 3];
+    partitioned on [1, 2];
+    extensions on [1];
+    tools on [1];
+}
+
+#[test]
+fn files() {
+    for ranks in [1, 3] {
+        let folder = tempfile::tempdir().unwrap();
+        Job::ranks(ranks).arg(folder.path()).c("files").passed();
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn processes() {
+    let names = tempfile::tempdir().unwrap();
+    for ranks in [1, 2] {
+        let outcome = Job::ranks(ranks).env("IRONRAIL_NAME_FOLDER", names.path()).c("processes").passed();
+        outcome.assert_counted(&[&format!("guests.{}.messages", Fabric::current().channel())]);
+    }
+    assert_eq!(names.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_spawned_job_that_dies_ends_its_parents() {
+    let outcome = Job::ranks(2).arg("mortal").c("processes");
+    assert!(outcome.code() != 0 && !outcome.stdout().contains("survived"), "{outcome}");
 }
 
 #[test]
@@ -66,7 +95,6 @@ fn the_default_handler_names_the_rank_the_function_and_the_value() {
     let outcome = ends(2, "bad-rank", 6, &["rank 1", "MPI_Send", "4242", "MPI_ERR_RANK"]);
     assert!(outcome.stdout().contains("last words"), "{outcome}");
     ends(1, "in-status", 19, &["MPI_Waitall", "request 0", "MPI_ERR_TRUNCATE"]);
-    ends(1, "missing", 55, &["MPI_Comm_join", "MPI_ERR_UNSUPPORTED_OPERATION"]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn symbols(option: &str, files: impl IntoIterator<Item = std::path::PathBuf>) ->
 }
 
 #[test]
-fn every_function_is_exported_and_every_implemented_one_is_used_here() {
+fn every_function_is_exported_and_used_here() {
     let sources =
         fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/c")).unwrap().map(|entry| entry.unwrap().file_name());
     let programs = sources.filter_map(|file| Some(c_program(file.to_str()?.strip_suffix(".c")?)));
@@ -30,7 +30,7 @@ fn every_function_is_exported_and_every_implemented_one_is_used_here() {
     for function in ironrail_abi_table::functions() {
         for name in function.forms().iter().map(|&form| function.c_name(form)) {
             assert!(exported.contains(&name) && exported.contains(&format!("P{name}")), "{name} is not exported");
-            assert!(function.missing || used.contains(&name), "no program in suite/c calls {name}");
+            assert!(used.contains(&name), "no program in suite/c calls {name}");
         }
     }
 }

@@ -49,13 +49,14 @@ mod sync;
 mod team;
 
 pub use channel::tcp::tcp_addresses;
-pub use endpoint::{Attendance, Endpoint};
+pub use endpoint::{Annex, AnnexDraft, Attendance, Endpoint};
 pub use engine::Task;
 pub use error::{Error, Result};
 #[cfg(feature = "strict")]
 pub use fabric::strict;
 pub use protocol::{Message, Mode};
 pub use request::{Request, Status};
+pub use secret::random_bytes;
 pub use team::{ContextId, Lane, Members, Pattern, PeerId, Rank, Route, Tag, Team};
 
 /// Parts of the engine that have benchmarks of their own. They are not part of the interface.

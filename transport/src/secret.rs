@@ -40,6 +40,11 @@ impl Secret {
     }
 }
 
+/// Bytes that nobody can guess.
+pub fn random_bytes() -> [u8; 16] {
+    Secret::random().0
+}
+
 /// A keyed hash. Comparing two takes the same time wherever they differ.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]

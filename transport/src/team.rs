@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::matching::{Envelope, Selector};
+use crate::secret::Secret;
 
-/// A process, by its place in this endpoint's table of peers. The job's ranks come first, in order.
+/// A process, by its place in this endpoint's table of peers. The job's ranks come first, in order, and then the
+/// members of each [annex](crate::Annex).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId(pub u32);
 
@@ -33,32 +35,47 @@ impl fmt::Display for PeerId {
 
 /// Keeps one team's messages from every other's.
 ///
-/// From the top, it holds the identity of the peer that made it (24 bits), that peer's counter (39 bits) and the
-/// [`Lane`]. So making one needs no agreement, and none is ever used twice.
+/// From the top, it holds the rank that made it (24 bits), a zero, that rank's counter (37 bits) and the [`Lane`]. So
+/// making one needs no agreement, and none is ever used twice. Ranks of different jobs have the same numbers, so a process
+/// that knows other jobs puts a one in place of the zero, and chance in place of the rank and the counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ContextId(pub u64);
 
 impl ContextId {
     /// Stands in until [`Team::set_context`] is called.
     pub const UNSET: Self = Self(0);
-    pub(crate) const WORLD: Self = Self(2);
-    pub(crate) const ALONE: Self = Self(4);
+    pub(crate) const WORLD: Self = Self(4);
+    pub(crate) const ALONE: Self = Self(8);
     /// The first value of each peer's counter, past the contexts above.
     pub(crate) const FIRST_SERIAL: u64 = 3;
     pub(crate) const MAX_PEERS: u32 = 1 << 24;
 
     pub(crate) fn new(leader: PeerId, serial: u64) -> Self {
-        Self(u64::from(leader.0) << 40 | serial << 1)
+        Self(u64::from(leader.0) << 40 | serial << 2)
+    }
+
+    /// One that no job makes by counting. Two are the same with a chance of one in 2^61.
+    pub fn random() -> Self {
+        Self::from_hash(Secret::random().word())
+    }
+
+    /// The same, where several processes must come to one by themselves.
+    pub fn from_hash(hash: u64) -> Self {
+        Self((hash | 1 << 39) & !3)
     }
 }
 
-/// Each context has two spaces in which messages match, so that a wildcard never takes a collective's message.
+/// Each context has four spaces in which messages match, so that a wildcard never takes a collective's message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     /// The program's own messages.
     PointToPoint = 0,
     /// The messages that collectives are made of.
     Collective = 1,
+    /// Those that pair partitioned sends with their receives.
+    Partitioned = 2,
+    /// Those that give a context to a team which has no parent.
+    Founding = 3,
 }
 
 /// An ordered list of peers, cheap to clone. A run of consecutive peers takes no memory.

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicI32, Ordering};
 
+use ironrail::Result;
 use ironrail::raw::{self, Attribute, Attributes, Comm, Key, ObjectKind};
-use ironrail::{Error, ErrorClass, Result};
 
 use super::windows::Win;
 use crate::argument::Out;
@@ -76,7 +76,7 @@ impl<A: Abi> Calls<A> {
             (A::HOST, Some(A::PROC_NULL)),
             (A::WTIME_IS_GLOBAL, Some(0)),
             (A::APPNUM, Some(comm.runtime().app_number() as i32)),
-            (A::LASTUSEDCODE, Some(A::ERR_LASTCODE)),
+            (A::LASTUSEDCODE, Some(code::last_class::<A>())),
             (A::UNIVERSE_SIZE, None),
         ];
         let value = match predefined.iter().zip(&VALUES).find(|((key, _), _)| *key == keyval) {
@@ -128,7 +128,8 @@ fn copying<A: Abi>(copy: KeyFunction<CopyFunction<A>>, duplicating: usize, extra
             let out = (&raw mut copied).cast();
             // SAFETY: the promise of `KeyFunction`.
             let code = unsafe { copy(Handle::new(handle as u32), key, word(extra), word(value), out, &mut flag) };
-            verdict::<A>(code, "copy", key).map(|()| (flag != 0).then(|| copied.expose_provenance()))
+            code::verdict::<A>(code, format_args!("the copy function of attribute key {key}"))
+                .map(|()| (flag != 0).then(|| copied.expose_provenance()))
         }),
     }
 }
@@ -137,16 +138,7 @@ fn deleting<A: Abi>(delete: KeyFunction<DeleteFunction<A>>, extra: usize) -> Box
     let Some(delete) = delete.0 else { return Box::new(|_| Ok(())) };
     Box::new(move |Attribute { handle, key, value }| {
         // SAFETY: the promise of `KeyFunction`.
-        verdict::<A>(unsafe { delete(Handle::new(handle as u32), key, word(value), word(extra)) }, "delete", key)
+        let code = unsafe { delete(Handle::new(handle as u32), key, word(value), word(extra)) };
+        code::verdict::<A>(code, format_args!("the delete function of attribute key {key}"))
     })
-}
-
-/// What a callback's result means for the call that ran it.
-fn verdict<A: Abi>(code: i32, role: &str, key: i32) -> Result<()> {
-    let class = match code::explain::<A>(code) {
-        Ok(None) => return Ok(()),
-        Ok(Some((class, _))) => class,
-        Err(_) => ErrorClass::Other,
-    };
-    Err(Error::new(class, format_args!("the {role} function of attribute key {key} returned {code}")))
 }

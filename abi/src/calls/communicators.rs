@@ -4,7 +4,8 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use ironrail::Result;
-use ironrail::raw::{self, Comm, Group, SplitType};
+use ironrail::raw::{self, Comm, Group, Info, SplitType};
+use parking_lot::Mutex;
 
 use super::groups::comparison;
 use super::info::Hints;
@@ -32,6 +33,20 @@ impl<A: Abi> Out<Handle<A>> {
             comm.set_handle(self.get().bits() as usize);
         }
         Ok(())
+    }
+
+    /// Frees the handle, and the communicator's attributes.
+    pub(super) fn take_comm(&self) -> Result<Arc<Comm>> {
+        let handle = self.get();
+        if handle.is(A::COMM_WORLD) || handle.is(A::COMM_SELF) {
+            return Err(handle.permanent::<Arc<Comm>>());
+        }
+        // SAFETY: the standard lets no call use a communicator while it is freed.
+        let comm = unsafe {
+            handle.get::<Arc<Comm>>(self.name)?.prepare_to_free()?;
+            handle.remove(self.name)
+        }?;
+        self.set_comm(None).map(|()| comm)
     }
 
     /// [`set_comm`](Self::set_comm), with the attributes that `original` passes on.
@@ -102,11 +117,6 @@ impl<A: Abi> Calls<A> {
         newintracomm.set_comm(Some(intercomm.merge(high)?))
     }
 
-    /// `MPI_Comm_get_parent`. Nothing spawns a process.
-    pub fn comm_get_parent(parent: Out<Handle<A>>) -> Result<()> {
-        parent.set_comm(None)
-    }
-
     /// `MPI_Comm_dup`.
     pub fn comm_dup(comm: &Comm, newcomm: Out<Handle<A>>) -> Result<()> {
         Self::comm_dup_with_info(comm, Hints(None), newcomm)
@@ -144,7 +154,13 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_Comm_split_type`.
-    pub fn comm_split_type(comm: &Comm, split_type: i32, key: i64, info: Hints, newcomm: Out<Handle<A>>) -> Result<()> {
+    pub fn comm_split_type(
+        comm: &Comm,
+        split_type: i32,
+        key: i64,
+        info: Option<&Mutex<Info>>,
+        newcomm: Out<Handle<A>>,
+    ) -> Result<()> {
         let kind = match split_type {
             _ if split_type == A::UNDEFINED => None,
             _ if split_type == A::COMM_TYPE_SHARED => Some(SplitType::Shared),
@@ -158,7 +174,12 @@ impl<A: Abi> Calls<A> {
                 ));
             }
         };
-        newcomm.set_comm(comm.split_type(kind, key, info.0.as_ref())?)
+        let hints = info.map(|info| info.lock().clone());
+        let part = comm.split_type(kind, key, hints.as_ref())?;
+        if let (Some(SplitType::HardwareUnguided), Some(_), Some(info)) = (kind, &part, info) {
+            info.lock().offer(raw::RESOURCE_KEY, raw::SHARED_MEMORY);
+        }
+        newcomm.set_comm(part)
     }
 
     /// `MPI_Comm_create`.
@@ -173,16 +194,7 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Comm_free`.
     pub fn comm_free(comm: Out<Handle<A>>) -> Result<()> {
-        if comm.get().is(A::COMM_WORLD) || comm.get().is(A::COMM_SELF) {
-            return Err(comm.get().permanent::<Arc<Comm>>());
-        }
-        let handle = comm.get();
-        // SAFETY: the standard lets no call use a communicator while it is freed.
-        unsafe {
-            handle.get::<Arc<Comm>>(comm.name)?.prepare_to_free()?;
-            handle.remove::<Arc<Comm>>(comm.name)?;
-        }
-        comm.set_comm(None)
+        comm.take_comm().map(|comm| comm.runtime().disown(&comm))
     }
 
     /// `MPI_Comm_get_info`.

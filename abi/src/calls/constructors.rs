@@ -200,7 +200,7 @@ impl<A: Abi> Out<Handle<A>> {
     }
 }
 
-fn storage_order<A: Abi>(order: i32) -> Result<Order> {
+pub(super) fn storage_order<A: Abi>(order: i32) -> Result<Order> {
     match order {
         _ if order == A::ORDER_C => Ok(Order::C),
         _ if order == A::ORDER_FORTRAN => Ok(Order::Fortran),
@@ -208,7 +208,7 @@ fn storage_order<A: Abi>(order: i32) -> Result<Order> {
     }
 }
 
-fn distribution<A: Abi>(axis: usize, kind: i32, argument: i32) -> Result<Distribution> {
+pub(super) fn distribution<A: Abi>(axis: usize, kind: i32, argument: i32) -> Result<Distribution> {
     let block = || match argument {
         _ if argument == A::DISTRIBUTE_DFLT_DARG => Ok(None),
         1.. => Ok(Some(argument as usize)),

@@ -49,6 +49,24 @@ impl<A: Abi> Calls<A> {
         Ok(())
     }
 
+    /// `MPI_Type_extent`.
+    pub fn type_extent(datatype: AnyType, extent: Out<isize>) -> Result<()> {
+        extent.set(datatype.layout.extent());
+        Ok(())
+    }
+
+    /// `MPI_Type_lb`.
+    pub fn type_lb(datatype: AnyType, displacement: Out<isize>) -> Result<()> {
+        displacement.set(datatype.layout.lower_bound());
+        Ok(())
+    }
+
+    /// `MPI_Type_ub`.
+    pub fn type_ub(datatype: AnyType, displacement: Out<isize>) -> Result<()> {
+        displacement.set(datatype.layout.upper_bound());
+        Ok(())
+    }
+
     /// `MPI_Type_get_true_extent`.
     pub fn type_get_true_extent(datatype: AnyType, lb: Out<impl Integer>, extent: Out<impl Integer>) -> Result<()> {
         lb.set_or_undefined::<A>(Some(datatype.layout.true_lower_bound()));

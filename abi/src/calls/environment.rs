@@ -20,10 +20,8 @@ impl<A: Abi> Calls<A> {
         let runtime = raw::init(level)?;
         runtime.world().set_handle(A::COMM_WORLD as usize);
         runtime.alone().set_handle(A::COMM_SELF as usize);
-        if level < ThreadLevel::Multiple {
-            // SAFETY: that is what the program promises by its level.
-            unsafe { handle::serialize_requests() };
-        }
+        // SAFETY: that is what the program promises by its level, unless a session has another.
+        unsafe { handle::serialize_requests(level < ThreadLevel::Multiple && !raw::has_sessions()) };
         Ok(())
     }
 
@@ -84,20 +82,9 @@ impl<A: Abi> Calls<A> {
         Ok(())
     }
 
-    /// `MPI_Abi_get_version`.
-    pub fn abi_get_version(abi_major: Out<i32>, abi_minor: Out<i32>) -> Result<()> {
-        abi_major.set(A::ABI_VERSION);
-        abi_minor.set(A::ABI_SUBVERSION);
-        Ok(())
-    }
-
-    /// `MPI_Abi_get_info`.
-    pub fn abi_get_info(info: Out<Handle<A>>) -> Result<()> {
-        let mut sizes = Info::new();
-        for (key, size) in [("aint", size_of::<isize>()), ("count", size_of::<i64>()), ("offset", size_of::<i64>())] {
-            sizes.set(format!("mpi_{key}_size").as_bytes(), size.to_string().as_bytes())?;
-        }
-        info.set_info(sizes)
+    /// `MPI_Get_hw_resource_info`.
+    pub fn get_hw_resource_info(hw_info: Out<Handle<A>>) -> Result<()> {
+        hw_info.set_info(Info::hardware())
     }
 
     /// `MPI_Get_library_version`.
@@ -128,15 +115,5 @@ impl<A: Abi> Calls<A> {
     /// `MPI_Wtick`.
     pub fn wtick() -> f64 {
         raw::wtick()
-    }
-
-    /// `MPI_Comm_toint`, and the same for every other kind of handle.
-    pub fn toint(handle: Handle<A>) -> i32 {
-        handle.bits() as i32
-    }
-
-    /// `MPI_Comm_fromint`, and the same for every other kind of handle.
-    pub fn fromint(handle: i32) -> Handle<A> {
-        Handle::new(handle as u32)
     }
 }

@@ -1,16 +1,15 @@
-//! Error handlers, classes and strings.
+//! Error handlers.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ffi::c_char;
 use std::sync::Arc;
 
-use ironrail::raw::{Comm, ErrorCallback, ErrorHandler, ObjectKind};
-use ironrail::{Error, ErrorClass, Result};
+use ironrail::raw::{Comm, ErrorCallback, ErrorHandler, ObjectKind, Session};
+use ironrail::{Error, Result};
 use parking_lot::Mutex;
 
-use super::Win;
-use crate::argument::{Array, Callback, Out};
+use super::{Opened, Win};
+use crate::argument::{Callback, Out};
 use crate::{Abi, Argument, Calls, Handle, code};
 
 type HandlerFunction<A> = unsafe extern "C" fn(*mut Handle<A>, *mut i32, ...);
@@ -64,10 +63,11 @@ fn create<A: Abi>(kind: ObjectKind, function: Callback<HandlerFunction<A>>, errh
     lend(ErrorHandler::user(kind, call)).map(|handle| errhandler.set(handle))
 }
 
-/// The error that a program's own code stands for.
-fn raised<A: Abi>(errorcode: i32) -> Error {
-    let class = code::explain::<A>(errorcode).ok().flatten().map_or(ErrorClass::Unknown, |(class, _)| class);
-    Error::new(class, format_args!("the program raised error code {errorcode}"))
+/// `MPI_Comm_call_errhandler` and its kin.
+fn call<A: Abi>(function: &str, handler: ErrorHandler, handle: usize, errorcode: i32) -> Result<()> {
+    let error = code::error_of::<A>(errorcode, format_args!("the program raised error code {errorcode}"));
+    code::while_raising(errorcode, || handler.raise(handle, function, &error));
+    Ok(())
 }
 
 impl<A: Abi> Calls<A> {
@@ -119,27 +119,57 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Comm_call_errhandler`.
     pub fn comm_call_errhandler(comm: &Comm, errorcode: i32) -> Result<()> {
-        code::while_raising(errorcode, || comm.raise("MPI_Comm_call_errhandler", &raised::<A>(errorcode)));
-        Ok(())
+        call::<A>("MPI_Comm_call_errhandler", comm.error_handler(), comm.handle(), errorcode)
     }
 
     /// `MPI_Win_call_errhandler`.
     pub fn win_call_errhandler(win: &Win, errorcode: i32) -> Result<()> {
-        code::while_raising(errorcode, || win.raise("MPI_Win_call_errhandler", &raised::<A>(errorcode)));
-        Ok(())
+        call::<A>("MPI_Win_call_errhandler", win.error_handler(), win.handle(), errorcode)
     }
 
-    /// `MPI_Error_class`.
-    pub fn error_class(errorcode: i32, errorclass: Out<i32>) -> Result<()> {
-        errorclass.set(code::explain::<A>(errorcode)?.map_or(A::SUCCESS, |(class, _)| A::class_code(class)));
-        Ok(())
+    /// `MPI_Session_create_errhandler`.
+    pub fn session_create_errhandler(function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
+        create(ObjectKind::Session, function, errhandler)
     }
 
-    /// `MPI_Error_string`.
-    pub fn error_string(errorcode: i32, string: Array<c_char>, resultlen: Out<i32>) -> Result<()> {
-        let message = code::explain::<A>(errorcode)?.map_or("no error (MPI_SUCCESS)".into(), |(_, message)| message);
-        // SAFETY: the standard asks for this much room.
-        resultlen.set(unsafe { string.write(message.as_bytes(), A::MAX_ERROR_STRING.into()) }?);
-        Ok(())
+    /// `MPI_Session_get_errhandler`.
+    pub fn session_get_errhandler(session: &Session, errhandler: Out<Handle<A>>) -> Result<()> {
+        Self::comm_get_errhandler(session.keeper(), errhandler)
+    }
+
+    /// `MPI_Session_set_errhandler`.
+    pub fn session_set_errhandler(session: &Session, errhandler: ErrorHandler) -> Result<()> {
+        session.keeper().choose_handler(ObjectKind::Session, errhandler)
+    }
+
+    /// `MPI_Session_call_errhandler`.
+    pub fn session_call_errhandler(session: &Session, errorcode: i32) -> Result<()> {
+        call::<A>("MPI_Session_call_errhandler", session.keeper().error_handler(), session.keeper().handle(), errorcode)
+    }
+
+    /// `MPI_File_create_errhandler`.
+    pub fn file_create_errhandler(function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
+        create(ObjectKind::File, function, errhandler)
+    }
+
+    /// `MPI_File_get_errhandler`.
+    pub fn file_get_errhandler(file: Option<&Opened>, errhandler: Out<Handle<A>>) -> Result<()> {
+        lend(file.map_or_else(Opened::default_handler, |file| file.keeper().error_handler()))
+            .map(|handle| errhandler.set(handle))
+    }
+
+    /// `MPI_File_set_errhandler`.
+    pub fn file_set_errhandler(file: Option<&Opened>, errhandler: ErrorHandler) -> Result<()> {
+        match file {
+            Some(file) => file.keeper().choose_handler(ObjectKind::File, errhandler),
+            None => Opened::set_default_handler(errhandler),
+        }
+    }
+
+    /// `MPI_File_call_errhandler`.
+    pub fn file_call_errhandler(fh: Option<&Opened>, errorcode: i32) -> Result<()> {
+        let of_null = || (Opened::default_handler(), A::FILE_NULL as usize);
+        let (handler, handle) = fh.map_or_else(of_null, |file| (file.keeper().error_handler(), file.keeper().handle()));
+        call::<A>("MPI_File_call_errhandler", handler, handle, errorcode)
     }
 }

@@ -24,14 +24,20 @@ impl<A: Abi> Argument<A, Handle<A>> for &Mutex<Info> {
     }
 }
 
+impl<A: Abi> Argument<A, Handle<A>> for Option<&Mutex<Info>> {
+    unsafe fn convert(info: Handle<A>, name: &'static str) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        (!info.is(A::INFO_NULL)).then(|| unsafe { <&Mutex<Info>>::convert(info, name) }).transpose()
+    }
+}
+
 /// A copy of an info object that may be `MPI_INFO_NULL`, so that no lock is held while a call blocks.
 pub struct Hints(pub(super) Option<Info>);
 
 impl<A: Abi> Argument<A, Handle<A>> for Hints {
     unsafe fn convert(info: Handle<A>, name: &'static str) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let info = (!info.is(A::INFO_NULL)).then(|| unsafe { <&Mutex<Info>>::convert(info, name) });
-        Ok(Hints(info.transpose()?.map(|info| info.lock().clone())))
+        Ok(Hints(unsafe { Option::<&Mutex<Info>>::convert(info, name) }?.map(|info| info.lock().clone())))
     }
 }
 

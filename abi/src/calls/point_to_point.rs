@@ -1,12 +1,9 @@
 //! Sends, receives and probes.
 
-use std::ffi::c_void;
-use std::ptr;
-
 use ironrail::Result;
-use ironrail::raw::{self, Attachment, Comm, Data, Destination, Message, SendMode, Source};
+use ironrail::raw::{self, Comm, Data, Destination, Message, SendMode, Source};
 
-use crate::argument::{Address, Integer, Out};
+use crate::argument::{Address, Out};
 use crate::handle::Type;
 use crate::status::Status;
 use crate::{Abi, Calls, Handle};
@@ -242,40 +239,6 @@ impl<A: Abi> Calls<A> {
         let data = buf.data(count, datatype)?;
         // SAFETY: the promise of `Address`.
         request.set_request(unsafe { raw::runtime()?.start_receive_message(message.take_message(data)?, data) }?)
-    }
-
-    /// `MPI_Buffer_attach`.
-    pub fn buffer_attach(buffer: *mut c_void, size: i64) -> Result<()> {
-        const { assert!(A::BSEND_OVERHEAD as usize >= raw::BSEND_OVERHEAD) };
-        let address = buffer.expose_provenance();
-        let is_automatic = address == A::BUFFER_AUTOMATIC;
-        raw::runtime()?.attach_buffer(if is_automatic {
-            Attachment::Automatic
-        } else {
-            Attachment::Memory { address, size }
-        })
-    }
-
-    /// `MPI_Buffer_detach`.
-    pub fn buffer_detach(buffer_addr: Out<*mut u8>, size: Out<impl Integer>) -> Result<()> {
-        let (address, bytes) = match raw::runtime()?.detach_buffer()? {
-            Some(Attachment::Memory { address, size }) => (address, size),
-            Some(Attachment::Automatic) => (A::BUFFER_AUTOMATIC, 0),
-            None => (0, 0),
-        };
-        buffer_addr.set(ptr::with_exposed_provenance_mut(address));
-        size.set_or_undefined::<A>(Some(bytes));
-        Ok(())
-    }
-
-    /// `MPI_Buffer_flush`.
-    pub fn buffer_flush() -> Result<()> {
-        raw::runtime()?.flush_buffer()
-    }
-
-    /// `MPI_Buffer_iflush`.
-    pub fn buffer_iflush(request: Out<Handle<A>>) -> Result<()> {
-        request.set_request(raw::runtime()?.start_flush_buffer())
     }
 }
 

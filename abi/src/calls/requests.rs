@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use ironrail::raw::{self, AnyOutcome, Reports, Request, RequestArray, Runtime};
 use ironrail::{Error, Result};
 
+use super::generalized::Generalized;
 use crate::argument::{Array, Length, Out};
 use crate::handle::IMMEDIATE;
 use crate::status::Status;
@@ -157,19 +158,20 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Cancel`.
     pub fn cancel(request: Out<Handle<A>>) -> Result<()> {
-        let runtime = raw::runtime()?;
-        request.get().not_null(request.name)?.inspect(|request| runtime.cancel(request));
-        Ok(())
+        request.get().not_null(request.name)?.map_or(Ok(()), |request| raw::runtime()?.cancel(request))
     }
 
     /// `MPI_Request_free`.
     pub fn request_free(request: Out<Handle<A>>) -> Result<()> {
-        if request.get().not_null(request.name)?.is_some() {
-            // SAFETY: it was just found, and no two calls use one request at once.
-            raw::runtime()?.free(unsafe { request.get().remove_found() });
-        }
+        let handle = request.get();
+        let stored = handle.not_null(request.name)?;
         request.set(Handle::new(A::REQUEST_NULL));
-        Ok(())
+        match stored.map(|stored| stored.activity::<Generalized<A>>()) {
+            Some(Some(generalized)) => generalized.let_go(handle),
+            // SAFETY: it was just found, and no two calls use one request at once.
+            Some(None) => raw::runtime().map(|runtime| runtime.free(unsafe { handle.remove_found() })),
+            None => Ok(()),
+        }
     }
 }
 
@@ -204,7 +206,7 @@ impl<A: Abi> Out<Handle<A>> {
         #[cold]
         fn abandon((request, error): (Request, Error)) -> Error {
             if let Ok(runtime) = raw::runtime() {
-                runtime.cancel(&request);
+                _ = runtime.cancel(&request);
                 runtime.free(request);
             }
             error

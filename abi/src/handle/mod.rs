@@ -14,7 +14,7 @@ pub use self::datatype::{AnyType, DeferredType, Type};
 pub(crate) use self::datatype::{KeptType, UnnamedType};
 use self::table::{CAPACITY, Table, Tagged};
 use crate::Abi;
-use crate::calls::{UserOperation, Win};
+use crate::calls::{Opened, UserOperation, Win};
 
 /// A handle of any kind, as C passes it.
 #[repr(transparent)]
@@ -97,18 +97,20 @@ objects! {
     24 Request, Request, "a request";
     25 UnnamedType, Type, "a datatype";
     26 Win, Win, "a window";
+    27 Opened, File, "a file";
+    28 raw::Session, Session, "a session";
 }
 
 /// The one handle of all the sends that completed as they started.
 pub(crate) const IMMEDIATE: u32 = table::reserved(Request::TAG);
 
-/// Lets requests be made and freed without atomic read-modify-writes.
+/// Says whether requests may be made and freed without atomic read-modify-writes.
 ///
 /// # Safety
-/// From now on, only one thread at a time calls MPI.
-pub(crate) unsafe fn serialize_requests() {
+/// While they may, only one thread at a time calls MPI.
+pub(crate) unsafe fn serialize_requests(is_serial: bool) {
     // SAFETY: the caller's promise.
-    unsafe { Request::table().make_exclusive() }
+    unsafe { Request::table().set_exclusive(is_serial) }
 }
 
 impl<A: Abi> Handle<A> {

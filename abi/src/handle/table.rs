@@ -81,12 +81,12 @@ impl<T: Tagged> Table<T> {
         }
     }
 
-    /// Spares `insert` and `remove` their atomic read-modify-write.
+    /// Says whether `insert` and `remove` are spared their atomic read-modify-write.
     ///
     /// # Safety
-    /// From now on, each call of those two happens before or after every other.
-    pub unsafe fn make_exclusive(&self) {
-        self.is_exclusive.store(true, Relaxed);
+    /// While they are, each call of those two happens before or after every other.
+    pub unsafe fn set_exclusive(&self, is_exclusive: bool) {
+        self.is_exclusive.store(is_exclusive, Relaxed);
     }
 
     /// Stores an object and gives its handle, or gives it back if the table is full.

@@ -24,8 +24,6 @@ pub struct Function {
     pub returns: Option<Kind>,
     /// Whether it may be called before `MPI_Init` and after `MPI_Finalize`.
     pub anytime: bool,
-    /// Whether it is exported only to raise `MPI_ERR_UNSUPPORTED_OPERATION`.
-    pub missing: bool,
     /// The name of its implementation, which is its own unless it shares one.
     pub implementation: &'static str,
     parameters: Vec<Parameter>,
@@ -92,7 +90,7 @@ pub fn chapters() -> &'static [Chapter] {
         let known: Vec<Kind> = kinds().iter().cloned().chain(callbacks().iter().map(Kind::of_callback)).collect();
         let files = files!(
             "point-to-point" "partitioned" "datatypes" "collectives" "communicators" "topologies" "environment"
-            "info" "processes" "one-sided" "external" "io" "tools" "abi"
+            "info" "processes" "one-sided" "external" "io" "tools" "removed" "abi"
         );
         files.iter().map(|file| parse_chapter(file, &known)).collect()
     });
@@ -124,15 +122,8 @@ fn parse_chapter(file: &'static str, kinds: &[Kind]) -> Chapter {
 fn parse_function(entry: &'static str, earlier: &[Function], kinds: &[Kind]) -> Option<Function> {
     let (name, rest) = entry.split_once('(')?;
     let (parameters, attributes) = rest.split_once(')')?;
-    let mut function = Function {
-        name,
-        variadic: false,
-        returns: None,
-        anytime: false,
-        missing: false,
-        implementation: name,
-        parameters: Vec::new(),
-    };
+    let mut function =
+        Function { name, variadic: false, returns: None, anytime: false, implementation: name, parameters: Vec::new() };
     for parameter in parameters.split_terminator(',').map(str::trim) {
         match parameter.strip_prefix("..") {
             Some(".") => function.variadic = true,
@@ -150,7 +141,6 @@ fn parse_function(entry: &'static str, earlier: &[Function], kinds: &[Kind]) -> 
             "->" => function.returns = Some(find(kinds, words.next()?)?),
             "anytime" => function.anytime = true,
             "as" => function.implementation = words.next()?,
-            "missing" => function.missing = true,
             _ => return None,
         }
     }

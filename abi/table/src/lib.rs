@@ -18,9 +18,8 @@
 //! | `-> KIND` | what it returns, if not an error code |
 //! | `anytime` | it may be called before `MPI_Init` and after `MPI_Finalize` |
 //! | `as NAME` | it shares the implementation `NAME` |
-//! | `missing` | it is not implemented: its export raises `MPI_ERR_UNSUPPORTED_OPERATION` |
 //!
-//! To implement a function, delete its `missing` and add a method of its name to `ironrail_abi::Calls`.
+//! Each function needs a method of its name in `ironrail_abi::Calls`, or the library does not compile.
 
 mod constants;
 mod functions;
@@ -31,8 +30,3 @@ mod text;
 pub use constants::{Constant, Value, standard_constants};
 pub use functions::{Chapter, Direction, Form, Function, Parameter, callbacks, chapters, functions};
 pub use kinds::{Kind, Passing, kinds};
-
-/// The C names of the functions that are not implemented, chapter by chapter. Their `_c` forms are not listed.
-pub fn missing() -> impl Iterator<Item = String> {
-    functions().filter(|function| function.missing).map(|function| function.c_name(Form::Plain))
-}

@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::process;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -18,6 +17,15 @@ use crate::{Error, HostId, Job, exit};
 
 /// The longest piece of a value. Some launchers read whole requests into 1024 bytes, whatever limits they state.
 const MAX_PIECE_LEN: usize = 640;
+
+/// This process's place in its job. It may join again once it has left, as sessions need.
+enum Seat {
+    Empty,
+    Taken,
+    Left(BorrowedFd<'static>),
+}
+
+static SEAT: Mutex<Seat> = Mutex::new(Seat::Empty);
 
 pub(crate) struct Client {
     rank: u32,
@@ -37,14 +45,13 @@ pub(crate) struct Client {
 impl Client {
     /// Joins through the descriptor that the launcher left open.
     pub(crate) fn inherit(fd: RawFd, rank: u32, size: u32) -> Result<Client, Error> {
-        static JOINED: AtomicBool = AtomicBool::new(false);
-        if JOINED.load(Ordering::Relaxed) {
-            return Err(Error::AlreadyJoined);
-        }
-        let socket = adopt(fd)?;
-        if JOINED.swap(true, Ordering::Relaxed) {
-            return Err(Error::AlreadyJoined);
-        }
+        let mut seat = SEAT.lock();
+        let socket = match *seat {
+            Seat::Empty => adopt(fd)?,
+            Seat::Taken => return Err(Error::AlreadyJoined),
+            Seat::Left(socket) => socket,
+        };
+        *seat = Seat::Taken;
         Client::connect(socket, rank, size)
     }
 
@@ -163,7 +170,9 @@ impl Job for Client {
     }
 
     fn finalize(&self) -> Result<(), Error> {
-        self.connection()?.demand(&Line::new("finalize"), "finalize_ack", |_| Some(()))
+        self.connection()?.demand(&Line::new("finalize"), "finalize_ack", |_| Some(()))?;
+        *SEAT.lock() = Seat::Left(self.socket);
+        Ok(())
     }
 }
 

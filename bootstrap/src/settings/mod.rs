@@ -49,6 +49,12 @@ settings! {
         /// How many seconds `mpiexec` lets ranks run after it has signalled them to end, before it kills them.
         grace_seconds: u64 = 5, "IRONRAIL_GRACE_SECONDS", Integer(0..=86_400);
 
+        /// How many seconds `MPI_Comm_connect` waits for an accept, unless the info key `timeout` says.
+        connect_timeout: u64 = 120, "IRONRAIL_CONNECT_TIMEOUT", Integer(1..=31_536_000);
+
+        /// Where published names are kept, which all hosts must share. By default, `~/.cache/ironrail/names`.
+        name_folder: String = String::new(), "IRONRAIL_NAME_FOLDER", Text("a folder");
+
         /// The C compiler that `mpicc` runs.
         cc: String = "cc".into(), "IRONRAIL_CC", Text("a command, with any arguments");
 

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use ironrail_bootstrap::settings::{self, Settings, WARNED_VARIABLE};
+use ironrail_bootstrap::{LAUNCHER_VARIABLE, PARENT_VARIABLE};
 
 use super::options::Options;
 
@@ -46,6 +47,11 @@ impl Environment {
                 None => warn(&format_args!("-x {name:?} has no effect, because that variable is not set")),
             }
         }
+        // A job that a spawned rank starts by hand has no parents.
+        if !options.is_spawned && env::var_os(PARENT_VARIABLE).is_some() {
+            given.push((PARENT_VARIABLE.into(), OsString::new()));
+        }
+        given.extend(env::current_exe().ok().map(|path| (LAUNCHER_VARIABLE.into(), path.into())));
         let shared: Variables = env::vars_os().chain(given.iter().cloned()).collect();
         let own = || options.parts.iter().map(|part| &part.program.environment);
 

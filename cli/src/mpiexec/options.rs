@@ -51,6 +51,8 @@ pub struct Options {
     pub environment: Vec<(OsString, Option<OsString>)>,
     pub binding: Binding,
     pub dealing: Dealing,
+    /// Whether `MPI_Comm_spawn` is the caller.
+    pub is_spawned: bool,
 }
 
 /// One program, and the options that belong to it.
@@ -75,6 +77,9 @@ enum Flag {
     BindTo,
     Help,
     Version,
+    /// Says how many arguments the program has, so that one of them can be `:`.
+    ArgumentCount,
+    Spawned,
     /// Asks for what is done anyway.
     Redundant,
     /// Another launcher's, with what to do instead.
@@ -95,6 +100,9 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["--hostfile", "--machinefile", "-f"], Flag::HostFile),
     (&["-ppn", "-N", "--npernode"], Flag::PerHost),
     (&["--map-by"], Flag::MapBy),
+    // These two are for `MPI_Comm_spawn`, and are not in the help.
+    (&["--argc"], Flag::ArgumentCount),
+    (&["--spawned"], Flag::Spawned),
     (&["--rank-by"], Flag::Foreign("ranks are numbered in the order in which --map-by places them")),
     (&["--mca"], Flag::Foreign("Ironrail's settings are environment variables, which `ironrail info` lists")),
 ];
@@ -105,7 +113,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
     let mut words = arguments.iter().map(OsString::as_os_str);
     loop {
         let (mut ranks, mut hosts, mut directory, mut environment) = (None, Vec::new(), None, Vec::new());
-        let mut source = None;
+        let (mut source, mut literal) = (None, 0);
         let name = loop {
             let Some(word) = words.next() else { break None };
             if word == "--" {
@@ -137,6 +145,12 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
                         _ => options.environment.push((name, Some(given))),
                     }
                 }
+                Flag::ArgumentCount => {
+                    let count = value("a number")?.to_string_lossy();
+                    literal =
+                        count.parse().map_err(|_| format!("{typed} {count:?} is not valid: expected a number"))?;
+                }
+                Flag::Spawned => options.is_spawned = true,
                 Flag::Help => return Ok(Request::Help),
                 Flag::Version => return Ok(Request::Version),
                 Flag::Redundant if attached.is_some() => return Err(format!("{typed} takes no value")),
@@ -149,11 +163,12 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
             return Err(format!("there is no program to run{place}; try `mpiexec -n 2 ./program`"));
         };
         let mut more = false;
-        let own = words.by_ref().take_while(|&word| {
-            more = word == ":";
+        let own = words.by_ref().enumerate().take_while(|&(index, word)| {
+            more = word == ":" && index >= literal;
             !more
         });
-        let program = Program { name: name.into(), arguments: own.map(Into::into).collect(), environment, directory };
+        let arguments = own.map(|(_, word)| word.into()).collect();
+        let program = Program { name: name.into(), arguments, environment, directory };
         options.parts.push(Part { ranks, hosts, program });
         if !more {
             return Ok(Request::Run(options));
@@ -176,7 +191,7 @@ fn recognise(word: &OsStr) -> Result<(String, Flag, Option<&OsStr>), String> {
         return Ok((typed, flag, attached));
     }
     let nearest = spellings()
-        .filter(|(_, flag)| !matches!(flag, Flag::Foreign(_)))
+        .filter(|(_, flag)| !matches!(flag, Flag::Foreign(_) | Flag::ArgumentCount | Flag::Spawned))
         .map(|(name, _)| (strsim::jaro_winkler(&bare.to_lowercase(), name.trim_start_matches('-')), name))
         .filter(|&(likeness, _)| likeness > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0));

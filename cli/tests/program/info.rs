@@ -36,10 +36,9 @@ fn the_tcp_channel_is_shown_with_the_interfaces_that_it_would_use() {
 }
 
 #[test]
-fn missing_functions_are_counted_and_listed() {
-    let missing: Vec<_> = ironrail_abi_table::missing().collect();
-    assert_eq!(run("ironrail info --missing").output().lines().collect::<Vec<_>>(), missing);
-    assert!(run("ironrail info").output().contains(&format!("\n  {} of ", missing.len())));
+fn no_function_is_missing() {
+    assert_eq!(run("ironrail info --missing").output(), "");
+    assert!(run("ironrail info").output().contains(&format!("All {} are", ironrail_abi_table::functions().count())));
 }
 
 #[test]

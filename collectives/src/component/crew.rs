@@ -36,7 +36,10 @@ impl Roster {
     }
 
     pub fn of(endpoint: &Endpoint, team: &Team) -> Roster {
-        Roster::new(team.rank().0, team.members().iter().map(|peer| (peer.0, endpoint.host_of(peer).0)))
+        Roster::new(
+            team.rank().0,
+            team.members().iter().zip(endpoint.hosts_of(team.members())).map(|(peer, host)| (peer.0, host.0)),
+        )
     }
 
     pub(super) fn members(&self) -> &table::Members {

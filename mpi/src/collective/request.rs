@@ -6,7 +6,7 @@ use crate::persistent::in_use;
 use crate::raw::{self, Runtime};
 use crate::request::abandon;
 use crate::request_set::sealed::{self, Engine};
-use crate::{Pending, Result};
+use crate::{Completion, Pending, Result};
 
 /// A request and its buffers, which are lent out only while it is not active.
 pub(super) struct Holder<'mpi, B: Send + 'static> {
@@ -118,6 +118,15 @@ impl<S: Send + 'static, R: Deref + Send + 'static> PersistentCollective<'_, (S, 
     /// The elements that it has received, unless a run is active.
     pub fn output(&self) -> Result<&R::Target> {
         self.0.idle().map(|(_, receive)| &**receive)
+    }
+}
+
+impl<'mpi, B: Send + 'static> IntoFuture for Collective<'mpi, B> {
+    type Output = Result<B>;
+    type IntoFuture = Completion<'mpi, Self>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Completion::new(self.0.runtime, self, |it| &mut it.0.raw)
     }
 }
 

@@ -22,6 +22,10 @@ pub enum ObjectKind {
     Datatype,
     /// Windows.
     Window,
+    /// Files, which have no attributes.
+    File,
+    /// Sessions, which have none either.
+    Session,
 }
 
 impl fmt::Display for ObjectKind {
@@ -30,6 +34,8 @@ impl fmt::Display for ObjectKind {
             ObjectKind::Comm => "communicators",
             ObjectKind::Datatype => "datatypes",
             ObjectKind::Window => "windows",
+            ObjectKind::File => "files",
+            ObjectKind::Session => "sessions",
         })
     }
 }

@@ -205,7 +205,7 @@ impl Call<'_> {
 
     #[inline]
     fn reduction<'a>(self, operation: Operation<'a>, datatype: &'a Datatype) -> Result<Reduction<'a>> {
-        operation.on(datatype, &self.comm.runtime().library)
+        operation.on(datatype, self.comm.library())
     }
 
     /// The checks of a collective with one block on one side, and a block for each rank on the other.

@@ -3,14 +3,15 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use ironrail_collectives::{Collectives, Halves};
+use ironrail_collectives::{Collectives, Halves, Library};
 use ironrail_transport::{ContextId, Endpoint, Members, Rank, Team};
 use parking_lot::Mutex;
 
+use super::dynamic::Realm;
 use super::handler::Recipient;
 use super::info::MEMORY_KINDS;
 use super::{Attributes, Comparison, ErrorHandler, Group, Info, ObjectKind, Runtime, Topology};
-use crate::error::{Result, error};
+use crate::error::Result;
 
 /// The longest name of an object, in bytes: `MPI_MAX_OBJECT_NAME` less C's terminator.
 pub const MAX_NAME_LEN: usize = 127;
@@ -53,9 +54,19 @@ pub struct Comm {
     pub(super) collectives: Collectives,
     pub(super) halves: Option<Halves>,
     group: Group,
+    /// The channels to its members from other jobs, if it has any.
+    pub(super) realm: Option<Arc<Realm>>,
+    library: Arc<Library>,
     pub(super) topology: OnceLock<Arc<Topology>>,
     properties: Mutex<Properties>,
     attributes: Attributes,
+}
+
+/// What a new communicator takes from that which it is made from.
+pub(super) struct Heritage {
+    pub handler: ErrorHandler,
+    pub realm: Option<Arc<Realm>>,
+    pub session: CommId,
 }
 
 struct Properties {
@@ -67,14 +78,33 @@ struct Properties {
 
 impl Comm {
     pub(super) fn new(runtime: &'static Runtime, team: Team, handler: ErrorHandler) -> Arc<Comm> {
-        Comm::with_halves(runtime, team, None, handler)
+        Comm::with_halves(runtime, team, None, Heritage { handler, realm: None, session: CommId::NONE })
+    }
+
+    /// One of the library's own, whose group nobody asks for.
+    pub(super) fn with_library(runtime: &'static Runtime, team: Team, library: Arc<Library>) -> Arc<Comm> {
+        let heritage = Heritage { handler: ErrorHandler::Fatal, realm: None, session: CommId::NONE };
+        Comm::build(runtime, team, None, heritage, library)
     }
 
     pub(super) fn with_halves(
         runtime: &'static Runtime,
         whole: Team,
         halves: Option<Halves>,
-        handler: ErrorHandler,
+        mut heritage: Heritage,
+    ) -> Arc<Comm> {
+        heritage.realm.take_if(|realm| !whole.members().iter().any(|peer| realm.is_guest(peer)));
+        // Jobs may differ in their settings and components, and so could not agree on algorithms.
+        let library = if heritage.realm.is_some() { Library::plain() } else { runtime.library.clone() };
+        Comm::build(runtime, whole, halves, heritage, library)
+    }
+
+    fn build(
+        runtime: &'static Runtime,
+        whole: Team,
+        halves: Option<Halves>,
+        Heritage { handler, realm, session }: Heritage,
+        library: Arc<Library>,
     ) -> Arc<Comm> {
         let (members, rank) = (whole.members(), whole.rank().0);
         let (local, remote, rank) = match halves.map(|halves| halves.seen_by(rank, whole.size())) {
@@ -90,9 +120,11 @@ impl Comm {
             runtime,
             id: runtime.registry.lock().add(comm.clone()),
             team: Team::new(remote, Rank(rank), whole.context()),
-            collectives: Collectives::new(whole, runtime.library.clone()),
+            collectives: Collectives::new(whole, library.clone()),
             halves,
-            group: Group::new(local, Some(rank)),
+            group: Group::new(Realm::identities(realm.as_deref(), &local), Some(rank), session),
+            realm,
+            library,
             topology: OnceLock::new(),
             properties: Mutex::new(Properties {
                 recipient: Recipient { handler, handle: 0, is_chosen: false },
@@ -113,6 +145,24 @@ impl Comm {
     #[inline]
     pub(crate) fn endpoint(&self) -> &'static Endpoint {
         &self.runtime.endpoint
+    }
+
+    #[inline]
+    pub(super) fn library(&self) -> &Library {
+        &self.library
+    }
+
+    pub(super) fn heritage(&self) -> Heritage {
+        Heritage { handler: self.error_handler(), realm: self.realm.clone(), session: self.session() }
+    }
+
+    pub(super) fn session(&self) -> CommId {
+        self.group.session()
+    }
+
+    /// The host of each of its processes, numbered in the order in which they first appear. No two jobs share one.
+    pub fn hosts(&self) -> Vec<u32> {
+        self.endpoint().hosts_of(self.whole().members()).into_iter().map(|host| host.0).collect()
     }
 
     #[inline]
@@ -222,12 +272,8 @@ impl Comm {
     }
 
     /// Sets the handler of what this communicator stands for.
-    pub(super) fn choose_handler(&self, kind: ObjectKind, handler: ErrorHandler) -> Result<()> {
-        if let ErrorHandler::User(callback) = &handler
-            && callback.kind != kind
-        {
-            return Err(error!(Errhandler, "the error handler was made for {}, and not for {kind}", callback.kind));
-        }
+    pub fn choose_handler(&self, kind: ObjectKind, handler: ErrorHandler) -> Result<()> {
+        handler.check(kind)?;
         let recipient = &mut self.properties.lock().recipient;
         recipient.handler = handler;
         recipient.is_chosen = true;
@@ -239,9 +285,9 @@ impl Comm {
         &self.attributes
     }
 
-    /// The part of `MPI_Comm_free` that can fail: it loses its attributes.
+    /// The part of `MPI_Comm_free` that can fail: it loses its attributes, and then its buffer.
     pub fn prepare_to_free(&self) -> Result<()> {
-        self.attributes.clear(self.handle()).map_err(|error| error.on(self.id))
+        self.attributes.clear(self.handle()).map(|()| self.budget().close()).map_err(|error| error.on(self.id))
     }
 
     /// The word by which a binding knows this communicator.

@@ -8,9 +8,9 @@ use std::task::Poll;
 
 use ironrail_collectives::Life;
 use ironrail_datatype::Buffer;
-use ironrail_transport::{self as transport, ContextId, Endpoint, Lane, Mode, Rank, Tag, Task};
+use ironrail_transport::{self as transport, ContextId, Endpoint, Lane, Mode, Rank, Tag, Task, Team};
 
-use super::{Comm, MAX_TAG, Request, Root};
+use super::{Comm, Request, Root};
 use crate::buffer::sealed::BufferMut;
 use crate::error::{Error, Result};
 
@@ -26,35 +26,39 @@ impl Comm {
         let adoption = Adoption { child, id, broadcast: Some(broadcast) };
         Ok(Request::of_send(self.endpoint().spawn(Box::new(adoption)), self.id))
     }
+}
 
-    /// A context for `members`, which are ranks of this communicator and of which this one is number `place`. The
-    /// other ranks take no part, so this cannot be one of the communicator's collectives. It is a binomial tree of
-    /// its own, with a tag above all of theirs:
-    ///
-    /// ```text
-    /// 0 ──► 4 ──► 6 ──► 7        each place hears from itself less its lowest set bit
-    /// │     └───► 5
-    /// ├───► 2 ──► 3
-    /// └───► 1
-    /// ```
-    pub(super) fn share_context_among(&self, members: &[Rank], place: u32, tag: Tag) -> Result<ContextId> {
-        const MEMBER: &str = "the members are ranks of this communicator";
-        let tag = Tag(MAX_TAG + 1 + tag.0);
-        let mut id = self.endpoint().new_context().0;
-        let buffer = Buffer::bytes((&raw mut id).cast(), size_of::<u64>());
-        if place != 0 {
-            let from = members[(place & (place - 1)) as usize];
-            let pattern = self.team().pattern(Lane::Collective, Some(from), Some(tag)).expect(MEMBER);
-            // SAFETY: the call blocks, so the word outlives it.
-            unsafe { self.endpoint().receive(pattern, buffer) }.map_err(Error::transport)?;
-        }
-        for &to in (0..place.trailing_zeros()).rev().filter_map(|bit| members.get((place | 1 << bit) as usize)) {
-            let route = self.team().route(Lane::Collective, to, tag).expect(MEMBER);
-            // SAFETY: as above.
-            unsafe { self.endpoint().send(route, buffer, Mode::Standard) }.map_err(Error::transport)?;
-        }
-        Ok(ContextId(id))
+/// A context for `members`, which are ranks of `team` and of which this one is number `place`. It goes down a binomial
+/// tree:
+///
+/// ```text
+/// 0 ──► 4 ──► 6 ──► 7        each place hears from itself less its lowest set bit
+/// │     └───► 5
+/// ├───► 2 ──► 3
+/// └───► 1
+/// ```
+pub(super) fn spread_context(
+    endpoint: &Endpoint,
+    team: &Team,
+    (lane, tag): (Lane, Tag),
+    members: &[Rank],
+    place: u32,
+) -> Result<ContextId> {
+    const MEMBER: &str = "the members are ranks of the team";
+    let mut id = endpoint.new_context().0;
+    let buffer = Buffer::bytes((&raw mut id).cast(), size_of::<u64>());
+    if place != 0 {
+        let from = members[(place & (place - 1)) as usize];
+        // SAFETY: the call blocks, so the word outlives it.
+        unsafe { endpoint.receive(team.pattern(lane, Some(from), Some(tag)).expect(MEMBER), buffer) }
+            .map_err(Error::transport)?;
     }
+    for &to in (0..place.trailing_zeros()).rev().filter_map(|bit| members.get((place | 1 << bit) as usize)) {
+        // SAFETY: as above.
+        unsafe { endpoint.send(team.route(lane, to, tag).expect(MEMBER), buffer, Mode::Standard) }
+            .map_err(Error::transport)?;
+    }
+    Ok(ContextId(id))
 }
 
 /// Hands a communicator the id that is being broadcast to it.

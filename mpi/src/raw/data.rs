@@ -49,7 +49,7 @@ impl<'a> Data<'a> {
 
     /// Checks the count and the address.
     #[inline]
-    pub(crate) fn buffer(self) -> Result<Buffer> {
+    pub fn buffer(self) -> Result<Buffer> {
         // A negative count becomes one too large for any type.
         match Buffer::new(self.address, self.count as usize, self.datatype) {
             Ok(buffer) if !self.is_missing() || buffer.is_empty() => Ok(buffer),

@@ -5,14 +5,19 @@ use std::sync::Arc;
 
 use ironrail_collectives::Halves;
 use ironrail_datatype::Primitive;
-use ironrail_transport::{ContextId, Members, Rank, Team};
+use ironrail_transport::{ContextId, Lane, Members, Rank, Tag, Team};
 
+use super::context::spread_context;
 use super::point_to_point::checked_tag;
-use super::{Blocks, Comm, Data, Group, Info, Request};
+use super::session::ProcessSet;
+use super::{Blocks, Comm, Data, Group, Info, MAX_TAG, Request};
 use crate::error::{Result, error};
 
-/// The info key that names a kind of hardware, and the one kind that we can split by.
-const RESOURCE: (&str, &str) = ("mpi_hw_resource_type", "mpi_shared_memory");
+/// The info key that names a kind of hardware.
+pub const RESOURCE_KEY: &str = "mpi_hw_resource_type";
+
+/// The one kind that we can split by.
+pub const SHARED_MEMORY: &str = "mpi_shared_memory";
 
 /// What the ranks of a part have in common, for [`Comm::split_type`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +27,7 @@ pub enum SplitType {
     /// The resource that the info key `mpi_hw_resource_type` names. The one known is `mpi_shared_memory`; for any other
     /// there is no part.
     HardwareGuided,
-    /// As `HardwareGuided`.
+    /// As `HardwareGuided`, or the process set that the info key `mpi_pset_name` names.
     ResourceGuided,
     /// A host, if that makes the parts smaller than the whole; otherwise there is no part.
     HardwareUnguided,
@@ -89,22 +94,31 @@ impl Comm {
 
     /// `MPI_Comm_split_type`. A `kind` of `None` is `MPI_UNDEFINED`, and gets no communicator.
     pub fn split_type(&self, kind: Option<SplitType>, key: i64, info: Option<&Info>) -> Result<Option<Arc<Comm>>> {
-        let job = self.endpoint().job();
-        let host = job.host_of(job.rank());
-        let is_by_host = kind.is_some_and(|kind| match kind {
-            SplitType::Shared => true,
+        let (hosts, me) = (self.hosts(), self.whole().rank().0);
+        let (host, hint) = (hosts[me as usize], |key| info.and_then(|info| info.hint(key)));
+        let color = kind.and_then(|kind| match kind {
+            SplitType::Shared => Some(host),
+            SplitType::ResourceGuided if let Some(name) = hint("mpi_pset_name") => {
+                match ProcessSet::named(name).ok()? {
+                    ProcessSet::World => self.first_of_own_job(),
+                    ProcessSet::Alone => Some(me),
+                }
+            }
             SplitType::HardwareGuided | SplitType::ResourceGuided => {
-                info.and_then(|info| info.hint(RESOURCE.0)) == Some(RESOURCE.1.as_bytes())
+                (hint(RESOURCE_KEY) == Some(SHARED_MEMORY.as_bytes())).then_some(host)
             }
-            SplitType::HardwareUnguided => {
-                self.whole().members().iter().any(|peer| self.endpoint().host_of(peer) != host)
-            }
+            SplitType::HardwareUnguided => hosts.iter().any(|&other| other != host).then_some(host),
         });
-        let part = self.split(is_by_host.then_some(host.0.into()), key)?;
+        let part = self.split(color.map(i64::from), key)?;
         if let (Some(part), Some(info)) = (&part, info) {
             part.set_info(info);
         }
         Ok(part)
+    }
+
+    fn first_of_own_job(&self) -> Option<u32> {
+        let natives = self.endpoint().job().size();
+        self.whole().members().iter().position(|peer| peer.0 < natives).map(|rank| rank as u32)
     }
 
     /// `MPI_Comm_create`: all ranks call it, with groups that are the same or disjoint. A rank that is not in its
@@ -129,8 +143,11 @@ impl Comm {
         self.require_intra("MPI_Comm_create_group")?;
         let (tag, members) = (checked_tag(tag)?, self.ranks_of(group, "the communicator")?);
         let Some(rank) = group.rank() else { return Ok(None) };
-        let context = self.share_context_among(&members, rank, tag)?;
-        Ok(Some(self.child(group.members().clone(), rank, context, None)))
+        // The other ranks take no part, so this cannot be one of the collectives, and has a tag above all of theirs.
+        let context =
+            spread_context(self.endpoint(), self.team(), (Lane::Collective, Tag(MAX_TAG + 1 + tag.0)), &members, rank)?;
+        let peers = members.iter().filter_map(|&member| self.team().members().get(member)).collect();
+        Ok(Some(self.child(peers, rank, context, None)))
     }
 
     /// The ranks here of the members of `group`. An error calls this `noun`.
@@ -145,7 +162,7 @@ impl Comm {
     }
 
     pub(super) fn child(&self, members: Members, rank: u32, context: ContextId, halves: Option<Halves>) -> Arc<Comm> {
-        Comm::with_halves(self.runtime(), Team::new(members, Rank(rank), context), halves, self.error_handler())
+        Comm::with_halves(self.runtime(), Team::new(members, Rank(rank), context), halves, self.heritage())
     }
 
     /// The ballots of all its processes.

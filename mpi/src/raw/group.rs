@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use ironrail_transport::{Members, PeerId, Rank};
 use rustc_hash::FxHashMap;
 
+use super::CommId;
 use crate::error::{Result, error};
 
 /// How alike two groups or two communicators are.
@@ -36,7 +37,10 @@ pub struct RankRange {
 pub struct Group(Arc<Shared>);
 
 struct Shared {
+    /// Those of other jobs are here by their [identities](super::dynamic), which are not the endpoint's numbers.
     members: Members,
+    /// The keeper of the session that it comes from, if any.
+    session: CommId,
     /// This process's place in `members`.
     rank: Option<u32>,
     /// The inverse of `members`, built when first needed.
@@ -46,17 +50,17 @@ struct Shared {
 impl Group {
     /// `MPI_GROUP_EMPTY`.
     pub fn empty() -> Group {
-        Group::collect([], None)
+        Group::new(Members::range(0..0), None, CommId::NONE)
     }
 
-    pub(super) fn new(members: Members, rank: Option<u32>) -> Group {
-        Group(Arc::new(Shared { members, rank, ranks: OnceLock::new() }))
+    pub(super) fn new(members: Members, rank: Option<u32>, session: CommId) -> Group {
+        Group(Arc::new(Shared { members, session, rank, ranks: OnceLock::new() }))
     }
 
-    fn collect(peers: impl IntoIterator<Item = PeerId>, me: Option<PeerId>) -> Group {
+    fn collect(&self, peers: impl IntoIterator<Item = PeerId>, me: Option<PeerId>) -> Group {
         let members: Members = peers.into_iter().collect();
         let rank = members.iter().position(|peer| Some(peer) == me);
-        Group::new(members, rank.map(|rank| rank as u32))
+        Group::new(members, rank.map(|rank| rank as u32), self.session())
     }
 
     /// The number of members.
@@ -90,29 +94,30 @@ impl Group {
     /// This group's members, and then the rest of `other`'s.
     pub fn union(&self, other: &Group) -> Group {
         let rest = other.peers().filter(|&peer| !self.contains(peer));
-        Group::collect(self.peers().chain(rest), self.me().or(other.me()))
+        let heir = if self.size() == 0 { other } else { self };
+        heir.collect(self.peers().chain(rest), self.me().or(other.me()))
     }
 
     /// This group's members that are also in `other`.
     pub fn intersection(&self, other: &Group) -> Group {
-        Group::collect(self.peers().filter(|&peer| other.contains(peer)), self.me())
+        self.collect(self.peers().filter(|&peer| other.contains(peer)), self.me())
     }
 
     /// This group's members that are not in `other`.
     pub fn difference(&self, other: &Group) -> Group {
-        Group::collect(self.peers().filter(|&peer| !other.contains(peer)), self.me())
+        self.collect(self.peers().filter(|&peer| !other.contains(peer)), self.me())
     }
 
     /// The members with these ranks, in this order.
     pub fn include(&self, ranks: impl IntoIterator<Item = i64>) -> Result<Group> {
-        Ok(Group::collect(self.choose(ranks)?.0, self.me()))
+        Ok(self.collect(self.choose(ranks)?.0, self.me()))
     }
 
     /// The members with other ranks than these.
     pub fn exclude(&self, ranks: impl IntoIterator<Item = i64>) -> Result<Group> {
         let (_, is_chosen) = self.choose(ranks)?;
         let rest = self.peers().zip(is_chosen).filter_map(|(peer, is_chosen)| (!is_chosen).then_some(peer));
-        Ok(Group::collect(rest, self.me()))
+        Ok(self.collect(rest, self.me()))
     }
 
     /// [`include`](Self::include), with the ranks given as ranges.
@@ -125,11 +130,11 @@ impl Group {
         self.exclude(expand(ranges)?)
     }
 
-    pub(super) fn members(&self) -> &Members {
-        &self.0.members
+    pub(super) fn session(&self) -> CommId {
+        self.0.session
     }
 
-    pub(super) fn peers(&self) -> impl Iterator<Item = PeerId> {
+    pub(super) fn peers(&self) -> impl Iterator<Item = PeerId> + Clone {
         self.0.members.iter()
     }
 
@@ -145,7 +150,7 @@ impl Group {
         self.0.members.get(Rank(self.0.rank?))
     }
 
-    fn member(&self, rank: i64) -> Result<PeerId> {
+    pub(super) fn member(&self, rank: i64) -> Result<PeerId> {
         let member = u32::try_from(rank).ok().and_then(|rank| self.0.members.get(Rank(rank)));
         member.ok_or_else(|| error!(Rank, "there is no rank {rank} in a group of {}; ranks start at 0", self.size()))
     }
@@ -189,7 +194,7 @@ mod tests {
     const ME: u32 = 3;
 
     fn group(peers: &[u32]) -> Group {
-        Group::collect(peers.iter().copied().map(PeerId), Some(PeerId(ME)))
+        Group::empty().collect(peers.iter().copied().map(PeerId), Some(PeerId(ME)))
     }
 
     #[track_caller]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 
 use super::{Comm, CommId, ObjectKind, Runtime};
-use crate::error::Error;
+use crate::error::{Error, Result, error};
 
 /// A program's error handler.
 pub struct ErrorCallback {
@@ -34,6 +34,28 @@ impl ErrorHandler {
     pub fn user(kind: ObjectKind, function: impl Fn(usize, &Error) + Send + Sync + 'static) -> ErrorHandler {
         ErrorHandler::User(Arc::new(ErrorCallback { kind, function: Box::new(function) }))
     }
+
+    /// Fails if this was made for another kind of object.
+    pub fn check(&self, kind: ObjectKind) -> Result<()> {
+        match self {
+            ErrorHandler::User(callback) if callback.kind != kind => {
+                Err(error!(Errhandler, "the error handler was made for {}, and not for {kind}", callback.kind))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Handles an error of the MPI call `function` on the object that has this handle.
+    #[cold]
+    pub fn raise(&self, handle: usize, function: &str, error: &Error) {
+        match self {
+            ErrorHandler::Fatal | ErrorHandler::Abort => {
+                super::abort(error.class().code(), &format!("{function}: {error}"))
+            }
+            ErrorHandler::Return => {}
+            ErrorHandler::User(callback) => (callback.function)(handle, error),
+        }
+    }
 }
 
 /// Where a communicator's errors go.
@@ -46,14 +68,8 @@ pub(super) struct Recipient {
 }
 
 impl Recipient {
-    fn deliver(self, runtime: &Runtime, function: &str, error: &Error) {
-        match self.handler {
-            ErrorHandler::Fatal | ErrorHandler::Abort => {
-                runtime.abort(error.class().code(), &format!("{function}: {error}"));
-            }
-            ErrorHandler::Return => {}
-            ErrorHandler::User(callback) => (callback.function)(self.handle, error),
-        }
+    fn deliver(self, function: &str, error: &Error) {
+        self.handler.raise(self.handle, function, error);
     }
 }
 
@@ -93,25 +109,32 @@ impl Runtime {
             let alone = self.alone().recipient();
             if alone.is_chosen { alone } else { self.world().recipient() }
         });
-        recipient.deliver(self, function, error);
+        recipient.deliver(function, error);
+    }
+
+    /// The communicator, unless it has been freed. The caller holds no lock, since this may be the last reference.
+    pub(super) fn find(&self, id: CommId) -> Option<Arc<Comm>> {
+        self.registry.lock().live.get(&id).and_then(Weak::upgrade)
     }
 
     fn recipient_of(&self, id: CommId) -> Option<Recipient> {
-        let registry = self.registry.lock();
-        if let Some(comm) = registry.live.get(&id).and_then(Weak::upgrade) {
-            // This may turn out to be the last reference, and dropping that takes the lock.
-            drop(registry);
-            return Some(comm.recipient());
-        }
-        registry.freed.iter().rev().find(|(freed, _)| *freed == id).map(|(_, recipient)| recipient.clone())
+        self.find(id).map(|comm| comm.recipient()).or_else(|| {
+            let registry = self.registry.lock();
+            registry.freed.iter().rev().find(|(freed, _)| *freed == id).map(|(_, recipient)| recipient.clone())
+        })
     }
 }
 
 impl Comm {
+    /// Marks an error as this communicator's, for a call that does not name it. [`raise`] then finds its handler.
+    pub fn own(&self, error: Error) -> Error {
+        error.on(self.id)
+    }
+
     /// Gives an error of the MPI call `function` to this communicator's handler. Returns if the handler does.
     #[cold]
     pub fn raise(&self, function: &str, error: &Error) {
-        self.recipient().deliver(self.runtime(), function, error);
+        self.recipient().deliver(function, error);
     }
 }
 
@@ -126,4 +149,19 @@ pub fn raise(function: &str, error: &Error) {
         Ok(runtime) => runtime.raise(function, error),
         Err(_) => super::abort(error.class().code(), &format!("{function}: {error}")),
     }
+}
+
+/// Whether an error is [marked](Comm::own) as some object's.
+pub fn is_owned(error: &Error) -> bool {
+    error.origin().is_some()
+}
+
+/// Gives an error the code that the program has made for it, and that a callback returned.
+pub fn with_user_code(error: Error, code: i32) -> Error {
+    error.with_code(code)
+}
+
+/// What [`with_user_code`] gave an error.
+pub fn user_code(error: &Error) -> Option<i32> {
+    error.code()
 }

@@ -12,7 +12,7 @@ pub const MAX_INFO_KEY_LEN: usize = 255;
 pub const MAX_INFO_VALUE_LEN: usize = 1024;
 
 /// The key under which MPI names the kinds of memory that it can send, and our answer.
-pub(super) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
+pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
 /// Keys and values, in the order in which the keys were first set. Both are bytes, as C's strings are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,8 +50,15 @@ impl Info {
         info
     }
 
+    /// What `MPI_Get_hw_resource_info` gives: for each kind of hardware, whether this process is confined to one.
+    pub fn hardware() -> Info {
+        let mut info = Info::new();
+        info.offer(super::derive::SHARED_MEMORY, "true");
+        info
+    }
+
     /// Sets one of the library's own keys, if the value fits.
-    pub(super) fn offer(&mut self, key: &str, value: impl AsRef<[u8]>) {
+    pub fn offer(&mut self, key: &str, value: impl AsRef<[u8]>) {
         let _too_long = self.set(key.as_bytes(), value.as_ref());
     }
 
@@ -105,7 +112,7 @@ impl Info {
     }
 
     /// The value of a hint, without the spaces around it.
-    pub(super) fn hint(&self, key: &str) -> Option<&[u8]> {
+    pub fn hint(&self, key: &str) -> Option<&[u8]> {
         self.iter().find(|(name, _)| name.trim_ascii() == key.as_bytes()).map(|(_, value)| value.trim_ascii())
     }
 

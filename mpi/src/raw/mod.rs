@@ -10,7 +10,9 @@
 //! received into. A [`Request`] that is active is not dropped: it is completed, freed or leaked. The [`Datatype`] need
 //! only last for the call: a request keeps what it needs of it.
 
+mod accord;
 mod attribute;
+pub mod bridge;
 mod buffered;
 mod call;
 mod collective;
@@ -19,42 +21,56 @@ mod completion;
 mod context;
 mod data;
 mod derive;
+mod dynamic;
 mod envelope;
 mod group;
 mod handler;
 mod host;
 mod info;
 mod inter;
+mod life;
 mod operation;
 mod packing;
+mod partitioned;
 mod point_to_point;
+mod reactor;
 mod request;
 mod runtime;
+mod session;
 #[cfg(test)]
 mod tests;
 mod topology;
 mod window;
 
+pub use ironrail_bootstrap::settings::Description as Setting;
 pub use ironrail_datatype::{Datatype, Distribution, Operator, Order, Primitive, Slice, Spread};
 
 pub use self::attribute::{Attribute, Attributes, CopyCallback, DeleteCallback, Key, ObjectKind};
-pub use self::buffered::{Attachment, BSEND_OVERHEAD};
+pub use self::buffered::{Attachment, BSEND_OVERHEAD, Budget};
 pub use self::call::{Call, Role, Root};
 pub use self::collective::Blocks;
 pub(crate) use self::comm::CommId;
 pub use self::comm::{Comm, MAX_NAME_LEN, object_name};
 pub use self::completion::{AnyOutcome, Reports, RequestArray};
 pub use self::data::{Data, constructed};
-pub use self::derive::SplitType;
+pub use self::derive::{RESOURCE_KEY, SHARED_MEMORY, SplitType};
+pub use self::dynamic::{MAX_PORT_NAME_LEN, Program};
 pub use self::envelope::{Destination, MAX_TAG, SendMode, Source, Status};
 pub use self::group::{Comparison, Group, RankRange};
-pub use self::handler::{ErrorCallback, ErrorHandler, raise};
+pub use self::handler::{ErrorCallback, ErrorHandler, is_owned, raise, user_code, with_user_code};
 pub use self::host::{library_version, processor_name, wtick, wtime};
-pub use self::info::{Info, MAX_INFO_KEY_LEN, MAX_INFO_VALUE_LEN};
+pub use self::info::{Info, MAX_INFO_KEY_LEN, MAX_INFO_VALUE_LEN, MEMORY_KINDS};
+pub use self::life::{
+    abort, finalize, has_sessions, init, is_finalized, is_initialized, override_setting, runtime, settings,
+};
+pub(crate) use self::life::{end_world, init_private};
 pub use self::operation::{Operation, SharedFunction, UserFunction, reduce_local};
 pub use self::packing::{Packed, Representation};
+pub use self::partitioned::Partitions;
 pub use self::point_to_point::Message;
-pub use self::request::Request;
-pub use self::runtime::{Runtime, ThreadLevel, abort, finalize, init, is_finalized, is_initialized, runtime};
+pub(crate) use self::reactor::Watch;
+pub use self::request::{Activity, Request};
+pub use self::runtime::{Chore, Runtime, ThreadLevel};
+pub use self::session::Session;
 pub use self::topology::{Arcs, Graph, Grid, Shape, Topology, balance};
 pub use self::window::{Access, Accumulation, Assertions, Flavour, LockKind, Segment, Target, Window, WindowMemory};

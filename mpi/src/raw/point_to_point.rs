@@ -63,7 +63,7 @@ impl Comm {
         unsafe {
             match transport_mode(mode) {
                 Some(mode) => self.endpoint().send(route, buffer, mode).map_err(Error::transport),
-                None => self.runtime().send_buffered(route, buffer),
+                None => self.runtime().send_buffered(route, buffer, self.id),
             }
         }
     }
@@ -88,7 +88,7 @@ impl Comm {
     #[inline(always)]
     pub unsafe fn start_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
         // SAFETY: the caller's promise.
-        let request = unsafe { self.outgoing(data, to, tag, mode)?.start(self.runtime()) }?;
+        let request = unsafe { self.outgoing(data, to, tag, mode)?.start(self.runtime(), self.id) }?;
         Ok(Request::of_send(request, self.id))
     }
 
@@ -203,7 +203,7 @@ impl Comm {
     #[inline]
     unsafe fn start_both(&self, outgoing: Outgoing, incoming: Incoming) -> Result<(Request, Request)> {
         // SAFETY: the caller's promise.
-        let (send, receive) = unsafe { (outgoing.start(self.runtime())?, incoming.start(self.runtime())) };
+        let (send, receive) = unsafe { (outgoing.start(self.runtime(), self.id)?, incoming.start(self.runtime())) };
         Ok((Request::of_send(send, self.id), Request::of_receive(receive, self.id)))
     }
 
@@ -283,7 +283,7 @@ impl Comm {
 
     #[cold]
     #[inline(never)]
-    fn no_such_rank(&self, role: &str, rank: i64) -> Error {
+    pub(super) fn no_such_rank(&self, role: &str, rank: i64) -> Error {
         error!(Rank, "{role} rank {rank} does not exist: {}", self.describe())
     }
 }
@@ -331,13 +331,13 @@ impl Outgoing {
     /// # Safety
     /// See [Memory](super#memory).
     #[inline(always)]
-    pub unsafe fn start(self, runtime: &Runtime) -> Result<transport::Request> {
+    pub unsafe fn start(self, runtime: &Runtime, origin: CommId) -> Result<transport::Request> {
         let Some(route) = self.route else { return Ok(transport::Request::COMPLETE) };
         // SAFETY: the caller's promise.
         unsafe {
             match transport_mode(self.mode) {
                 Some(mode) => Ok(runtime.endpoint.start_send(route, self.buffer, mode)),
-                None => runtime.send_buffered(route, self.buffer).map(|()| transport::Request::COMPLETE),
+                None => runtime.send_buffered(route, self.buffer, origin).map(|()| transport::Request::COMPLETE),
             }
         }
     }

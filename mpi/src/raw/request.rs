@@ -5,14 +5,16 @@
 //!  persistent_send, ... ──► inactive ──start──► active ──wait, test──► inactive ──start──► ...
 //! ```
 
+use std::any::Any;
 use std::mem;
+use std::sync::Arc;
 use std::task::Poll;
 
 use ironrail_datatype::Hold;
 use ironrail_transport::{self as transport, Endpoint, Task};
 
 use super::point_to_point::{Incoming, Outgoing};
-use super::{CommId, Runtime, Status};
+use super::{Comm, CommId, Partitions, Runtime, Status};
 use crate::error::{Error, Result, error};
 
 /// An operation that has been started, or a persistent one that can be.
@@ -35,6 +37,30 @@ enum State {
     NullReceive,
     Exchange(Box<Exchange>),
     Persistent(Box<Persistent>),
+    #[expect(clippy::redundant_allocation, reason = "a wide pointer would make every request longer")]
+    Custom(Box<Arc<dyn Activity>>),
+}
+
+/// An operation that the transport does not know of. If it completes by itself, it must then [nudge](Runtime::nudge).
+pub trait Activity: Any + Send + Sync {
+    /// Makes no progress, and waits for nothing.
+    fn is_complete(&self) -> bool;
+
+    /// What a wait would return, now that it is complete.
+    fn outcome(&self) -> Result<Status>;
+
+    /// The same, for the wait or test that completes its request.
+    fn finish(&self) -> Result<Status> {
+        self.outcome()
+    }
+
+    /// `MPI_Cancel`.
+    fn cancel(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The program will do no more for it, and wants nothing of it.
+    fn renounce(&self) {}
 }
 
 struct Exchange {
@@ -56,6 +82,7 @@ enum Plan {
     Send(Outgoing),
     Receive(Incoming),
     Collective(ironrail_collectives::Plan),
+    Partitioned(Arc<Partitions>),
 }
 
 impl Request {
@@ -94,6 +121,7 @@ impl Request {
             State::Inactive | State::NullReceive => true,
             State::Exchange(exchange) => exchange.send.is_complete() && exchange.receive.is_complete(),
             State::Persistent(persistent) => persistent.run.is_complete(),
+            State::Custom(activity) => activity.is_complete(),
         }
     }
 
@@ -107,10 +135,39 @@ impl Request {
             State::NullReceive => Some(Ok(Status::NULL_SOURCE)),
             State::Exchange(exchange) => Some(exchange.send.outcome()?.and(exchange.receive.outcome()?)),
             State::Persistent(persistent) => persistent.run.outcome(),
+            State::Custom(activity) => {
+                activity.is_complete().then(|| activity.outcome().map_err(|it| it.on(self.origin)))
+            }
         }
     }
 
-    pub(crate) const fn inactive() -> Request {
+    /// A request for `activity`, whose errors go to the handler of `owner`.
+    pub fn custom(activity: Arc<dyn Activity>, owner: Option<&Comm>) -> Request {
+        Request { state: State::Custom(Box::new(activity)), origin: owner.map_or(CommId::NONE, |comm| comm.id) }
+    }
+
+    /// What [`custom`](Self::custom) was given, if it is a `T`.
+    pub fn activity<T: Activity>(&self) -> Option<Arc<T>> {
+        let State::Custom(activity) = &self.state else { return None };
+        (Arc::clone(activity) as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    /// The partitions of a partitioned request. Threads may use them while another waits for it.
+    pub fn partitions(&self) -> Result<Arc<Partitions>> {
+        match &self.state {
+            State::Persistent(persistent) if let Plan::Partitioned(partitions) = &persistent.plan => {
+                Ok(partitions.clone())
+            }
+            _ => Err(error!(Request, "the request is not from MPI_Psend_init or MPI_Precv_init").on(self.origin)),
+        }
+    }
+
+    pub(super) fn partitioned(partitions: Partitions, origin: CommId) -> Request {
+        Request::persistent(Plan::Partitioned(Arc::new(partitions)), origin)
+    }
+
+    /// One that is spent.
+    pub const fn inactive() -> Request {
         Request { state: State::Inactive, origin: CommId::NONE }
     }
 
@@ -148,7 +205,7 @@ impl Request {
         let _layout = match &plan {
             // SAFETY: the call that made the plan is still borrowing its datatype.
             Plan::Send(Outgoing { buffer, .. }) | Plan::Receive(Incoming { buffer, .. }) => unsafe { buffer.hold() },
-            Plan::Collective(_) => Hold::NONE,
+            Plan::Collective(_) | Plan::Partitioned(_) => Hold::NONE,
         };
         let persistent = Persistent { plan, _layout, run: Request::inactive() };
         Request { state: State::Persistent(Box::new(persistent)), origin }
@@ -170,9 +227,14 @@ impl Runtime {
         // SAFETY: the caller's promise.
         persistent.run = unsafe {
             match persistent.plan {
-                Plan::Send(send) => Request::of_send(send.start(self).map_err(|error| error.on(origin))?, origin),
+                Plan::Send(send) => {
+                    Request::of_send(send.start(self, origin).map_err(|error| error.on(origin))?, origin)
+                }
                 Plan::Receive(receive) => Request::of_receive(receive.start(self), origin),
                 Plan::Collective(ref plan) => Request::of_send(plan.start(&self.endpoint), origin),
+                Plan::Partitioned(ref partitions) => {
+                    Request { state: State::Custom(Box::new(partitions.start())), origin }
+                }
             }
         };
         Ok(())
@@ -208,6 +270,7 @@ impl Runtime {
                 outcome
             }
             State::Exchange(mut exchange) => self.wait(&mut exchange.send).and(self.wait(&mut exchange.receive)),
+            State::Custom(activity) => activity.finish().map_err(|error| error.on(request.origin)),
             State::NullReceive => Ok(Status::NULL_SOURCE),
             _ => Ok(Status::EMPTY),
         }
@@ -226,13 +289,15 @@ impl Runtime {
     }
 
     /// `MPI_Cancel`. The request must still be completed, and its status then says whether it was cancelled.
-    pub fn cancel(&self, request: &Request) {
+    pub fn cancel(&self, request: &Request) -> Result<()> {
         match &request.state {
             State::Send(operation) | State::Receive(operation) => self.endpoint.cancel(operation),
-            State::Persistent(persistent) => self.cancel(&persistent.run),
+            State::Persistent(persistent) => return self.cancel(&persistent.run),
+            State::Custom(activity) => return activity.cancel(),
             // Half an exchange cannot be reported as cancelled or as done.
             State::Exchange(_) | State::Inactive | State::NullReceive => {}
         }
+        Ok(())
     }
 
     /// Cancels the request if it is a receive, and otherwise lets it run.
@@ -240,6 +305,7 @@ impl Runtime {
         match &request.state {
             State::Receive(receive) => self.endpoint.cancel(receive),
             State::Persistent(persistent) => self.cancel_receive(&persistent.run),
+            State::Custom(activity) => activity.renounce(),
             _ => {}
         }
     }
@@ -253,7 +319,7 @@ impl Runtime {
                 self.free(exchange.receive);
                 self.free_with(exchange.send, exchange.copy);
             }
-            State::Inactive | State::NullReceive => {}
+            State::Custom(_) | State::Inactive | State::NullReceive => {}
         }
     }
 
@@ -263,14 +329,14 @@ impl Runtime {
             return self.free(request);
         }
         match request.state {
-            State::Send(operation) | State::Receive(operation) => {
-                let orphan = Orphan { pending: Some((operation, mem::ManuallyDrop::new(memory))) };
-                self.endpoint.detach(self.endpoint.spawn(Box::new(orphan)));
-            }
             State::Persistent(persistent) => self.free_with(persistent.run, memory),
-            State::Exchange(_) | State::Inactive | State::NullReceive => {
+            State::Exchange(_) => {
                 mem::forget(memory);
                 self.free(request);
+            }
+            _ => {
+                let orphan = Orphan { pending: Some((request, mem::ManuallyDrop::new(memory))) };
+                self.endpoint.detach(self.endpoint.spawn(Box::new(orphan)));
             }
         }
     }
@@ -283,7 +349,7 @@ impl Runtime {
 
     /// Whether `is_done`, after one round of progress if need be.
     #[inline]
-    pub(crate) fn poll(&self, mut is_done: impl FnMut() -> bool) -> bool {
+    pub fn poll(&self, mut is_done: impl FnMut() -> bool) -> bool {
         is_done() || {
             self.endpoint.progress();
             is_done()
@@ -312,16 +378,15 @@ fn cannot_start(request: &Request) -> Error {
 
 /// Keeps the memory of an operation that nobody waits for. If the task is dropped first, the memory is leaked.
 struct Orphan<Memory> {
-    pending: Option<(transport::Request, mem::ManuallyDrop<Memory>)>,
+    pending: Option<(Request, mem::ManuallyDrop<Memory>)>,
 }
 
 impl<Memory: Send> Task for Orphan<Memory> {
-    fn advance(&mut self, endpoint: &Endpoint) -> Poll<transport::Result<()>> {
+    fn advance(&mut self, _: &Endpoint) -> Poll<transport::Result<()>> {
         let Some((operation, memory)) = self.pending.take_if(|(operation, _)| operation.is_complete()) else {
             return Poll::Pending;
         };
-        endpoint.detach(operation);
-        drop(mem::ManuallyDrop::into_inner(memory));
+        drop((operation, mem::ManuallyDrop::into_inner(memory)));
         Poll::Ready(Ok(()))
     }
 }

@@ -1,9 +1,9 @@
-//! The life of MPI in one process.
+//! One rank's MPI.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
@@ -13,7 +13,9 @@ use ironrail_transport::Endpoint;
 use parking_lot::Mutex;
 
 use super::buffered::Outbox;
+use super::dynamic::Abroad;
 use super::handler::Registry;
+use super::reactor::Reactor;
 use super::window::Windows;
 use super::{Comm, ErrorHandler};
 use crate::error::{Error, Result, error};
@@ -32,6 +34,8 @@ pub enum ThreadLevel {
 }
 
 impl ThreadLevel {
+    pub(super) const ALL: [ThreadLevel; 4] = [Self::Single, Self::Funneled, Self::Serialized, Self::Multiple];
+
     pub(super) fn name(self) -> &'static str {
         match self {
             ThreadLevel::Single => "MPI_THREAD_SINGLE",
@@ -50,99 +54,23 @@ pub struct Runtime {
     pub(super) outbox: Mutex<Outbox>,
     pub(super) registry: Mutex<Registry>,
     pub(super) windows: Mutex<Windows>,
+    pub(super) abroad: Abroad,
+    pub(super) reactor: Reactor,
     pub(super) settings: Settings,
+    chores: AtomicUsize,
     /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which point back here and so are set last.
     predefined: OnceLock<[Arc<Comm>; 2]>,
-    thread_level: ThreadLevel,
-    main_thread: ThreadId,
-}
-
-const FRESH: u8 = 0;
-const STARTING: u8 = 1;
-const RUNNING: u8 = 2;
-const FINALIZED: u8 = 3;
-
-/// A process joins its job once, whichever API it does so by.
-static PHASE: AtomicU8 = AtomicU8::new(FRESH);
-
-/// The runtime between [`init`] and [`finalize`]. That of the safe API is not here, where it could be kept past its end.
-static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
-
-/// `MPI_Init_thread`: joins the job that started this process, or makes it a job of one rank.
-pub fn init(thread_level: ThreadLevel) -> Result<&'static Runtime> {
-    let runtime = Runtime::join(thread_level)?;
-    CURRENT.store(std::ptr::from_ref(runtime).cast_mut(), Ordering::Release);
-    Ok(runtime)
-}
-
-/// The runtime that [`init`] started.
-#[inline]
-pub fn runtime() -> Result<&'static Runtime> {
-    // SAFETY: the pointer is null or was a `&'static Runtime`.
-    unsafe { CURRENT.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)
-}
-
-#[cold]
-#[inline(never)]
-fn not_running() -> Error {
-    if is_finalized() {
-        error!(Other, "MPI has been finalized; move this call before MPI_Finalize")
-    } else {
-        error!(Other, "MPI has not been initialized; call MPI_Init first")
-    }
-}
-
-/// `MPI_Finalize`. Collective over the job.
-///
-/// # Safety
-/// No other thread is in MPI, and the runtime, its communicators and its requests are afterwards only dropped.
-pub unsafe fn finalize() -> Result<()> {
-    let runtime = runtime()?;
-    // Libraries clean up in these callbacks, so MPI still runs.
-    [runtime.alone(), runtime.world()].iter().try_for_each(|comm| comm.attributes().clear(comm.handle()))?;
-    // SAFETY: the caller's promise.
-    let outcome = unsafe { runtime.leave() };
-    CURRENT.store(std::ptr::null_mut(), Ordering::Release);
-    outcome
-}
-
-/// Whether MPI has been started, even if it has since ended.
-pub fn is_initialized() -> bool {
-    PHASE.load(Ordering::Acquire) >= RUNNING
-}
-
-/// Whether MPI has ended.
-pub fn is_finalized() -> bool {
-    PHASE.load(Ordering::Acquire) == FINALIZED
-}
-
-/// Ends the whole job with an exit code, or only this process if MPI is not running. `message` says why.
-pub fn abort(code: i32, message: &str) -> ! {
-    if let Ok(runtime) = runtime() {
-        runtime.abort(code, message);
-    }
-    ironrail_bootstrap::in_process(&[0])[0].abort(code, &format!("ironrail: {message}"))
+    /// What `MPI_Init_thread` was asked for, and by which thread.
+    world_model: OnceLock<(ThreadLevel, ThreadId)>,
 }
 
 impl Runtime {
-    /// Starts this process's one runtime, from its environment.
-    pub(crate) fn join(thread_level: ThreadLevel) -> Result<&'static Runtime> {
-        if let Err(phase) = PHASE.compare_exchange(FRESH, STARTING, Ordering::AcqRel, Ordering::Acquire) {
-            let state = if phase == FINALIZED { "has ended" } else { "has already been started" };
-            return Err(error!(Other, "MPI {state} in this process, and can be started only once"));
-        }
-        let job = ironrail_bootstrap::join().map_err(|cause| error!(Other, "{cause}"))?;
-        let settings = Settings::from_env().map_err(|cause| error!(Other, "{cause}"))?;
-        let runtime = Runtime::open(job, &settings, thread_level)?;
-        PHASE.store(RUNNING, Ordering::Release);
-        Ok(runtime)
-    }
-
     /// Starts one rank of `job`, and touches no process-wide state.
-    pub(crate) fn open(job: Arc<dyn Job>, settings: &Settings, thread_level: ThreadLevel) -> Result<&'static Runtime> {
+    pub(crate) fn open(job: Arc<dyn Job>, settings: &Settings) -> Result<&'static Runtime> {
         let (mut settings, leads, refused) = (settings.clone(), job.rank() == 0, |cause| error!(Other, "{cause}"));
         let draft = Draft::new(&mut settings, job.size(), leads).map_err(refused)?;
         let finished = if leads { Ok(draft.publish(&*job).map_err(refused)?) } else { Err(draft) };
+        let abroad = Abroad::new(&*job)?;
         let endpoint = Endpoint::open(job, &settings).map_err(Error::transport)?;
         let runtime: &'static Runtime = Box::leak(Box::new(Runtime {
             library: finished.or_else(|draft| draft.adopt(endpoint.job())).map_err(refused)?,
@@ -152,8 +80,10 @@ impl Runtime {
             windows: Mutex::default(),
             settings,
             predefined: OnceLock::new(),
-            thread_level,
-            main_thread: thread::current().id(),
+            abroad,
+            chores: AtomicUsize::new(0),
+            reactor: Reactor::default(),
+            world_model: OnceLock::new(),
         }));
         runtime.library.take_stock(&runtime.endpoint).map_err(super::collective::failure)?;
         runtime.predefined.get_or_init(|| {
@@ -168,24 +98,20 @@ impl Runtime {
         Ok(runtime)
     }
 
-    /// Ends what [`join`](Self::join) started.
-    ///
-    /// # Safety
-    /// As for [`finalize`].
-    pub(crate) unsafe fn leave(&self) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let outcome = unsafe { self.close() };
-        PHASE.store(FINALIZED, Ordering::Release);
-        outcome
+    pub(super) fn start_world(&self, level: ThreadLevel) {
+        _ = self.world_model.set((level, thread::current().id()));
     }
 
     /// Ends what [`open`](Self::open) started. Every step is taken even if one fails, since other ranks wait for them.
     ///
     /// # Safety
-    /// As for [`finalize`].
+    /// No other thread is in MPI, and the runtime, its communicators and its requests are afterwards only dropped.
     pub(crate) unsafe fn close(&self) -> Result<()> {
-        let flushed = self.flush_buffer();
+        self.endpoint.watch_until(|| self.chores.load(Ordering::Acquire) == 0);
+        self.reactor.stop(&self.endpoint);
+        let flushed = self.flush_all_buffers();
         self.leave_windows();
+        self.come_home();
         let closed = self.endpoint.close().map_err(Error::transport);
         self.library.close();
         if self.settings.stats {
@@ -227,12 +153,12 @@ impl Runtime {
 
     /// The level that the program asked for, and was granted.
     pub fn thread_level(&self) -> ThreadLevel {
-        self.thread_level
+        self.world_model.get().map_or(ThreadLevel::Multiple, |&(level, _)| level)
     }
 
     /// Whether this thread started MPI.
     pub fn is_main_thread(&self) -> bool {
-        thread::current().id() == self.main_thread
+        self.world_model.get().is_some_and(|&(_, main)| main == thread::current().id())
     }
 
     /// Which of the launcher's programs this rank runs (`MPI_APPNUM`).
@@ -240,10 +166,31 @@ impl Runtime {
         self.endpoint.job().app_number()
     }
 
+    /// Has the threads that wait look again, after an [activity](super::Activity) has completed by itself.
+    pub fn nudge(&self) {
+        self.endpoint.nudge();
+    }
+
+    /// Keeps MPI from ending, for work on another thread.
+    pub fn chore(&'static self) -> Chore {
+        self.chores.fetch_add(1, Ordering::Relaxed);
+        Chore(self)
+    }
+
     /// Ends the whole job with an exit code. `message` says why.
     pub fn abort(&self, code: i32, message: &str) -> ! {
         let job = self.endpoint.job();
         job.abort(code, &format!("ironrail: rank {}: {message}", job.rank()))
+    }
+}
+
+/// From [`Runtime::chore`]. Dropping it [nudges](Runtime::nudge).
+pub struct Chore(&'static Runtime);
+
+impl Drop for Chore {
+    fn drop(&mut self) {
+        self.0.nudge();
+        self.0.chores.fetch_sub(1, Ordering::Release);
     }
 }
 

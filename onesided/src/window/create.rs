@@ -188,9 +188,8 @@ impl<'a> Founding<'a> {
 
     /// Every rank comes to the same verdict.
     fn check(&self, wishes: &[Wish], flavour: Flavour) -> Result<()> {
-        let host = |peer: PeerId| self.endpoint.host_of(peer);
-        let first_host = self.team().members().iter().next().map(host);
-        for (rank, (wish, peer)) in wishes.iter().zip(self.team().members().iter()).enumerate() {
+        let hosts = self.endpoint.hosts_of(self.team().members());
+        for (rank, (wish, &host)) in wishes.iter().zip(&hosts).enumerate() {
             if wish.flavour != wishes[0].flavour {
                 let text = format!("ranks 0 and {rank} asked for different flavours of window; all must make one call");
                 return Err(Error::new(Class::Flavour, text));
@@ -206,9 +205,9 @@ impl<'a> Founding<'a> {
             if wish.len > isize::MAX as u64 {
                 return Err(Error::new(Class::NoMemory, format!("rank {rank} cannot have {} bytes", wish.len)));
             }
-            if flavour == Flavour::Shared && wishes[0].flavour == flavour as u64 && Some(host(peer)) != first_host {
+            if flavour == Flavour::Shared && wishes[0].flavour == flavour as u64 && host != hosts[0] {
                 let text = format!(
-                    "ranks 0 and {rank} are on different hosts, and cannot share memory; \
+                    "ranks 0 and {rank} are on different hosts or in different jobs, and cannot share memory; \
                      split the communicator with MPI_COMM_TYPE_SHARED first"
                 );
                 return Err(Error::new(Class::Shared, text));

@@ -4,6 +4,7 @@
 //! connects on first use. It is driven by the engine's one owner, so it needs no locks, and it never blocks.
 
 mod access;
+mod annex;
 #[cfg(all(test, feature = "strict"))]
 mod board;
 mod loopback;
@@ -21,6 +22,7 @@ mod uplink;
 use std::os::fd::RawFd;
 
 pub(crate) use self::access::{Abilities, Fetch, MAX_BOUNCE, Spot};
+pub(crate) use self::annex::{Annexes, Wing};
 pub(crate) use self::router::{Path, Router};
 pub(crate) use self::set::{Channels, Copying};
 pub(crate) use self::transfer::{Key, Keyring, RailKeys, Read, Transfer, Verb};

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use ironrail_bootstrap::Job;
+use parking_lot::RwLock;
 
+use super::annex::Wing;
 use super::profile::Profile;
 use super::{Abilities, Limits};
 use crate::team::PeerId;
@@ -17,18 +19,37 @@ pub(crate) enum Path {
     Rc,
     Ud,
     Tcp,
+    /// An [annex](super::annex)'s `shm`, its `rc`, or any other of its channels. They carry packets and messages; other
+    /// access to a guest's memory is emulated.
+    GuestShm,
+    GuestRc,
+    GuestOther,
     /// None does, and the peer fails when it is first used.
     Nowhere,
 }
 
 impl Path {
     /// In the order of their values.
-    pub(super) const ALL: [Path; Path::Nowhere as usize + 1] =
-        [Path::Loopback, Path::Shm, Path::Rc, Path::Ud, Path::Tcp, Path::Nowhere];
+    pub(super) const ALL: [Path; Path::Nowhere as usize + 1] = [
+        Path::Loopback,
+        Path::Shm,
+        Path::Rc,
+        Path::Ud,
+        Path::Tcp,
+        Path::GuestShm,
+        Path::GuestRc,
+        Path::GuestOther,
+        Path::Nowhere,
+    ];
 
     /// Whether reads on it need both buffers registered.
     pub fn needs_registration(self) -> bool {
-        self == Self::Rc
+        matches!(self, Self::Rc | Self::GuestRc)
+    }
+
+    #[inline(always)]
+    pub fn is_to_guest(self) -> bool {
+        matches!(self, Self::GuestShm | Self::GuestRc | Self::GuestOther)
     }
 }
 
@@ -45,6 +66,10 @@ struct Routes {
     profile: Option<Profile>,
     /// For each rank, if there is a profile: its path, or [`UNKNOWN`].
     chosen: Box<[AtomicU8]>,
+    /// The job's size. Peers from there on are guests.
+    natives: u32,
+    /// Of the annexes that are open.
+    wings: RwLock<Vec<Arc<Wing>>>,
 }
 
 const UNKNOWN: u8 = u8::MAX;
@@ -57,7 +82,8 @@ impl Router {
         profile: Option<Profile>,
     ) -> Router {
         let chosen = (0..profile.as_ref().map_or(0, |_| job.size())).map(|_| UNKNOWN.into()).collect();
-        Router(Arc::new(Routes { job, limits: Path::ALL.map(limits), adapter, profile, chosen }))
+        let (natives, wings) = (job.size(), RwLock::default());
+        Router(Arc::new(Routes { job, limits: Path::ALL.map(limits), adapter, profile, chosen, natives, wings }))
     }
 
     /// What this rank's adapter can do, if it has one open.
@@ -86,11 +112,15 @@ impl Router {
         if peer.0 == job.rank() {
             return Some(Path::Loopback);
         }
-        (limits[Path::Shm as usize].is_some() && job.host_of(peer.0) == job.host_of(job.rank())).then_some(Path::Shm)
+        (limits[Path::Shm as usize].is_some() && !self.is_guest(peer) && job.host_of(peer.0) == job.host_of(job.rank()))
+            .then_some(Path::Shm)
     }
 
     /// The first call for a peer across a network asks the launcher for its profile.
     pub fn route(&self, peer: PeerId) -> (Path, Limits) {
+        if self.is_guest(peer) {
+            return self.wing_of(peer).map_or((Path::Nowhere, self.limits(Path::Nowhere)), |wing| wing.route(peer));
+        }
         let path = self.local_path(peer).unwrap_or_else(|| self.remote_path(peer));
         (path, self.limits(path))
     }
@@ -108,6 +138,29 @@ impl Router {
 
     /// Moves a peer from [`Path::Ud`] to [`Path::Rc`].
     pub fn promote(&self, peer: PeerId) {
-        self.0.chosen[peer.index()].store(Path::Rc as u8, Relaxed);
+        match self.wing_of(peer) {
+            Some(wing) => wing.router.promote(wing.inside(peer)),
+            None => self.0.chosen[peer.index()].store(Path::Rc as u8, Relaxed),
+        }
+    }
+
+    /// Whether a peer belongs to another job.
+    #[inline]
+    pub fn is_guest(&self, peer: PeerId) -> bool {
+        peer.0 >= self.0.natives
+    }
+
+    /// That of a guest whose annex is open.
+    #[inline]
+    pub fn wing_of(&self, peer: PeerId) -> Option<Arc<Wing>> {
+        self.is_guest(peer).then(|| self.0.wings.read().iter().find(|wing| wing.peers.contains(&peer.0)).cloned())?
+    }
+
+    pub fn add_wing(&self, wing: Arc<Wing>) {
+        self.0.wings.write().push(wing);
+    }
+
+    pub fn remove_wing(&self, first: PeerId) {
+        self.0.wings.write().retain(|wing| wing.peers.start != first.0);
     }
 }

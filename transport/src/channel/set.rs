@@ -7,9 +7,10 @@ use std::sync::Arc;
 use ironrail_bootstrap::Job;
 use ironrail_datatype::Buffer;
 
+use super::annex::Annexes;
 use super::loopback::Loopback;
 use super::promotion::STREAM_POINTS;
-use super::rc::Rc;
+use super::rc::{Rc, Registrar};
 use super::shm::{Chunk, Doorbells, Neighbour, Shm};
 use super::ud::Ud;
 use super::uplink::Uplink;
@@ -46,6 +47,7 @@ pub(crate) struct Channels {
     shm: Option<Shm>,
     uplink: Option<Box<Uplink>>,
     loopback: Loopback,
+    pub annexes: Annexes,
     /// What the channels that are gone had counted.
     closed: Counters,
 }
@@ -66,7 +68,8 @@ macro_rules! for_each {
 
 impl Channels {
     pub fn new(me: PeerId, shm: Option<Shm>, uplink: Option<Uplink>) -> Self {
-        Self { shm, uplink: uplink.map(Box::new), loopback: Loopback::new(me), closed: Counters::default() }
+        let (annexes, closed) = Default::default();
+        Self { shm, uplink: uplink.map(Box::new), loopback: Loopback::new(me), annexes, closed }
     }
 
     pub fn router(&self, job: Arc<dyn Job>) -> Router {
@@ -90,10 +93,36 @@ impl Channels {
         self.uplink.iter_mut().for_each(|uplink| uplink.expect_departures());
     }
 
+    /// The registrar of the adapters, if any is open.
+    pub fn registrar(&self) -> Option<Registrar> {
+        self.uplink.as_ref()?.rc.as_ref().map(Rc::registrar)
+    }
+
+    /// How much this process may lock, if an adapter is open and there is a limit.
+    pub fn lockable(&self) -> Option<usize> {
+        self.uplink.as_ref()?.rc.as_ref()?.lockable()
+    }
+
+    /// Whether there is a way off the host.
+    pub fn has_uplink(&self) -> bool {
+        self.uplink.is_some()
+    }
+
+    /// See [`Uplink::is_software`].
+    pub fn is_software(&self) -> bool {
+        self.uplink.as_deref().is_some_and(Uplink::is_software)
+    }
+
+    /// Releases the annex whose first member this is.
+    pub fn close_annex(&mut self, first: PeerId) {
+        self.annexes.remove(first).inspect(|channels| channels.report_as_annex(&mut self.closed));
+    }
+
     /// Releases everything. Nothing may be sent afterwards.
     pub fn close(&mut self) {
         self.shm.take().inspect(|shm| shm.report(&mut self.closed));
         self.uplink.take().inspect(|uplink| uplink.report(&mut self.closed));
+        std::mem::take(&mut self.annexes).iter().for_each(|channels| channels.report_as_annex(&mut self.closed));
     }
 
     /// See [`Channel::try_send`].
@@ -110,6 +139,11 @@ impl Channels {
         match (path, &mut self.shm, &mut self.uplink) {
             (Path::Shm, Some(shm), _) => shm.try_send(to, header, len, urgency, fill),
             (Path::Loopback, ..) => self.loopback.try_send(to, header, len, urgency, fill),
+            (Path::GuestShm | Path::GuestRc | Path::GuestOther, ..) => {
+                let mut fill = Some(fill);
+                self.annexes
+                    .try_send(to, header, len, urgency, &mut |room| fill.take().into_iter().for_each(|it| it(room)))
+            }
             (_, _, Some(uplink)) => uplink.try_send(path, to, header, len, urgency, fill),
             _ => Acceptance::Refused,
         }
@@ -137,6 +171,12 @@ impl Channels {
             // SAFETY: as the caller promises.
             return unsafe { tcp.try_stream(to, header, buffer, left) };
         }
+        if path.is_to_guest()
+            && let Some((channels, path, to)) = self.annexes.find(to)
+        {
+            // SAFETY: as the caller promises.
+            return unsafe { channels.try_stream(path, limits, to, header, buffer, left) };
+        }
         let len = left.len().min(limits.packet);
         let urgency = if len < left.len() { Urgency::NextPoll } else { Urgency::Now };
         // SAFETY: as the caller promises, and the channel gives room for the bytes that were asked for.
@@ -156,6 +196,7 @@ impl Channels {
                 Path::Shm if let Some(shm) = &mut self.shm => shm.read(from, read),
                 Path::Rc if let Some(rc) = self.rc() => rc.read(from, read),
                 Path::Loopback => self.loopback.read(from, read),
+                _ if let Some((channels, path, from)) = self.annexes.find(from) => channels.read(path, from, read),
                 _ => unreachable!("the peers of a closed channel have failed"),
             }
         }
@@ -167,10 +208,15 @@ impl Channels {
     /// The range of `transfer.here` belongs to the adapter, its registration lasts, and both datatypes stay alive, until
     /// [`Sink::transfer_ended`] reports the token.
     pub unsafe fn transfer(&mut self, path: Path, peer: PeerId, transfer: Transfer) {
-        match (path, self.rc()) {
-            // SAFETY: as the caller promises.
-            (Path::Rc, Some(rc)) => unsafe { rc.transfer(peer, transfer) },
-            _ => unreachable!("only an adapter makes transfers, and the peers of a closed channel have failed"),
+        // SAFETY: as the caller promises.
+        unsafe {
+            match path {
+                Path::Rc if let Some(rc) = self.rc() => rc.transfer(peer, transfer),
+                _ if let Some((channels, path, peer)) = self.annexes.find(peer) => {
+                    channels.transfer(path, peer, transfer)
+                }
+                _ => unreachable!("only an adapter makes transfers, and the peers of a closed channel have failed"),
+            }
         }
     }
 
@@ -208,7 +254,7 @@ impl Channels {
 
     /// See [`Uplink::datagrams_to`].
     pub fn datagrams_to(&mut self, path: Path, peer: PeerId) -> Option<&mut Ud> {
-        self.uplink.as_mut()?.datagrams_to(path, peer)
+        self.uplink.as_mut().filter(|_| !path.is_to_guest())?.datagrams_to(path, peer)
     }
 
     /// See [`Shm::doorbells`]. The peers' paths are [`Path::Shm`].
@@ -223,6 +269,13 @@ impl Channels {
 
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let progressed = self.poll_own(sink);
+        if self.annexes.is_empty() { progressed } else { self.annexes.poll(sink) | progressed }
+    }
+
+    /// Without the annexes.
+    #[inline(always)]
+    pub(super) fn poll_own(&mut self, sink: &mut impl Sink) -> bool {
         let mut progressed = self.shm.as_mut().is_some_and(|shm| shm.poll(sink));
         if let Some(uplink) = &mut self.uplink {
             progressed |= uplink.poll(sink);
@@ -236,54 +289,63 @@ impl Channels {
     /// Whether [`Self::take_copying`] may have something.
     #[inline(always)]
     pub fn has_copying(&self) -> bool {
-        self.shm.as_ref().is_some_and(Shm::has_chunks) || !self.loopback.reads.is_empty()
+        self.shm.as_ref().is_some_and(Shm::has_chunks)
+            || !self.loopback.reads.is_empty()
+            || !self.annexes.is_empty() && self.annexes.has_copying()
     }
 
     pub fn take_copying(&mut self) -> Option<Copying> {
         let chunk = self.shm.as_mut().and_then(Shm::take_chunk);
-        chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback))
+        let own = chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback));
+        own.or_else(|| self.annexes.iter_mut().find_map(Channels::take_copying))
     }
 
     /// As [`Self::take_copying`], but only what no other process is seeing to.
     pub fn take_neglected_copying(&mut self) -> Option<Copying> {
         let chunk = self.shm.as_mut().and_then(Shm::take_neglected_chunk);
-        chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback))
+        let own = chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback));
+        own.or_else(|| self.annexes.iter_mut().find_map(Channels::take_neglected_copying))
     }
 
     /// What the channels need of the helper, whatever the operations above them need.
     #[inline]
     pub fn need(&self) -> Need {
-        match &self.uplink {
+        let own = match &self.uplink {
             _ if !self.loopback.is_flushed() => Need::Everything,
             Some(uplink) => uplink.need(),
             None => Need::Nothing,
-        }
+        };
+        if self.annexes.is_empty() { own } else { own.max(self.annexes.need()) }
     }
 
     pub fn is_flushed(&self) -> bool {
         let mut flushed = true;
         for_each!(channel in (self) => flushed &= channel.is_flushed());
-        flushed
+        flushed && self.annexes.iter().all(Channels::is_flushed)
     }
 
     pub fn arm(&mut self) {
         for_each!(channel in mut (self) => channel.arm());
+        self.annexes.iter_mut().for_each(Channels::arm);
     }
 
     pub fn disarm(&mut self) {
         for_each!(channel in mut (self) => channel.disarm());
+        self.annexes.iter_mut().for_each(Channels::disarm);
     }
 
     pub fn listen(&mut self) {
         for_each!(channel in mut (self) => channel.listen());
+        self.annexes.iter_mut().for_each(Channels::listen);
     }
 
     pub fn acknowledge(&mut self) {
         for_each!(channel in mut (self) => channel.acknowledge());
+        self.annexes.iter_mut().for_each(Channels::acknowledge);
     }
 
     pub fn descriptors(&self) -> Vec<RawFd> {
-        let mut all = Vec::new();
+        let mut all = Vec::from_iter(self.annexes.descriptor());
         for_each!(channel in (self) => all.extend(channel.descriptors()));
         all
     }
@@ -291,5 +353,18 @@ impl Channels {
     pub fn report(&self, counters: &mut Counters) {
         for_each!(channel in (self) => channel.report(counters));
         self.closed.0.iter().for_each(|(name, &value)| counters.add(name, value));
+        self.annexes.iter().for_each(|channels| channels.report_as_annex(counters));
+    }
+
+    /// Adds to the usual counters, and says under `guests.` how many packets each channel carried.
+    fn report_as_annex(&self, counters: &mut Counters) {
+        let mut own = Counters::default();
+        self.report(&mut own);
+        for (name, value) in own.0 {
+            if name.ends_with(".messages") {
+                counters.add(format!("guests.{name}"), value);
+            }
+            counters.add(name, value);
+        }
     }
 }

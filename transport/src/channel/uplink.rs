@@ -126,7 +126,7 @@ impl Uplink {
             Path::Rc => self.rc.as_ref().map(Rc::limits),
             Path::Ud => self.ud.as_ref().map(Ud::limits),
             Path::Tcp => self.tcp.as_ref().map(Tcp::limits),
-            Path::Loopback | Path::Shm | Path::Nowhere => None,
+            _ => None,
         }
     }
 

@@ -7,9 +7,9 @@ use ironrail_bootstrap::{ChannelKind, Job, Settings};
 
 use super::Endpoint;
 use crate::bedroom::Bedroom;
-use crate::channel::rc::{Rc, Registrar};
+use crate::channel::rc::Registrar;
 use crate::channel::shm::Shm;
-use crate::channel::{Channels, Hardware, Uplink};
+use crate::channel::{Annexes, Channels, Hardware, Uplink};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::helper::{Duty, Helper, Post, SystemAlarm};
@@ -45,60 +45,56 @@ impl Endpoint {
     fn open_with(job: Arc<dyn Job>, settings: &Settings, hardware: &Hardware) -> Result<Arc<Self>> {
         // Before any thread of ours exists: the kernel takes milliseconds over this once there are several.
         crate::sync::enable_heavy_fence();
-        let using_shm = settings.channels.contains(ChannelKind::Shm);
-        let has_neighbours = job.neighbours().len() > 1;
-        let open_uplink =
-            |why| Uplink::open(&job, settings, hardware).map_err(|cause| Error::setup(format!("{why}, and {cause}")));
-        let uplink = why_a_network_is_needed(&*job, using_shm).map(open_uplink).transpose()?;
-
-        let sharing = |cause| Error::setup(format!("cannot set up this host's shared memory: {cause}"));
-        let meeting = has_neighbours.then(|| Meeting::call(&*job)).transpose().map_err(sharing)?;
+        let groundwork = Groundwork::lay(&job, settings, hardware)?;
         job.barrier(&mut || ()).map_err(Error::setup)?;
-        let minutes = meeting.map(|meeting| meeting.attend(&*job, using_shm)).transpose().map_err(sharing)?;
-        let oversubscribed = minutes.as_ref().is_some_and(|minutes| minutes.oversubscribed);
-        let shm = minutes.filter(|_| using_shm).map(|minutes| {
-            Shm::open(minutes.segment, &minutes.name, job.neighbours(), job.rank(), settings.transport.shm_direct)
-        });
+        let (mut channels, oversubscribed) = groundwork.build(&*job, settings)?;
+        channels.annexes = Annexes::new().map_err(|cause| Error::setup(format!("cannot make an epoll: {cause}")))?;
 
-        let rc = uplink.as_ref().and_then(|uplink| uplink.rc.as_ref());
-        let registrar = rc.map(Rc::registrar);
-        let policy = Policy::new(&settings.rc, rc.and_then(Rc::lockable));
-        let software = uplink.as_ref().is_some_and(Uplink::is_software);
-        let default_spin = if uplink.is_some() { NETWORK_SPIN } else { SPIN };
-        let channels = Channels::new(PeerId(job.rank()), shm.transpose().map_err(sharing)?, uplink);
+        let (policy, software) = (Policy::new(&settings.rc, channels.lockable()), channels.is_software());
+        let default_spin = if channels.has_uplink() { NETWORK_SPIN } else { SPIN };
+        let registrars = registrars(&channels);
         let router = channels.router(job.clone());
         let bedroom = Arc::new(Bedroom::default());
         let protocol =
             Protocol::new(router.clone(), PeerId(job.rank()), job.size(), settings.transport.unexpected_limit, policy);
-        let has_helper = settings.transport.helper && job.size() > 1;
-        let alarm = if has_helper { SystemAlarm::new(&channels.descriptors()) } else { Ok(SystemAlarm::SILENT) };
+        let alarm =
+            if settings.transport.helper { SystemAlarm::new(&channels.descriptors()) } else { Ok(SystemAlarm::SILENT) };
         let alarm = alarm.map_err(|cause| Error::setup(format!("cannot make the helper's timer: {cause}")))?;
         let post = Arc::new(Post::new(alarm, if software { SOFTWARE_PROMPT } else { PROMPT }));
-        let duty = Duty::new(post.clone(), has_helper);
+        let duty = Duty::new(post.clone(), false);
         let endpoint = Arc::new(Self {
             helper: None.into(),
             engine: Ownership::new(Engine::new(protocol, channels, bedroom.clone(), duty)),
-            post: post.clone(),
+            post,
             bedroom,
+            next_peer: job.size().into(),
             job,
             router,
             policy,
             emulation: settings.transport.rma_emulate,
-            helpers_registrar: registrar.as_ref().map(Registrar::for_helper),
-            registrar,
+            registrars,
             next_context: ContextId::FIRST_SERIAL.into(),
             oversubscribed,
-            courteous: oversubscribed || software,
+            courteous: (oversubscribed || software).into(),
             spin: settings.transport.spin_micros.map_or(default_spin, Duration::from_micros),
         });
-        if has_helper {
-            let helper = Helper::start(Arc::downgrade(&endpoint), post, settings.transport.helper_policy);
-            *endpoint.helper.lock() = Some(helper.map_err(Error::setup)?);
-            // A channel may need the helper before the program has started anything.
-            endpoint.engine.own().note_need();
-            endpoint.leave();
+        if endpoint.job.size() > 1 {
+            endpoint.hire_helper(settings)?;
         }
         Ok(endpoint)
+    }
+
+    /// Starts the helper, if the settings want one and it is not there. A rank that is alone has no use for it.
+    pub(super) fn hire_helper(self: &Arc<Self>, settings: &Settings) -> Result<()> {
+        let mut helper = self.helper.lock();
+        if settings.transport.helper && helper.is_none() {
+            let started = Helper::start(Arc::downgrade(self), self.post.clone(), settings.transport.helper_policy);
+            *helper = Some(started.map_err(Error::setup)?);
+            // A channel may need the helper before the program has started anything.
+            self.engine.own().duty.hire();
+            self.leave();
+        }
+        Ok(())
     }
 
     /// Leaves the job, together with its other ranks, and releases the channels. Operations that are still pending, or
@@ -124,13 +120,57 @@ impl Endpoint {
         Ok(())
     }
 
-    fn settle(&self) {
+    /// Waits until no bytes are on the move, and all that was sent has left this process for good.
+    pub fn settle(&self) {
         while self.poll() {}
-        self.wait_until(|| {
-            let engine = self.engine.own();
-            engine.protocol.is_quiet() && engine.channels.is_flushed()
-        });
+        self.wait_until(|| self.is_settled());
     }
+
+    /// Whether [`Self::settle`] has nothing to wait for.
+    pub fn is_settled(&self) -> bool {
+        let engine = self.engine.own();
+        engine.protocol.is_quiet() && engine.channels.is_flushed()
+    }
+}
+
+/// What a job's rank, or an annex's member, opens before it can hear of the others.
+pub(super) struct Groundwork {
+    uplink: Option<Uplink>,
+    meeting: Option<Meeting>,
+}
+
+impl Groundwork {
+    /// Comes before the job's barrier.
+    pub fn lay(job: &Arc<dyn Job>, settings: &Settings, hardware: &Hardware) -> Result<Groundwork> {
+        let open_uplink =
+            |why| Uplink::open(job, settings, hardware).map_err(|cause| Error::setup(format!("{why}, and {cause}")));
+        let using_shm = settings.channels.contains(ChannelKind::Shm);
+        let uplink = why_a_network_is_needed(&**job, using_shm).map(open_uplink).transpose()?;
+        let meeting = (job.neighbours().len() > 1).then(|| Meeting::call(&**job)).transpose().map_err(unshared)?;
+        Ok(Groundwork { uplink, meeting })
+    }
+
+    /// Comes after it. Also says whether the host's ranks outnumber their CPUs.
+    pub fn build(self, job: &dyn Job, settings: &Settings) -> Result<(Channels, bool)> {
+        let using_shm = settings.channels.contains(ChannelKind::Shm);
+        let minutes = self.meeting.map(|meeting| meeting.attend(job, using_shm)).transpose().map_err(unshared)?;
+        let oversubscribed = minutes.as_ref().is_some_and(|minutes| minutes.oversubscribed);
+        let shm = minutes.filter(|_| using_shm).map(|minutes| {
+            Shm::open(minutes.segment, &minutes.name, job.neighbours(), job.rank(), settings.transport.shm_direct)
+        });
+        Ok((Channels::new(PeerId(job.rank()), shm.transpose().map_err(unshared)?, self.uplink), oversubscribed))
+    }
+}
+
+fn unshared(cause: std::io::Error) -> Box<Error> {
+    Error::setup(format!("cannot set up this host's shared memory: {cause}"))
+}
+
+/// For the program's threads, and for the helper.
+pub(super) fn registrars(channels: &Channels) -> Option<[Registrar; 2]> {
+    let programs = channels.registrar()?;
+    let helpers = programs.for_helper();
+    Some([programs, helpers])
 }
 
 fn why_a_network_is_needed(job: &dyn Job, using_shm: bool) -> Option<&'static str> {

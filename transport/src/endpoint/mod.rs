@@ -1,5 +1,6 @@
 //! The face of the transport: a process's connection to its job.
 
+mod annex;
 mod attendance;
 mod datagrams;
 mod life;
@@ -8,15 +9,17 @@ mod remote;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use ironrail_bootstrap::settings::Emulation;
 use ironrail_bootstrap::{HostId, Job};
 use ironrail_datatype::Buffer;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
+pub use self::annex::{Annex, AnnexDraft};
 pub use self::attendance::Attendance;
 use crate::bedroom::Bedroom;
 use crate::channel::rc::{Access, Registrar};
@@ -43,12 +46,14 @@ pub struct Endpoint {
     router: Router,
     policy: Policy,
     emulation: Emulation,
-    registrar: Option<Registrar>,
-    helpers_registrar: Option<Registrar>,
+    /// For the program's threads, and for the helper.
+    registrars: Option<[Registrar; 2]>,
     next_context: AtomicU64,
+    /// The first number that no peer has had.
+    next_peer: AtomicU32,
     oversubscribed: bool,
     /// Whether other ranks, or a software adapter, need this CPU.
-    courteous: bool,
+    courteous: AtomicBool,
     /// How long a waiter polls before it sleeps.
     spin: Duration,
 }
@@ -72,12 +77,26 @@ impl Endpoint {
     /// A context that no other call, on any rank, gives. A team's leader makes one and tells the other members, who may
     /// be sent messages in it before they hear.
     pub fn new_context(&self) -> ContextId {
+        if self.router.is_guest(PeerId(self.next_peer.load(Relaxed) - 1)) {
+            return ContextId::random();
+        }
         ContextId::new(PeerId(self.job.rank()), self.next_context.fetch_add(1, Relaxed))
     }
 
-    /// The host that a peer runs on.
-    pub fn host_of(&self, peer: PeerId) -> HostId {
-        self.job.host_of(peer.0)
+    /// The host of each of these peers, numbered in the order in which they first appear. So all of them get the same
+    /// answer. Processes of different jobs count as on different hosts.
+    pub fn hosts_of(&self, peers: &Members) -> Vec<HostId> {
+        let host_of = |peer: PeerId| match self.router.wing_of(peer) {
+            Some(wing) => (true, wing.hosts[wing.inside(peer).index()]),
+            None if self.router.is_guest(peer) => (true, HostId(u32::MAX)),
+            None => (false, self.job.host_of(peer.0)),
+        };
+        let mut numbers = FxHashMap::default();
+        let mut number = |host| {
+            let next = HostId(numbers.len() as u32);
+            *numbers.entry(host).or_insert(next)
+        };
+        peers.iter().map(|peer| number(host_of(peer))).collect()
     }
 
     /// Whether this host has more ranks than CPUs for them. All its ranks agree.
@@ -161,21 +180,14 @@ impl Endpoint {
 
     #[inline(never)]
     fn queue_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
-        let registration = self.own_registrar().and_then(|registrar| {
-            let (path, limits) = self.router.route(route.peer);
-            // SAFETY: the caller of the send lends the datatype, and a buffer that is registered first is not empty.
-            unsafe {
-                self.policy
-                    .registers_first(path, limits, buffer)
-                    .then(|| registrar.register(buffer, 0..buffer.len(), Access::Source))?
-            }
-        });
+        let may_register = self.registrars.is_some() || self.router.is_guest(route.peer);
+        // SAFETY: the caller of the send lends the datatype, and a buffer that is registered first is not empty.
+        let register = |(path, limits)| unsafe {
+            let is_first = self.policy.registers_first(path, limits, buffer);
+            is_first.then(|| self.register(route.peer, buffer, 0..buffer.len(), Access::Source))?
+        };
+        let registration = may_register.then(|| self.router.route(route.peer)).and_then(register);
         self.submit(Record::new(None, buffer), |ticket| Work::Send(Outbound::new(route, mode, registration, ticket)))
-    }
-
-    /// The calling thread's, since the helper starts the operations of tasks.
-    fn own_registrar(&self) -> Option<&Registrar> {
-        if self.engine.is_excused() { self.helpers_registrar.as_ref() } else { self.registrar.as_ref() }
     }
 
     /// Receives a message.
@@ -215,7 +227,7 @@ impl Endpoint {
             drop(engine);
         } else {
             // The adapter can then move the message while the caller computes.
-            self.register_next(engine, self.own_registrar());
+            self.register_next(engine);
         }
         self.leave();
         request

@@ -6,17 +6,22 @@
 //!    └──── something happened ──────┴────────── nothing: double the nap ◀──────────┘
 //! ```
 
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use ironrail_datatype::Buffer;
+
 use super::Endpoint;
 use crate::channel::Copying;
-use crate::channel::rc::Registrar;
+use crate::channel::rc::{Access, Registrar, Registration};
 use crate::engine::{Engine, Work};
 use crate::helper::{Charge, GRACE_POLLS};
 use crate::ownership::{Guard, Ownership};
 use crate::protocol::Unregistered;
 use crate::request::Record;
+use crate::team::PeerId;
 
 /// Polls between looks at the clock.
 const POLLS_A_TICK: u32 = 256;
@@ -42,6 +47,12 @@ impl Endpoint {
             std::thread::yield_now();
         }
         progressed
+    }
+
+    /// Has the threads that wait look again, after a change that the endpoint knows nothing of.
+    pub fn nudge(&self) {
+        self.engine.submit(Work::Call(Box::new(|_| ())));
+        self.leave();
     }
 
     /// Makes progress until `done`, which may look at requests and probe.
@@ -101,7 +112,7 @@ impl Endpoint {
     /// As [`Self::idle`], without the CPU.
     #[cold]
     fn doze(&self, longest: Duration, done: &mut dyn FnMut() -> bool) -> bool {
-        self.registrar.iter().for_each(Registrar::sweep);
+        self.registrar().into_iter().for_each(Registrar::sweep);
         let mut nap = FIRST_NAP;
         loop {
             // The poll comes first, so that what ended a nap is handled before the channels are armed again.
@@ -128,7 +139,7 @@ impl Endpoint {
     /// Whether spinning may keep the rank, thread or software adapter that we wait for off the CPU.
     #[inline]
     fn shares_cpu(&self) -> bool {
-        self.courteous || self.engine.is_shared()
+        self.courteous.load(Relaxed) || self.engine.is_shared()
     }
 
     #[inline(never)]
@@ -146,7 +157,7 @@ impl Endpoint {
     #[inline(never)]
     fn do_chores(&self, mut engine: Guard<'_, Engine>) -> bool {
         if !engine.protocol.unregistered.is_empty() {
-            self.register_next(engine, self.registrar.as_ref());
+            self.register_next(engine);
             return true;
         }
         let copying = engine.channels.take_copying();
@@ -173,7 +184,7 @@ impl Endpoint {
         may_copy: bool,
     ) -> Option<Guard<'a, Engine>> {
         if !engine.protocol.unregistered.is_empty() {
-            self.register_next(engine, self.helpers_registrar.as_ref());
+            self.register_next(engine);
         } else if may_copy && let Some(copying) = engine.channels.take_neglected_copying() {
             drop(engine);
             self.copy(copying);
@@ -195,14 +206,31 @@ impl Endpoint {
     }
 
     #[inline(never)]
-    pub(super) fn register_next(&self, mut engine: Guard<'_, Engine>, registrar: Option<&Registrar>) {
-        let Some(Unregistered { token, buffer, range, access }) = engine.protocol.unregistered.pop_front() else {
+    pub(super) fn register_next(&self, mut engine: Guard<'_, Engine>) {
+        let Some(Unregistered { token, peer, buffer, range, access }) = engine.protocol.unregistered.pop_front() else {
             return;
         };
         drop(engine);
         // SAFETY: the buffer's operation does not end before it has the answer.
-        let registration = registrar.and_then(|rc| unsafe { rc.register(buffer, range, access) });
+        let registration = unsafe { self.register(peer, buffer, range, access) };
         self.engine.submit(Work::Registered(token, registration));
+    }
+
+    /// Registers with the adapters that reach `peer`. The helper has registrars of its own.
+    ///
+    /// # Safety
+    /// As for [`Registrar::register`].
+    pub(super) unsafe fn register(
+        &self,
+        peer: PeerId,
+        buffer: Buffer,
+        range: Range<usize>,
+        access: Access,
+    ) -> Option<Registration> {
+        let wing = self.router.wing_of(peer);
+        let registrars = wing.as_ref().map_or(&self.registrars, |wing| &wing.registrars).as_ref()?;
+        // SAFETY: the caller's promise.
+        unsafe { registrars[usize::from(self.engine.is_excused())].register(buffer, range, access) }
     }
 
     /// Says whether any task ended.

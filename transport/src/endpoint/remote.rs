@@ -36,7 +36,7 @@ impl Endpoint {
     }
 
     pub(crate) fn registrar(&self) -> Option<&Registrar> {
-        self.registrar.as_ref()
+        self.registrars.as_ref().map(|[programs, _]| programs)
     }
 
     pub(crate) fn emulation(&self) -> Emulation {
@@ -49,7 +49,7 @@ impl Endpoint {
     pub(crate) fn depart(&self, engine: Guard<'_, Engine>) {
         let mut engine = Some(engine);
         while let Some(owned) = engine.take().filter(|engine| !engine.protocol.unregistered.is_empty()) {
-            self.register_next(owned, self.registrar());
+            self.register_next(owned);
             engine = self.engine.try_own();
         }
         self.leave();

@@ -93,6 +93,11 @@ impl<A: Alarm> Duty<A> {
         self.post.unminded.store(true, Relaxed);
     }
 
+    /// A rank that had no helper has got one.
+    pub fn hire(&mut self) {
+        self.lapse();
+    }
+
     /// The helper is here, or else gone for good. Either way, nothing is to be arranged.
     pub fn relieve(&mut self) {
         self.cover = Cover::Coming;

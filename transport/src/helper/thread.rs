@@ -1,7 +1,6 @@
 //! The helper's thread.
 
 use std::io;
-use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak, mpsc};
@@ -38,10 +37,9 @@ impl Helper {
                 serve(&endpoint, &post, &dismissed);
             }
         };
-        let thread =
-            without_signals(|| thread::Builder::new().name("ironrail-helper".into()).spawn(run)).map_err(|cause| {
-                format!("cannot start the helper thread: {cause}; raise `ulimit -u`, or set IRONRAIL_HELPER=0")
-            })?;
+        let thread = ironrail_bootstrap::spawn_thread("ironrail-helper", run).map_err(|cause| {
+            format!("cannot start the helper thread: {cause}; raise `ulimit -u`, or set IRONRAIL_HELPER=0")
+        })?;
         let helper = Self { post, dismissed, thread: Some(thread) };
         // The default policy cannot be refused, so start-up need not wait for the thread to run.
         if policy == HelperPolicy::RoundRobin
@@ -114,24 +112,6 @@ impl Patience {
     }
 }
 
-/// Runs `spawn` with signals blocked, so that the new thread never takes one that is meant for the program. Faults are
-/// left out: blocked, a bad buffer would kill the process without calling the handler that is there to explain it.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is written before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGSYS] {
-            libc::sigdelset(all.as_mut_ptr(), fault);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
-    }
-    let spawned = spawn();
-    // SAFETY: the call above filled the set.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut()) };
-    spawned
-}
-
 /// Applies a policy to the calling thread. Under the default one it keeps its niceness, and asks for short slices.
 fn adopt(policy: HelperPolicy) -> io::Result<()> {
     // SAFETY: all zeros is a valid structure.
@@ -167,21 +147,5 @@ mod tests {
         // The next transfer gets its own time, however the last one ended.
         assert!(!wake(Cause::Channel, Need::Answers, 130) && !wake(Cause::Channel, Need::Everything, 900));
         assert!(wake(Cause::Timer, Need::Everything, 910) && !wake(Cause::Channel, Need::Everything, 2000));
-    }
-
-    #[test]
-    fn the_helper_takes_its_own_faults_and_none_of_the_programs_signals() {
-        let is_blocked = |signal| {
-            let mut set = MaybeUninit::uninit();
-            // SAFETY: the first call fills the set.
-            unsafe {
-                libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), set.as_mut_ptr());
-                libc::sigismember(set.as_ptr(), signal) == 1
-            }
-        };
-        let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGALRM, libc::SIGTERM];
-        let helper = without_signals(|| thread::spawn(move || signals.map(is_blocked)));
-        assert_eq!(helper.join().unwrap(), [false, false, true, true]);
-        assert_eq!(signals.map(is_blocked), [false; 4]);
     }
 }

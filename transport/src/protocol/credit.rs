@@ -33,6 +33,9 @@ pub(super) struct Widths {
 }
 
 impl Widths {
+    /// For a guest, whose job may have any size.
+    pub const GUEST: u32 = *WIDE.start() as u32;
+
     pub fn of(job_size: u32) -> Self {
         let share = ALL_WINDOWS / job_size as usize;
         Self {

@@ -63,6 +63,7 @@ impl Protocol {
         } else {
             self.unregistered.push_back(Unregistered {
                 token: Token::Errand(id),
+                peer: from,
                 buffer,
                 range,
                 access: Access::Source,

@@ -22,6 +22,7 @@ mod scheme;
 mod wire;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use slab::Slab;
 
@@ -192,6 +193,18 @@ impl Protocol {
         for ticket in self.posted.withdraw_all(|_| true) {
             ticket.fail(Error::setup(CLOSED));
         }
+    }
+
+    /// Fails all that is left with the members of an annex that closes.
+    pub fn part_with(&mut self, guests: Range<u32>) {
+        // No team has them any more, so no receive need look for their failure.
+        let was_bereaved = self.bereaved;
+        for id in guests.map(PeerId) {
+            if self.peers.known(id).is_some() {
+                self.peer_failed(id, "it has been disconnected".into());
+            }
+        }
+        self.bereaved = was_bereaved;
     }
 
     pub fn report(&self, counters: &mut Counters) {

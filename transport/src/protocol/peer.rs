@@ -80,7 +80,11 @@ impl Peers {
     #[cold]
     fn introduce(&mut self, id: PeerId) {
         let (path, limits) = self.router.route(id);
-        let window = if matches!(path, Path::Loopback | Path::Shm) { self.widths.wide } else { self.widths.narrow };
+        let window = match path {
+            Path::Loopback | Path::Shm => self.widths.wide,
+            _ if path.is_to_guest() => Widths::GUEST,
+            _ => self.widths.narrow,
+        };
         let failure = self.closed.then(|| Box::new(Error::PeerFailed { peer: id, cause: super::CLOSED.into() }));
         if self.table.len() <= id.index() {
             self.table.resize_with(id.index() + 1, || None);

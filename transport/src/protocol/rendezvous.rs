@@ -31,6 +31,8 @@ const PIECES_AT_ONCE: usize = 2;
 /// buffer and its datatype stay valid.
 pub(crate) struct Unregistered {
     pub token: Token,
+    /// Whose adapter.
+    pub peer: PeerId,
     pub buffer: Buffer,
     pub range: Range<usize>,
     pub access: Access,
@@ -92,7 +94,13 @@ impl Protocol {
             Scheme::Read if !piecewise => {
                 inbound.stage = Stage::Registering;
                 let (token, access) = (Token::Receive(id), Access::Destination);
-                return self.unregistered.push_back(Unregistered { token, buffer, range: 0..len, access });
+                return self.unregistered.push_back(Unregistered {
+                    token,
+                    peer: inbound.from,
+                    buffer,
+                    range: 0..len,
+                    access,
+                });
             }
             Scheme::Read | Scheme::Write => (Scheme::Write, piece_len),
             Scheme::Sgrs => (Scheme::Sgrs, len),
@@ -119,7 +127,7 @@ impl Protocol {
             asking.lent = true;
             let access = if asking.scheme == Scheme::Write { Access::Target } else { Access::Destination };
             let (token, range) = (Token::Receive(id), asking.next_range(wanted));
-            self.unregistered.push_back(Unregistered { token, buffer, range, access });
+            self.unregistered.push_back(Unregistered { token, peer: inbound.from, buffer, range, access });
         }
     }
 

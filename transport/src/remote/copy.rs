@@ -164,6 +164,7 @@ impl Issuer<'_> {
             let access = if reads { Access::Destination } else { Access::Source };
             self.unregistered.push_back(Unregistered {
                 token: protocol::Token::Stream(id),
+                peer: stream.peer,
                 buffer: here,
                 range,
                 access,

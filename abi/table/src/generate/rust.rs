@@ -110,19 +110,36 @@ fn export(abi: &str, function: &Function, form: Form) -> String {
     // A large-count form with more parameters than the plain one cannot share its method.
     let has_more = function.parameters(form).count() > function.parameters(Form::Plain).count();
     let method = function.implementation.to_lowercase() + if has_more { "_c" } else { "" };
-    let has_handler = |p: &&Parameter| matches!(&*p.kind.name, "comm" | "win") && p.direction == Direction::In;
-    let object = function.parameters(form).find(has_handler);
-    let on = object.map_or(String::new(), |parameter| format!(" on {}", parameter.name));
-    let body = match &function.returns {
-        // The tool interface never calls error handlers.
-        _ if function.missing && function.name.starts_with("T_") => "declined".into(),
-        _ if function.missing => format!("missing{on}"),
-        Some(kind) => format!("value {method} -> {}", scalar(abi, kind.passing, kind.c_type(form))),
-        // Looking a communicator or a window up makes the same check.
-        None if function.anytime || object.is_some() => format!("call {method}{on}"),
-        None => format!("call {method} if running"),
+    let body = match (&function.returns, recipient(function)) {
+        (Some(kind), _) => format!("value {method} -> {}", scalar(abi, kind.passing, kind.c_type(form))),
+        _ if function.name.starts_with("T_") => {
+            format!("tool {method}{}", if function.anytime { "" } else { " if tooling" })
+        }
+        // Looking one of these up makes the same check.
+        (None, on) if function.anytime || on.starts_with("Object(") || on.starts_with("File(") => {
+            format!("call {method} on {on}")
+        }
+        (None, on) => format!("call {method} on {on} if running"),
     };
     format!("ironrail_abi::export!({abi}, {name}, P{name}, ({parameters}), {body});\n")
+}
+
+/// Whose handler a function's errors go to: an `ironrail_abi::entry::Recipient`.
+fn recipient(function: &Function) -> String {
+    let input = |kinds: &[&str]| {
+        let suits =
+            |parameter: &&Parameter| kinds.contains(&&*parameter.kind.name) && parameter.direction == Direction::In;
+        function.parameters(Form::Plain).find(suits).map(|parameter| parameter.name)
+    };
+    let is_io = function.name.starts_with("File_") || function.name == "Register_datarep";
+    match (input(&["file"]), input(&["comm", "win", "session"]), input(&["errhandler"])) {
+        (Some(file), ..) => format!("File({file})"),
+        _ if is_io => "Files".into(),
+        (_, Some(object), _) => format!("Object({object})"),
+        (.., Some(handler)) if function.name == "Session_init" => format!("NewSession({handler})"),
+        (.., Some(handler)) => format!("NewComm({handler})"),
+        _ => "Nobody".into(),
+    }
 }
 
 fn rust_type(abi: &str, parameter: &Parameter, form: Form) -> String {

@@ -13,7 +13,8 @@ use crate::timed;
 use crate::variant::Settings;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-const RACE: &[&str] = &["benches/race/race.c", "benches/race/messages.c", "benches/race/windows.c"];
+const RACE: &[&str] =
+    &["benches/race/race.c", "benches/race/messages.c", "benches/race/windows.c", "benches/race/files.c"];
 const LU: &[&str] = &["examples/c/lu.c"];
 const PATIENCE: Duration = Duration::from_secs(120);
 

@@ -39,6 +39,7 @@ Rows:
                        the example
   barrier, allreduce-BYTES, alltoall-BYTES, allgather-BYTES, bcast-BYTES
   crowded-COLLECTIVE   the same with 8 ranks on 2 cores, such as crowded-allreduce-8
+  subarray-SIDE        a collective write of a cube to a file
   startup, memory      a job that only starts and ends: its time, and a rank's peak resident memory
 
 The peers are those in the folders that PEERS lists; or else those on PATH; or else conda-forge's, if

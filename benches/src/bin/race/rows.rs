@@ -66,6 +66,7 @@ const SHM: &[(&str, Target)] = &[
     ("bcast-1048576", Ratio(0.75)),
     ("crowded-allreduce-8", Ratio(0.85)),
     ("crowded-alltoall-1024", Ratio(0.85)),
+    ("subarray-256", Ratio(1.05)),
     (STARTUP, Ratio(0.33)),
     (MEMORY, Under(10.0)),
 ];
@@ -165,6 +166,10 @@ impl Row {
             ("vector" | "packed" | "vector-stream" | "vector-alltoall", Some(size)) if is_plain => match size {
                 1..=VECTOR_BYTES => Ok(row),
                 _ => Err(format!("{name}: a block has from 1 to {VECTOR_BYTES} bytes")),
+            },
+            ("subarray", Some(side)) => match side {
+                8..=512 => Ok(row),
+                _ => Err(format!("{name}: the cube's side is from 8 to 512")),
             },
             ("barrier", None) | ("allreduce" | "alltoall" | "allgather" | "bcast", Some(_)) => Ok(row),
             ("latency" | "stream", Some(_)) | ("deep-queue" | "busy-receiver" | STARTUP | MEMORY, None) if is_plain => {

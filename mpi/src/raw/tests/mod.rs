@@ -17,7 +17,7 @@ fn ranks(size: usize, test: impl Fn(&'static Runtime, &Comm) -> Result<()> + Syn
     std::thread::scope(|threads| {
         for job in in_process(&vec![0; size]) {
             threads.spawn(|| {
-                let runtime = Runtime::open(job, &Settings::default(), ThreadLevel::Multiple).unwrap();
+                let runtime = Runtime::open(job, &Settings::default()).unwrap();
                 // The other ranks would wait for ever for one that has failed.
                 crate::run::abort_on_panic(runtime, std::any::type_name_of_val(&test), || {
                     test(runtime, runtime.world()).unwrap();

@@ -156,20 +156,20 @@ fn buffered_sends_keep_within_what_is_attached() {
             world.send(data(&message), to(1), 0, SendMode::Buffered)
         };
         assert_refused(send(0), ErrorClass::Buffer, "MPI_Buffer_attach");
-        assert_refused(runtime.attach_buffer(Attachment::Memory { address: 8, size: -1 }), ErrorClass::Arg, "-1");
+        assert_refused(runtime.budget().attach(Attachment::Memory { address: 8, size: -1 }), ErrorClass::Arg, "-1");
         let two = Attachment::Memory { address: 8, size: 2 * (LONG + BSEND_OVERHEAD) as i64 };
-        runtime.attach_buffer(two)?;
-        assert_refused(runtime.attach_buffer(Attachment::Automatic), ErrorClass::Buffer, "already");
+        runtime.budget().attach(two)?;
+        assert_refused(runtime.budget().attach(Attachment::Automatic), ErrorClass::Buffer, "already");
         send(1)?;
         send(2)?;
         assert_refused(send(0), ErrorClass::Buffer, "1048576 bytes does not fit");
-        let mut flush = runtime.start_flush_buffer();
+        let mut flush = runtime.budget().start_flush();
         assert!(runtime.test(&mut flush).is_none());
         world.blocking().barrier()?;
         runtime.wait(&mut flush)?;
         send(3)?;
-        assert_eq!(runtime.detach_buffer()?, Some(two));
-        assert_eq!(runtime.detach_buffer()?, None);
+        assert_eq!(runtime.budget().detach()?, Some(two));
+        assert_eq!(runtime.budget().detach()?, None);
         Ok(())
     });
 }

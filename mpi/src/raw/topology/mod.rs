@@ -170,11 +170,9 @@ impl Comm {
         if !reorder {
             return Ok(Some(me));
         }
-        let peers = self.team().members().iter().take(nodes as usize);
-        let (hosts, library): (Vec<_>, _) =
-            (peers.map(|peer| self.endpoint().host_of(peer).0).collect(), &self.runtime().library);
-        let foreign = library.components().any(|it| it.maps()).then(|| library.map(&graph(), &hosts)).flatten();
-        Ok(Some(foreign.or_else(|| own(&hosts)).map_or(me, |nodes| nodes[me as usize])))
+        let (hosts, library) = (&self.hosts()[..nodes as usize], self.library());
+        let foreign = library.components().any(|it| it.maps()).then(|| library.map(&graph(), hosts)).flatten();
+        Ok(Some(foreign.or_else(|| own(hosts)).map_or(me, |nodes| nodes[me as usize])))
     }
 
     fn lay_out(&self, grid: Grid) {

@@ -10,13 +10,14 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
 use ironrail_onesided::{self as onesided, Hints, Memory};
-use ironrail_transport::{ContextId, Rank, Team};
+use ironrail_transport::{ContextId, Team};
 use rustc_hash::FxHashMap;
 
 use super::{Window, with_hints};
 use crate::buffer::sealed::BufferMut as _;
-use crate::error::{Error, ErrorClass, Result, error};
-use crate::raw::{Comm, CommId, ErrorHandler, Info, Operation, Operator, Request, Root, Runtime};
+use crate::error::{Error, Result, error};
+use crate::raw::comm::Heritage;
+use crate::raw::{Comm, CommId, ErrorHandler, Info, Operation, Operator, Request, Runtime};
 
 /// A rank's part of a new window, as the program gave it.
 #[derive(Clone, Copy, Debug)]
@@ -69,49 +70,31 @@ impl Comm {
         self.require_intra("a window")?;
         let runtime = self.runtime();
         runtime.sweep_windows();
-        let ((memory, unit), contexts) = self.agree(memory.and_then(|memory| memory.checked(unit)))?;
+        let ((memory, unit), contexts) = self.agree_on_contexts(memory.and_then(|memory| memory.checked(unit)))?;
         let [leaving, working] = contexts.map(|id| Team::new(self.team().members().clone(), self.team().rank(), id));
         let hints = info.map_or(Hints::default(), |info| with_hints(Hints::default(), info));
         // SAFETY: the caller's promise.
         let inner =
             unsafe { onesided::Window::new(&runtime.endpoint, &runtime.settings, working, memory, unit, hints) }
                 .map_err(Error::onesided)?;
-        let comm = Comm::new(runtime, leaving, ErrorHandler::Fatal);
+        let comm =
+            Comm::with_halves(runtime, leaving, None, Heritage { handler: ErrorHandler::Fatal, ..self.heritage() });
         runtime.windows.lock().open.insert(comm.id, Arc::clone(&comm));
         let hints = inner.hints().into();
         Ok(Window { inner: ManuallyDrop::new(inner), size: self.size(), null_locks: 0.into(), comm, hints })
     }
 
     /// This rank's `arguments` and two new contexts, unless some rank's arguments are bad.
-    fn agree<T>(&self, arguments: Result<T>) -> Result<(T, [ContextId; 2])> {
+    fn agree_on_contexts<T>(&self, arguments: Result<T>) -> Result<(T, [ContextId; 2])> {
         let context = || if self.rank() == 0 { self.endpoint().new_context().0 } else { 0 };
-        let objection = if arguments.is_ok() { 0 } else { self.size() - self.rank() };
-        let mut votes = [context(), context(), objection.into()];
+        let mut votes = [context(), context(), self.objection(&arguments)];
         // SAFETY: the array is borrowed for the call.
         unsafe { self.blocking().allreduce(None, votes.data_mut(), Operation::Predefined(Operator::Max)) }?;
         let [first, second, objection] = votes;
-        if objection == 0 {
-            return Ok((arguments?, [first, second].map(ContextId)));
-        }
-        let culprit = u64::from(self.size()).wrapping_sub(objection) as i64;
-        let cause = self.hear(Rank(culprit as u32), arguments.as_ref().err())?;
-        arguments.and(Err(Error::new(cause.class(), format_args!("on rank {culprit}, {}", cause.message()))))
+        Ok((self.uphold(objection, arguments)?, [first, second].map(ContextId)))
     }
 
-    /// The error of `culprit`.
-    fn hear(&self, culprit: Rank, own: Option<&Error>) -> Result<Error> {
-        let mut note = [0; 256];
-        if let Some(error) = own {
-            let text = [error.class().code() as u8].into_iter().chain(error.message().bytes());
-            note.iter_mut().zip(text).for_each(|(place, byte)| *place = byte);
-        }
-        // SAFETY: the array is borrowed for the call.
-        unsafe { self.blocking().broadcast(note.data_mut(), Root::Rank(culprit.0.into())) }?;
-        let class = ErrorClass::from_code(note[0].into()).unwrap_or(ErrorClass::NotSame);
-        Ok(Error::new(class, String::from_utf8_lossy(&note[1..]).trim_end_matches('\0')))
-    }
-
-    fn start_leaving(&self) -> Request {
+    pub(in crate::raw) fn start_leaving(&self) -> Request {
         // SAFETY: no memory is involved.
         unsafe { self.start_collective(|call| call.barrier()) }.expect("a barrier has nothing to refuse")
     }
@@ -138,10 +121,10 @@ impl Window {
     }
 
     /// [`free`](Self::free), without waiting. `memory` is dropped when the window has gone.
-    pub(crate) fn abandon(self, memory: impl Send + 'static) {
+    pub fn abandon(self, memory: impl Send + 'static) {
         let (runtime, barrier) = (self.runtime(), self.leave());
         let remains = ManuallyDrop::new((ManuallyDrop::into_inner(self.inner), Box::new(memory) as _));
-        runtime.windows.lock().leaving.push(Leaving { barrier, remains });
+        runtime.windows.lock().leaving.push(Leaving { barrier, remains, _comm: self.comm });
         runtime.sweep_windows();
     }
 
@@ -162,6 +145,8 @@ struct Leaving {
     barrier: Request,
     /// The window, and then its memory. Both are leaked if the barrier fails.
     remains: ManuallyDrop<(onesided::Window, Box<dyn Send>)>,
+    /// Keeps the channels to other jobs open.
+    _comm: Arc<Comm>,
 }
 
 impl Leaving {
@@ -174,7 +159,7 @@ impl Leaving {
 
 impl Runtime {
     /// Releases the windows that every rank has left.
-    fn sweep_windows(&self) {
+    pub(in crate::raw) fn sweep_windows(&self) {
         self.progress();
         let gone: Vec<_> = self.windows.lock().leaving.extract_if(.., |window| window.barrier.is_complete()).collect();
         gone.into_iter().for_each(|window| window.finish(self));

@@ -144,12 +144,6 @@ impl Window {
         self.comm.set_handle(handle);
     }
 
-    /// Gives an error of the MPI call `function` to this window's handler. Returns if the handler does.
-    #[cold]
-    pub fn raise(&self, function: &str, error: &Error) {
-        self.comm.raise(function, error);
-    }
-
     /// The rank, or `None` for `MPI_PROC_NULL`.
     #[inline(always)]
     fn checked(&self, rank: Destination) -> Result<Option<Rank>> {
