@@ -104,13 +104,16 @@ pub(crate) fn last_class<A: Abi>() -> i32 {
     ADDED.lock().codes.iter().rfind(|&(&code, added)| added.class == code).map_or(A::ERR_LASTCODE, |(&code, _)| code)
 }
 
-/// Runs `raise`, in which a handler of the program's finds `code` through [`being_raised`].
-pub(crate) fn while_raising(code: i32, raise: impl FnOnce()) {
-    RAISING.set(code);
+/// Runs `raise`, in which a handler of the program's is [given](lend) `code`. Gives the code as that has left it.
+pub(crate) fn while_raising(code: i32, raise: impl FnOnce()) -> i32 {
+    let outer = RAISING.replace(code);
     raise();
+    RAISING.replace(outer)
 }
 
-/// The code to give to a handler of the program's.
-pub(crate) fn being_raised() -> i32 {
-    RAISING.get()
+/// Lets a handler of the program's see, and change, the code that the failed call will return.
+pub(crate) fn lend(handler: impl FnOnce(&mut i32)) {
+    let mut code = RAISING.get();
+    handler(&mut code);
+    RAISING.set(code);
 }

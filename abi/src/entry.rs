@@ -12,16 +12,20 @@ use crate::{Abi, Argument, Handle, code};
 ///
 /// | | |
 /// |---|---|
-/// | `call METHOD on RECIPIENT [if running]` | converts the arguments, calls [`Calls`](crate::Calls), and raises its error |
+/// | `call METHOD on RECIPIENT [if running] [, making COMM]` | converts the arguments, calls [`Calls`](crate::Calls), and raises its error |
 /// | `tool METHOD [if tooling]` | the same, but only returns the error, as the tool interface does |
 /// | `value METHOD -> TYPE` | calls a method that cannot fail |
 #[macro_export]
 macro_rules! export {
     ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*),
-        call $method:ident on $recipient:ident $(($object:ident))? $(if $check:ident)?) => {
+        call $method:ident on $recipient:ident $(($object:ident))? $(if $check:ident)? $(, making $made:ident)?) => {
         $crate::export!(@both $name, $profiled, ($($parameter: $type),*) -> i32 {
             $crate::entry::call::<$abi>(stringify!($name), $crate::entry::Recipient::$recipient$(($object))?, || {
                 $($crate::entry::$check()?;)?
+                $(
+                    // SAFETY: the program keeps the standard's rules for this parameter.
+                    unsafe { $crate::entry::clear::<$abi>($made) };
+                )?
                 $crate::export!(@invoke $abi, $method, $($parameter),*)
             })
         });
@@ -103,6 +107,17 @@ pub fn guard<T>(function: &'static str, body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| panicked(function))
 }
 
+/// Has a call that fails leave `MPI_COMM_NULL` where its communicator would have gone.
+///
+/// # Safety
+/// The pointer is null or writable.
+pub unsafe fn clear<A: Abi>(comm: *mut Handle<A>) {
+    if !comm.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { comm.write(Handle::new(A::COMM_NULL)) };
+    }
+}
+
 /// Fails before `MPI_Init` and after `MPI_Finalize`.
 #[inline(always)]
 pub fn running() -> Result<()> {
@@ -118,8 +133,7 @@ fn raise<A: Abi>(function: &'static str, recipient: Recipient<A>, error: Error) 
         code::while_raising(code, || match unsafe { recipient.handler(&error) } {
             Some((handler, handle)) => handler.raise(handle, function, &error),
             None => raw::raise(function, &error),
-        });
-        code
+        })
     })
 }
 

@@ -138,8 +138,8 @@ impl Schedule {
         self.pieces = pieces;
     }
 
-    /// Whether ranks pass on or combine what they receive. A short message is then an error, as its receiver would
-    /// spread bytes that nobody sent.
+    /// Whether ranks pass on or combine what they receive, or would in another algorithm. A short message is then an error,
+    /// as its receiver would spread bytes that nobody sent.
     #[inline]
     pub fn relays(&self) -> bool {
         self.relays

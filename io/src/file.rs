@@ -192,7 +192,7 @@ impl<'mpi, T: Element> File<'mpi, T> {
         self.raw().set_atomic(is_atomic)
     }
 
-    /// Waits until this rank's writes are on the disk. Collective.
+    /// Waits until every rank's writes are on the disk. Collective.
     pub fn sync(&self) -> Result<()> {
         self.raw().sync()
     }

@@ -65,7 +65,7 @@ static void predefined_info(int argc, char **argv) {
     snprintf(ranks, sizeof ranks, "%d", size);
     CHECK(has(MPI_INFO_ENV, "maxprocs", ranks));
     MPI_Info_create_env(argc, argv, &info);
-    CHECK(has(info, "command", argv[0]));
+    CHECK(has(info, "command", argv[0]) && !has(info, "maxprocs", ranks));
     MPI_Info_free(&info);
     MPI_Abi_get_info(&info);
     CHECK(has(info, "mpi_aint_size", "8") && has(info, "mpi_count_size", "8") && has(info, "mpi_offset_size", "8"));

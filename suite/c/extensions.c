@@ -64,6 +64,17 @@ static void generalized_requests(int own_code) {
     CHECK(request == MPI_REQUEST_NULL && errand.frees == 1);
 }
 
+/* A program may ask only once whether its send to itself was cancelled. */
+static void cancelled_send(void) {
+    MPI_Request request;
+    MPI_Status status;
+    int flag;
+    MPI_Issend(NULL, 0, MPI_BYTE, rank, 0, WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Test(&request, &flag, &status);
+    CHECK(flag && MPI_Test_cancelled(&status, &flag) == MPI_SUCCESS && flag);
+}
+
 static int last_class(void) {
     int *value, flag;
     MPI_Comm_get_attr(WORLD, MPI_LASTUSEDCODE, &value, &flag);
@@ -115,7 +126,51 @@ static void fortran_and_hardware(void) {
     MPI_Info_free(&info);
 }
 
-static void ignore(MPI_Comm *comm, int *code, ...) { (void)comm, (void)code; }
+static void conversions(void) {
+    MPI_Status status = {.MPI_SOURCE = 3, .MPI_TAG = 4}, back;
+    MPI_Fint fortran[MPI_F_STATUS_SIZE];
+    CHECK(MPI_Comm_f2c(MPI_Comm_c2f(WORLD)) == WORLD);
+    CHECK(MPI_Errhandler_f2c(MPI_Errhandler_c2f(MPI_ERRORS_RETURN)) == MPI_ERRORS_RETURN);
+    CHECK(MPI_File_f2c(MPI_File_c2f(MPI_FILE_NULL)) == MPI_FILE_NULL);
+    CHECK(MPI_Group_f2c(MPI_Group_c2f(MPI_GROUP_EMPTY)) == MPI_GROUP_EMPTY);
+    CHECK(MPI_Info_f2c(MPI_Info_c2f(MPI_INFO_ENV)) == MPI_INFO_ENV);
+    CHECK(MPI_Message_f2c(MPI_Message_c2f(MPI_MESSAGE_NO_PROC)) == MPI_MESSAGE_NO_PROC);
+    CHECK(MPI_Op_f2c(MPI_Op_c2f(MPI_SUM)) == MPI_SUM);
+    CHECK(MPI_Request_f2c(MPI_Request_c2f(MPI_REQUEST_NULL)) == MPI_REQUEST_NULL);
+    CHECK(MPI_Session_f2c(MPI_Session_c2f(MPI_SESSION_NULL)) == MPI_SESSION_NULL);
+    CHECK(MPI_Type_f2c(MPI_Type_c2f(MPI_INT)) == MPI_INT);
+    CHECK(MPI_Win_f2c(MPI_Win_c2f(MPI_WIN_NULL)) == MPI_WIN_NULL);
+    MPI_Status_set_elements(&status, MPI_INT, 5);
+    MPI_Status_c2f(&status, fortran);
+    MPI_Status_f2c(fortran, &back);
+    CHECK(fortran[MPI_F_TAG] == 4 && back.MPI_SOURCE == 3 && count_of(&back, MPI_INT) == 5);
+}
+
+static int free_own_key(MPI_Comm comm, int key, void *value, void *state) {
+    (void)comm, (void)value, (void)state;
+    return MPI_Comm_free_keyval(&key);
+}
+
+/* What the standard does not promise, and programs written for other libraries do. */
+static void habits(void) {
+    MPI_Request request;
+    int key;
+    MPI_Isend(NULL, 0, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_SELF, &request);
+    EQUAL(MPI_Recv(NULL, 0, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    FAILS(MPI_Send(&key, 1, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_SELF), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
+    char name[MPI_MAX_OBJECT_NAME];
+    MPI_Type_get_name(MPI_LONG_LONG, name, &key);
+    CHECK(strcmp(name, "MPI_LONG_LONG_INT") == 0);
+    FAILS(MPI_Scatter(name, 1, MPI_CHAR, name + 8, 2, MPI_CHAR, 0, MPI_COMM_SELF), MPI_ERR_NOT_SAME, "");
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_own_key, &key, NULL);
+    MPI_Comm_set_attr(WORLD, key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    EQUAL(MPI_Comm_delete_attr(WORLD, key), MPI_SUCCESS);
+    EQUAL(MPI_Comm_delete_attr(MPI_COMM_SELF, key), MPI_SUCCESS);
+}
+
+static void forgive(MPI_Comm *comm, int *code, ...) { *code = *comm == WORLD ? MPI_SUCCESS : *code; }
 
 static void removed_calls(void) {
     MPI_Datatype types[3];
@@ -130,17 +185,21 @@ static void removed_calls(void) {
     CHECK(lower == 12 && upper == 52 && extent == 40);
     MPI_Address(&extent, &lower);
     EQUAL(lower, (MPI_Aint)&extent);
-    MPI_Errhandler_create(ignore, &handler);
+    MPI_Errhandler_create(forgive, &handler);
     MPI_Errhandler_set(WORLD, handler);
     MPI_Errhandler_get(WORLD, &found);
     CHECK(found == handler);
+    EQUAL(MPI_Comm_size(WORLD, NULL), MPI_SUCCESS);
 }
 
 int main(void) {
     start(MPI_THREAD_MULTIPLE);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     error_codes();
+    cancelled_send();
     fortran_and_hardware();
+    conversions();
+    habits();
     removed_calls();
     EQUAL(failures, 0);
     return finish();

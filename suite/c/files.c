@@ -185,6 +185,24 @@ static void atomic_mode(void) {
     MPI_File_close(&file);
 }
 
+/* The last rank has plain bytes, and extends the file while the others are already in the collective read. */
+static void own_writes_are_seen(void) {
+    MPI_File file = create(NEW, MPI_INFO_NULL);
+    MPI_Datatype spaced;
+    int is_last = rank == size - 1, back[8] = {0};
+    MPI_Type_create_resized(MPI_INT, 0, 8, &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_File_set_view(file, 0, MPI_INT, is_last ? MPI_INT : spaced, "native", MPI_INFO_NULL);
+    if (is_last) {
+        usleep(50000);
+        MPI_File_write_at(file, 100, &size, 1, MPI_INT, IGNORE);
+    }
+    MPI_File_read_at_all(file, is_last ? 100 : 0, back, is_last ? 1 : 8, MPI_INT, IGNORE);
+    EQUAL(back[0], is_last ? size : 0);
+    MPI_Type_free(&spaced);
+    MPI_File_close(&file);
+}
+
 static void sequential_and_appended(void) {
     MPI_File file = create(MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL, MPI_INFO_NULL);
     MPI_Datatype etype, filetype;
@@ -325,7 +343,9 @@ static void errors(void) {
     FAILS(MPI_Wait(&request, IGNORE), MPI_ERR_NO_SPACE, "/dev/full");
     EQUAL(raised, MPI_ERR_NO_SPACE);
     MPI_Type_free(&spaced);
-    MPI_File_close(&file);
+    MPI_File_iwrite(file, data, rank == 0, MPI_INT, &request);
+    MPI_Request_free(&request);
+    FAILS(MPI_File_close(&file), MPI_ERR_NO_SPACE, "/dev/full");
 
     file = create(NEW, MPI_INFO_NULL);
     MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
@@ -336,6 +356,15 @@ static void errors(void) {
     FAILS(MPI_File_read_all_end(file, data, IGNORE), MPI_ERR_IO, "no split");
     /* One rank's mistake leaves no other waiting. */
     EQUAL(class_of(MPI_File_write_all(file, data, rank ? 1 : -1, MPI_INT, IGNORE)), rank ? MPI_SUCCESS : MPI_ERR_COUNT);
+
+    request = MPI_REQUEST_NULL;
+    EQUAL(class_of(MPI_File_iwrite_all(file, data, 1, MPI_INT, rank ? &request : NULL)), rank ? MPI_SUCCESS : MPI_ERR_ARG);
+    MPI_Wait(&request, IGNORE);
+    MPI_Offset position;
+    MPI_File_seek(file, INT64_MAX - 9, MPI_SEEK_SET);
+    FAILS(MPI_File_write(file, data, 64, MPI_INT, IGNORE), MPI_ERR_ARG, "largest offset");
+    MPI_File_get_position(file, &position);
+    EQUAL(position, INT64_MAX - 9);
 
     /* The kernel takes part of this write, and then refuses the rest. */
     struct rlimit limit;
@@ -356,6 +385,7 @@ int main(int argc, char **argv) {
     slabs("102", "2", "true");
     slabs("4096", "99", "false");
     atomic_mode();
+    own_writes_are_seen();
     sequential_and_appended();
     MPI_Register_datarep("narrow", widen, narrow, narrow_extent, path);
     MPI_Register_datarep_c("large", widen_c, narrow_c, narrow_extent, path);

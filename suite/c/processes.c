@@ -117,6 +117,20 @@ static void join(void) {
     CHECK(write(ours, "x", 1) == 1 && read(ours, &byte, 1) == 1 && byte == 'x');
 }
 
+/* Two processes that no launcher started. One dies once they have joined. */
+static int join_a_mortal(void) {
+    int ends[2];
+    MPI_Comm pair;
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    int is_mortal = fork() == 0;
+    start(MPI_THREAD_SINGLE);
+    MPI_Comm_join(ends[is_mortal], &pair);
+    if (is_mortal)
+        _exit(0);
+    MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, pair, MPI_STATUS_IGNORE);
+    return 0;
+}
+
 static void errors(void) {
     char port[MPI_MAX_PORT_NAME];
     MPI_Comm comm;
@@ -144,6 +158,8 @@ static void errors(void) {
 int main(int argc, char **argv) {
     char name[MPI_MAX_PROCESSOR_NAME], other[MPI_MAX_PROCESSOR_NAME];
     MPI_Comm parent;
+    if (argc > 1 && strcmp(argv[1], "join") == 0)
+        return join_a_mortal();
     start(MPI_THREAD_SINGLE);
     MPI_Comm_get_parent(&parent);
     if (parent != MPI_COMM_NULL)

@@ -1,6 +1,7 @@
 /* Sessions: before MPI_Init, beside it, and after MPI_Finalize. */
 #include "check.h"
 #include "fails.h"
+#include <unistd.h>
 
 static int raised;
 
@@ -58,7 +59,11 @@ static void two_groups(MPI_Comm comm) {
     MPI_Intercomm_create_from_groups(sides[rank > 0], 0, sides[rank == 0], 0, "sides", MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter);
     EQUAL(sum_of_ones(inter), rank == 0 ? size - 1 : 1);
     MPI_Comm_disconnect(&inter);
+    MPI_Intercomm_create_from_groups(all, 0, MPI_GROUP_EMPTY, 0, "none", MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter);
+    CHECK(inter == MPI_COMM_NULL);
+    inter = comm;
     FAILS(MPI_Comm_create_from_group(all, NULL, MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter), MPI_ERR_ARG, "stringtag");
+    CHECK(inter == MPI_COMM_NULL);
     MPI_Group_free(&sides[0]);
     MPI_Group_free(&sides[1]);
     MPI_Group_free(&all);
@@ -98,9 +103,40 @@ static void buffers(MPI_Session session, MPI_Comm comm) {
     CHECK(address == small && bytes == sizeof small);
 }
 
+/* Once a communicator is disconnected or its session has ended, the buffer of a freed send is the program's again. */
+static void freed_send(MPI_Session *session, int disconnects) {
+    static char out[LARGE], in[LARGE];
+    MPI_Comm comm = everybody(*session);
+    MPI_Request send, receive;
+    if (rank == 0) {
+        MPI_Isend(fill(out, LARGE, 3), LARGE, MPI_CHAR, size - 1, 0, comm, &send);
+        MPI_Request_free(&send);
+    }
+    if (rank == size - 1) {
+        usleep(50000);
+        MPI_Irecv(memset(in, 0, LARGE), LARGE, MPI_CHAR, 0, 0, comm, &receive);
+    }
+    disconnects ? MPI_Comm_disconnect(&comm) : MPI_Comm_free(&comm);
+    if (!disconnects && rank == 0)
+        MPI_Session_finalize(session);
+    memset(out, 0, LARGE);
+    if (rank == size - 1) {
+        MPI_Wait(&receive, MPI_STATUS_IGNORE);
+        CHECK(filled(in, LARGE, 3));
+    }
+}
+
+static MPI_Session session;
+
+/* This runs after the library's own exit handler. */
+static void end_the_last_session(void) {
+    if (session != MPI_SESSION_NULL)
+        MPI_Session_finalize(&session);
+}
+
 int main(void) {
+    atexit(end_the_last_session);
     MPI_Errhandler handler, found;
-    MPI_Session session;
     MPI_Info info;
     int flag;
     MPI_Session_create_errhandler(note, &handler);
@@ -135,9 +171,8 @@ int main(void) {
     CHECK(session == MPI_SESSION_NULL);
 
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-    comm = everybody(session);
-    MPI_Comm_disconnect(&comm);
-    MPI_Session_finalize(&session);
+    freed_send(&session, 1);
+    freed_send(&session, 0);
     EQUAL(failures, 0);
     printf("rank %d passed\n", rank);
     return 0;

@@ -132,7 +132,17 @@ int main(void) {
     counters();
     categories(number);
     there_are_no_events();
+
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle sent;
+    MPI_T_pvar_session_create(&session);
+    MPI_T_pvar_get_index("self.messages", MPI_T_PVAR_CLASS_COUNTER, &number);
+    MPI_T_pvar_handle_alloc(session, number, NULL, &sent, &number);
+    MPI_T_pvar_start(session, sent);
+    send_to_self(3);
+    finish();
+    EQUAL(reading(session, sent), 3);
     OK(MPI_T_finalize());
     EQUAL(MPI_T_finalize(), MPI_T_ERR_NOT_INITIALIZED);
-    return finish();
+    return 0;
 }

@@ -54,7 +54,9 @@ fn processes() {
 }
 
 #[test]
-fn a_spawned_job_that_dies_ends_its_parents() {
+fn a_job_that_dies_ends_those_connected_to_it() {
+    let joined = Command::new("timeout").arg("100").arg(c_program("processes")).arg("join").output().unwrap();
+    assert_eq!(joined.status.code(), Some(ironrail::ErrorClass::ProcAborted.code()), "{joined:?}");
     let outcome = Job::ranks(2).arg("mortal").c("processes");
     assert!(outcome.code() != 0 && !outcome.stdout().contains("survived"), "{outcome}");
 }
@@ -82,6 +84,14 @@ fn ends(ranks: u32, way: &str, code: i32, words: &[&str]) -> Outcome {
     let messages = outcome.stderr().lines().filter(|line| words.iter().all(|word| line.contains(word))).count();
     assert!(outcome.code() == code && messages == 1 && !outcome.stdout().contains("survived"), "{outcome}");
     outcome
+}
+
+#[test]
+fn a_job_is_ended_at_its_time_limit() {
+    for (limit, code, words) in [("1", 124, "ended after 1s"), ("soon", 2, "\"soon\"")] {
+        let outcome = Job::ranks(2).env("MPIEXEC_TIMEOUT", limit).arg("200").program("sleep");
+        assert!(outcome.code() == code && outcome.stderr().contains(words), "{outcome}");
+    }
 }
 
 #[test]

@@ -42,7 +42,7 @@ macro_rules! caching {
 
             /// Frees a key.
             pub fn $free(keyval: Out<i32>) -> Result<()> {
-                Key::find(ObjectKind::$kind, keyval.get())?.free().map(|()| keyval.set(A::KEYVAL_INVALID))
+                Key::find(ObjectKind::$kind, keyval.get()).map(|key| key.free()).map(|()| keyval.set(A::KEYVAL_INVALID))
             }
 
             /// Sets an attribute.

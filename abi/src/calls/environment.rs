@@ -41,6 +41,8 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_Finalize`.
     pub fn finalize() -> Result<()> {
+        // A tool may read the counters afterwards.
+        _ = Self::tooling().map(|()| super::tools::readings());
         // SAFETY: the standard lets no other thread be in MPI, and later calls fail when they look for the runtime.
         unsafe { raw::finalize() }
     }

@@ -57,9 +57,8 @@ fn lend<A: Abi>(handler: ErrorHandler) -> Result<Handle<A>> {
 
 fn create<A: Abi>(kind: ObjectKind, function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
     // SAFETY: the promise of `Callback`.
-    let call = move |object: usize, _: &Error| unsafe {
-        function.0(&mut Handle::new(object as u32), &mut code::being_raised())
-    };
+    let call =
+        move |object: usize, _: &Error| code::lend(|code| unsafe { function.0(&mut Handle::new(object as u32), code) });
     lend(ErrorHandler::user(kind, call)).map(|handle| errhandler.set(handle))
 }
 

@@ -16,7 +16,7 @@ impl<A: Abi> Argument<A, Handle<A>> for &Mutex<Info> {
     unsafe fn convert(info: Handle<A>, name: &'static str) -> Result<Self> {
         if info.is(A::INFO_ENV) {
             // It learns more at `MPI_Init`, and nothing that the program does to it lasts.
-            *ENVIRONMENT.lock() = Info::environment();
+            *ENVIRONMENT.lock() = Info::running_environment();
             return Ok(&ENVIRONMENT);
         }
         // SAFETY: the caller's promise.

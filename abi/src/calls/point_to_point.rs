@@ -4,7 +4,7 @@ use ironrail::Result;
 use ironrail::raw::{self, Comm, Data, Destination, Message, SendMode, Source};
 
 use crate::argument::{Address, Out};
-use crate::handle::Type;
+use crate::handle::{DeferredType, Type};
 use crate::status::Status;
 use crate::{Abi, Calls, Handle};
 
@@ -16,13 +16,13 @@ macro_rules! sends {
         pub fn $blocking(
             buf: Address<A>,
             count: i64,
-            datatype: Type,
+            datatype: DeferredType<A>,
             dest: Destination,
             tag: i64,
             comm: &Comm,
         ) -> Result<()> {
             // SAFETY: the promise of `Address`.
-            unsafe { comm.send(buf.data(count, datatype)?, dest, tag, SendMode::$mode) }
+            unsafe { comm.send(buf.data(count, datatype.of(count)?)?, dest, tag, SendMode::$mode) }
         }
 
         /// A non-blocking send.
@@ -30,27 +30,34 @@ macro_rules! sends {
         pub fn $nonblocking(
             buf: Address<A>,
             count: i64,
-            datatype: Type,
+            datatype: DeferredType<A>,
             dest: Destination,
             tag: i64,
             comm: &Comm,
             request: Out<Handle<A>>,
         ) -> Result<()> {
             // SAFETY: the promise of `Address`.
-            request.set_request(unsafe { comm.start_send(buf.data(count, datatype)?, dest, tag, SendMode::$mode) }?)
+            request.set_request(unsafe {
+                comm.start_send(buf.data(count, datatype.of(count)?)?, dest, tag, SendMode::$mode)
+            }?)
         }
 
         /// A persistent send.
         pub fn $persistent(
             buf: Address<A>,
             count: i64,
-            datatype: Type,
+            datatype: DeferredType<A>,
             dest: Destination,
             tag: i64,
             comm: &Comm,
             request: Out<Handle<A>>,
         ) -> Result<()> {
-            request.set_request(comm.persistent_send(buf.data(count, datatype)?, dest, tag, SendMode::$mode)?)
+            request.set_request(comm.persistent_send(
+                buf.data(count, datatype.of(count)?)?,
+                dest,
+                tag,
+                SendMode::$mode,
+            )?)
         }
     };
 }
@@ -65,14 +72,14 @@ impl<A: Abi> Calls<A> {
     pub fn recv(
         buf: Address<A>,
         count: i64,
-        datatype: Type,
+        datatype: DeferredType<A>,
         source: Source,
         tag: Option<i64>,
         comm: &Comm,
         status: Status<A>,
     ) -> Result<()> {
         // SAFETY: the promise of `Address`.
-        status.report(unsafe { comm.receive(buf.data(count, datatype)?, source, tag) })
+        status.report(unsafe { comm.receive(buf.data(count, datatype.of(count)?)?, source, tag) })
     }
 
     /// `MPI_Irecv`.
@@ -80,27 +87,27 @@ impl<A: Abi> Calls<A> {
     pub fn irecv(
         buf: Address<A>,
         count: i64,
-        datatype: Type,
+        datatype: DeferredType<A>,
         source: Source,
         tag: Option<i64>,
         comm: &Comm,
         request: Out<Handle<A>>,
     ) -> Result<()> {
         // SAFETY: the promise of `Address`.
-        request.set_request(unsafe { comm.start_receive(buf.data(count, datatype)?, source, tag) }?)
+        request.set_request(unsafe { comm.start_receive(buf.data(count, datatype.of(count)?)?, source, tag) }?)
     }
 
     /// `MPI_Recv_init`.
     pub fn recv_init(
         buf: Address<A>,
         count: i64,
-        datatype: Type,
+        datatype: DeferredType<A>,
         source: Source,
         tag: Option<i64>,
         comm: &Comm,
         request: Out<Handle<A>>,
     ) -> Result<()> {
-        request.set_request(comm.persistent_receive(buf.data(count, datatype)?, source, tag)?)
+        request.set_request(comm.persistent_receive(buf.data(count, datatype.of(count)?)?, source, tag)?)
     }
 
     /// `MPI_Sendrecv`.

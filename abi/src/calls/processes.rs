@@ -85,7 +85,6 @@ impl<A: Abi> Calls<A> {
         comm: &Comm,
         newcomm: Out<Handle<A>>,
     ) -> Result<()> {
-        newcomm.set_comm(None)?;
         newcomm.set_comm(Some(comm.accept(root, port_name.at(root, comm, &info))?))
     }
 
@@ -97,13 +96,11 @@ impl<A: Abi> Calls<A> {
         comm: &Comm,
         newcomm: Out<Handle<A>>,
     ) -> Result<()> {
-        newcomm.set_comm(None)?;
         newcomm.set_comm(Some(comm.dial(root, port_name.at(root, comm, &info))?))
     }
 
     /// `MPI_Comm_join`.
     pub fn comm_join(fd: i32, intercomm: Out<Handle<A>>) -> Result<()> {
-        intercomm.set_comm(None)?;
         intercomm.set_comm(Some(raw::runtime()?.join(fd)?))
     }
 

@@ -169,7 +169,7 @@ impl<A: Abi> Calls<A> {
         match stored.map(|stored| stored.activity::<Generalized<A>>()) {
             Some(Some(generalized)) => generalized.let_go(handle),
             // SAFETY: it was just found, and no two calls use one request at once.
-            Some(None) => raw::runtime().map(|runtime| runtime.free(unsafe { handle.remove_found() })),
+            Some(None) => raw::runtime().map(|runtime| runtime.let_go(unsafe { handle.remove_found() })),
             None => Ok(()),
         }
     }

@@ -2,10 +2,10 @@
 
 use ironrail::Result;
 
-use crate::argument::{Integer, Out};
+use crate::argument::{Array, Integer, Out};
 use crate::handle::AnyType;
 use crate::status::Status;
-use crate::{Abi, Calls, StatusFields};
+use crate::{Abi, Calls, StatusFields, StatusLayout};
 
 impl<A: Abi> Calls<A> {
     /// `MPI_Get_count`.
@@ -36,6 +36,21 @@ impl<A: Abi> Calls<A> {
     /// `MPI_Status_set_cancelled`.
     pub fn status_set_cancelled(status: Status<A>, flag: bool) -> Result<()> {
         status.edit(|fields| fields.cancelled = flag)
+    }
+
+    /// `MPI_Status_c2f`. In Fortran a status is the same integers.
+    pub fn status_c2f(c_status: StatusFields, f_status: Array<i32>) -> Result<()> {
+        const { assert!(size_of::<A::Status>() == 4 * A::F_STATUS_SIZE as usize && align_of::<A::Status>() == 4) };
+        // SAFETY: the standard asks for so many integers, and any bits make a status.
+        unsafe { (*f_status.cast::<A::Status>().cells(1)?[0].as_ptr()).set(c_status) };
+        Ok(())
+    }
+
+    /// `MPI_Status_f2c`.
+    pub fn status_f2c(f_status: Array<i32>, c_status: Status<A>) -> Result<()> {
+        // SAFETY: as above.
+        let given = unsafe { (*f_status.cast::<A::Status>().cells(1)?[0].as_ptr()).get() };
+        c_status.edit(|fields| *fields = given)
     }
 
     /// `MPI_Status_get_source`.

@@ -130,8 +130,17 @@ impl<A: Abi> Argument<A, Handle<A>> for DeferredType<A> {
 impl<A: Abi> DeferredType<A> {
     #[inline(always)]
     pub(crate) fn get(&self) -> Result<Type<'static>> {
+        self.of(1)
+    }
+
+    /// The type of so many elements. Programs give `MPI_DATATYPE_NULL` for none, and other libraries take that.
+    #[inline(always)]
+    pub(crate) fn of(&self, count: i64) -> Result<Type<'static>> {
         match self.handle.named_layout().or_else(|| self.handle.committed_layout()) {
             Some(layout) => Ok(Type { layout, handle: self.handle.bits() as u32 }),
+            None if count == 0 && self.handle.is(A::DATATYPE_NULL) => {
+                Ok(Type { layout: Primitive::Byte.datatype(), handle: A::BYTE })
+            }
             None => Err(self.handle.unusable_type(self.name)),
         }
     }
@@ -198,7 +207,7 @@ const fn representation(datatype: NamedDatatype) -> Primitive {
         MPI_UNSIGNED | MPI_UINT32_T => U32,
         MPI_LONG => Long,
         MPI_UNSIGNED_LONG => UnsignedLong,
-        MPI_LONG_LONG | MPI_INT64_T | MPI_INTEGER8 | MPI_AINT | MPI_COUNT | MPI_OFFSET => I64,
+        MPI_LONG_LONG_INT | MPI_INT64_T | MPI_INTEGER8 | MPI_AINT | MPI_COUNT | MPI_OFFSET => I64,
         MPI_UNSIGNED_LONG_LONG | MPI_UINT64_T => U64,
         MPI_INTEGER16 => I128,
         MPI_REAL2 => F16,
@@ -207,7 +216,7 @@ const fn representation(datatype: NamedDatatype) -> Primitive {
         MPI_REAL16 => F128,
         MPI_LONG_DOUBLE => LongDouble,
         MPI_COMPLEX4 => ComplexF16,
-        MPI_C_FLOAT_COMPLEX | MPI_CXX_FLOAT_COMPLEX | MPI_COMPLEX | MPI_COMPLEX8 => ComplexF32,
+        MPI_C_COMPLEX | MPI_CXX_FLOAT_COMPLEX | MPI_COMPLEX | MPI_COMPLEX8 => ComplexF32,
         MPI_C_DOUBLE_COMPLEX | MPI_CXX_DOUBLE_COMPLEX | MPI_DOUBLE_COMPLEX | MPI_COMPLEX16 => ComplexF64,
         MPI_COMPLEX32 => ComplexF128,
         MPI_C_LONG_DOUBLE_COMPLEX | MPI_CXX_LONG_DOUBLE_COMPLEX => ComplexLongDouble,

@@ -3,6 +3,7 @@
 typedef intptr_t MPI_Aint;
 typedef int64_t MPI_Offset;
 typedef int64_t MPI_Count;
+typedef int MPI_Fint;
 
 typedef struct {
     int MPI_SOURCE;

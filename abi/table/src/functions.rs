@@ -90,7 +90,7 @@ pub fn chapters() -> &'static [Chapter] {
         let known: Vec<Kind> = kinds().iter().cloned().chain(callbacks().iter().map(Kind::of_callback)).collect();
         let files = files!(
             "point-to-point" "partitioned" "datatypes" "collectives" "communicators" "topologies" "environment"
-            "info" "processes" "one-sided" "external" "io" "tools" "removed" "abi"
+            "info" "processes" "one-sided" "external" "io" "tools" "abi" "beyond"
         );
         files.iter().map(|file| parse_chapter(file, &known)).collect()
     });

@@ -1,5 +1,7 @@
 //! Why a job failed: its one message, and its exit status.
 
+use std::time::Duration;
+
 use ironrail_bootstrap::HostId;
 
 use super::agents::Agents;
@@ -21,6 +23,7 @@ pub enum Failure {
     Unreadable(std::io::Error),
     /// A signal to `mpiexec` ended the job.
     Interrupted(i32),
+    TimedOut(Duration),
 }
 
 /// What a rank did wrong.
@@ -45,6 +48,7 @@ impl Failure {
             Failure::Rank(_, Fault::Ended(Exit::Signal(signal))) | Failure::Interrupted(signal) => 128 + signal as u8,
             Failure::Rank(_, Fault::Aborted(code)) => ironrail_bootstrap::exit_status(code),
             Failure::CannotStart(_, Refusal { status, .. }) => status,
+            Failure::TimedOut(_) => 124,
             _ => 1,
         }
     }
@@ -71,6 +75,9 @@ impl Failure {
             Failure::Unwritable(Stream::Out, error) => format!("cannot write to standard output: {error}"),
             Failure::Unwritable(Stream::Err, error) => format!("cannot write to standard error: {error}"),
             Failure::Unreadable(error) => format!("cannot read standard input: {error}"),
+            Failure::TimedOut(limit) => {
+                format!("the job was ended after {limit:?}, which is the limit in MPIEXEC_TIMEOUT")
+            }
             Failure::Interrupted(signal) => format!("the job was ended by {}", signals::describe(*signal)),
         }
     }

@@ -20,6 +20,7 @@ mod supervisor;
 
 use std::ffi::OsString;
 use std::io;
+use std::time::Duration;
 
 use environment::Environment;
 use failure::Failure;
@@ -85,6 +86,16 @@ struct Plan {
     environment: Environment,
     origin: OsString,
     wiring: Wiring,
+    time_limit: Option<Duration>,
+}
+
+/// From `MPIEXEC_TIMEOUT`, which other launchers read too.
+fn time_limit() -> Result<Option<Duration>, String> {
+    let Some(text) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|text| !text.is_empty()) else { return Ok(None) };
+    let seconds = text.to_str().and_then(|text| text.trim().parse::<i32>().ok());
+    let seconds =
+        seconds.ok_or_else(|| format!("MPIEXEC_TIMEOUT is {text:?}; give a number of seconds, or 0 for no limit"))?;
+    Ok((seconds > 0).then(|| Duration::from_secs(seconds as u64)))
 }
 
 impl Plan {
@@ -94,6 +105,7 @@ impl Plan {
         Ok(Plan {
             environment: Environment::prepare(&options)?,
             origin: origin.into(),
+            time_limit: time_limit()?,
             wiring: stdio::wiring(placement.hosts[0].is_local),
             placement,
             options,

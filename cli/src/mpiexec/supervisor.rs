@@ -86,7 +86,7 @@ impl Supervisor<'_> {
             input: None,
             exited_ranks: 0,
             phase: Phase::Running,
-            deadline: None,
+            deadline: plan.time_limit.map(|limit| Instant::now() + limit),
             interruption: None,
             failure: None,
         })
@@ -302,7 +302,11 @@ impl Supervisor<'_> {
 
     fn escalate(&mut self) {
         match self.phase {
-            Phase::Running | Phase::Lingering => self.terminate(SIGTERM),
+            Phase::Running => {
+                self.record(Failure::TimedOut(self.plan.time_limit.unwrap_or_default()));
+                self.terminate(SIGTERM);
+            }
+            Phase::Lingering => self.terminate(SIGTERM),
             Phase::Terminating => {
                 self.agents.broadcast(&Order::Terminate(SIGKILL));
                 self.enter(Phase::Killing, LAST_WAIT);

@@ -70,7 +70,9 @@ impl Recipe {
 
     fn relays(self) -> bool {
         match self.kind {
-            Kind::Gather | Kind::Scatter => self.algorithm == Algorithm::Binomial,
+            Kind::Gather => self.algorithm == Algorithm::Binomial,
+            // As in a broadcast, whichever algorithm is chosen.
+            Kind::Scatter => self.is_uniform,
             Kind::Alltoall => self.algorithm == Algorithm::Bruck,
             Kind::Allgather => self.halves.is_none(),
             Kind::NeighbourAllgather | Kind::NeighbourAlltoall => false,

@@ -68,6 +68,9 @@ impl File {
         let request = Request::custom(task.clone(), Some(&self.keeper));
         let given = worker.give(move || {
             let moved = job.run();
+            if moved.is_err() && job.direction() == Direction::Write {
+                job.common.failures.lock().push(task.clone());
+            }
             *task.stage.lock() = Some(Stage::Moved(job.cargo, moved));
             task.is_complete.store(true, Ordering::Release);
             drop(chore);
@@ -109,17 +112,19 @@ impl File {
             unsafe { Cargo::new(direction, buffer, codec) }.and_then(|cargo| fitted(cargo, direction, &view))
         });
         let len = cargo.as_ref().map_or(0, |cargo| cargo.buffer.len());
+        let fitting =
+            |start: usize| if len == 0 { Ok(0) } else { view.check(start.saturating_add(len)).map(|()| start) };
+        let advance = |step| self.common.ledger.change(Change::Add(step));
         let start = match position {
-            Position::Shared if is_collective => self.claim_in_order(len),
-            Position::Shared => self.common.ledger.change(Change::Add(len as i64)).map(|start| start as usize),
-            Position::At(offset) => self.require_random_access().and_then(|()| view.bytes_in(offset)),
-            Position::Individual => self.require_random_access().map(|()| {
+            Position::Shared if is_collective => self.claim_in_order(len).and_then(fitting),
+            Position::Shared => advance(len as i64)
+                .and_then(|start| fitting(start as usize).inspect_err(|_| _ = advance(-(len as i64)))),
+            Position::At(offset) => self.require_random_access().and_then(|()| view.bytes_in(offset)).and_then(fitting),
+            Position::Individual => self.require_random_access().and_then(|()| {
                 let pointer = &mut self.state.lock().pointer;
-                std::mem::replace(pointer, pointer.saturating_add(len))
+                fitting(*pointer).inspect(|_| *pointer += len)
             }),
         };
-        let start = start
-            .and_then(|start| if len == 0 { Ok(0) } else { view.check(start.saturating_add(len)).map(|()| start) });
         let (start, cargo, verdict) = match (cargo, start) {
             (Ok(cargo), Ok(start)) => (start, cargo, Ok(())),
             (Err(error), _) | (_, Err(error)) => (0, Cargo::none(direction), Err(error)),
@@ -144,7 +149,7 @@ fn fitted(cargo: Cargo, direction: Direction, view: &View) -> Result<Cargo> {
 
 /// An access on a worker.
 #[derive(Default)]
-struct Task {
+pub(super) struct Task {
     is_complete: AtomicBool,
     stage: Mutex<Option<Stage>>,
 }
@@ -152,6 +157,13 @@ struct Task {
 enum Stage {
     Moved(Cargo, Result<usize>),
     Delivered(Result<Status>),
+}
+
+impl Task {
+    /// Its failure, unless the program has heard of that.
+    pub fn unreported(&self) -> Result<()> {
+        if let Some(Stage::Moved(_, Err(error))) = &*self.stage.lock() { Err(error.clone()) } else { Ok(()) }
+    }
 }
 
 impl Activity for Task {

@@ -7,6 +7,7 @@ use ironrail::Result;
 use ironrail::raw::{Comm, ErrorHandler, Info, ObjectKind, Request};
 use parking_lot::Mutex;
 
+use super::access::Task;
 use super::hints::{self, Hints};
 use super::ledger::{Change, Ledger};
 use super::storage::{self, Storage};
@@ -31,6 +32,15 @@ pub struct File {
 pub(super) struct Common {
     pub storage: Storage,
     pub ledger: Ledger,
+    /// The non-blocking writes that have failed.
+    pub failures: Mutex<Vec<Arc<Task>>>,
+}
+
+impl Common {
+    /// Fails if a write has, whose request the program has not completed.
+    fn check_writes(&self) -> Result<()> {
+        std::mem::take(&mut *self.failures.lock()).iter().try_for_each(|task| task.unreported())
+    }
 }
 
 pub(super) struct State {
@@ -80,16 +90,17 @@ impl File {
         keeper.announce(0, || ledger.change(Change::Set(start as i64)))?;
         let state =
             State { view: View::whole().into(), hints: hints.into(), pointer: start, is_atomic: false, split: None };
-        let common = Arc::new(Common { storage, ledger });
+        let common = Arc::new(Common { storage, ledger, failures: Mutex::default() });
         Ok(File { keeper, background, workers: Default::default(), common, mode, state: state.into() })
     }
 
     /// `MPI_File_close`. Collective. It waits for accesses that are still running, and not for the disk.
     pub fn close(self) -> Result<()> {
         let (keeper, mode) = (self.keeper.clone(), self.mode);
-        let Common { storage, ledger } = self.into_common();
+        let common = self.into_common();
+        let (written, Common { storage, ledger, .. }) = (common.check_writes(), common);
         let path = storage.path().to_owned();
-        let mut outcome = keeper.agree(storage.close()).and(ledger.free());
+        let mut outcome = keeper.agree(written.and(storage.close())).and(ledger.free());
         if mode.contains(Mode::DELETE_ON_CLOSE) {
             outcome = outcome.and(keeper.announce(0, || storage::remove(&path)));
         }
@@ -155,10 +166,13 @@ impl File {
         self.keeper.announce(0, || resize(&self.common.storage, len))
     }
 
-    /// `MPI_File_sync`: has this rank's writes reach the disk.
+    /// `MPI_File_sync`: has every rank's writes reach the disk. Collective, since a rank's bytes may be in another's cache.
     pub fn sync(&self) -> Result<()> {
-        self.require_no_split()?;
-        if self.mode.contains(Mode::READ_ONLY) { Ok(()) } else { self.common.storage.sync() }
+        self.keeper.agree(self.require_no_split().and_then(|()| {
+            self.workers.iter().for_each(Worker::drain);
+            self.common.check_writes()?;
+            if self.mode.contains(Mode::READ_ONLY) { Ok(()) } else { self.common.storage.sync() }
+        }))
     }
 
     /// Whether each access happens as a whole, before or after any other.

@@ -57,12 +57,12 @@ impl Hints {
     }
 }
 
-/// Those of a new file, before the mask.
+/// Those of a new file, before the mask. The other ranks open it after rank 0, so its owner must have access.
 pub(super) fn permissions(info: Option<&Info>) -> u32 {
     text(info, "file_perm")
         .and_then(|digits| u32::from_str_radix(digits, 8).ok())
         .filter(|&bits| bits <= 0o7777)
-        .unwrap_or(0o666)
+        .map_or(0o666, |bits| bits | 0o600)
 }
 
 fn text<'a>(info: Option<&'a Info>, key: &str) -> Option<&'a str> {

@@ -37,7 +37,7 @@ pub(super) fn run(job: &Job, comm: &Comm, hints: &Hints) -> Result<usize> {
     let (view, mut bytes) = (&*job.view, job.bytes());
     let has_short_runs = view.run_count(bytes.clone()) > 1 + bytes.len() / LONG_RUN;
     let wants = hints.is_buffered.unwrap_or(has_short_runs);
-    let file_len = if wants && job.direction() == Direction::Read { job.common.storage.len() } else { Ok(0) };
+    let file_len = if job.direction() == Direction::Read { job.common.storage.len() } else { Ok(0) };
     let first = if bytes.is_empty() { usize::MAX } else { view.span(bytes.clone()).start };
     let mut votes = [wants.into(), (!view.is_ascending || file_len.is_err()).into(), !first, file_len.unwrap_or(0)];
     // SAFETY: the array is borrowed for the call.
@@ -76,6 +76,12 @@ struct Share {
 impl Share {
     fn places(&self) -> impl Iterator<Item = Range<usize>> {
         self.runs.iter().map(|&[at, len]| at as usize..(at + len) as usize)
+    }
+
+    /// Whether the runs that have come are those that were announced.
+    fn fits(&self, stripe: usize) -> bool {
+        let total: usize = self.runs.iter().map(|&[_, len]| len as usize).sum();
+        total == self.bytes.len() && self.runs.iter().all(|&[at, len]| at as usize + len as usize <= stripe)
     }
 
     /// Where the bytes travel from or to, if not straight from or to `cargo`.
@@ -198,6 +204,13 @@ impl<R: Iterator<Item = Range<usize>>> Rounds<'_, R> {
 
     /// The aggregator's part, for the stripe at `start`.
     fn serve(&mut self, turn: usize, start: usize) -> Result<()> {
+        if !self.others.iter().all(|share| share.fits(self.hints.stripe)) {
+            return Err(error!(
+                NotSame,
+                "another rank made a different collective call on {:?}",
+                self.job.common.storage.path()
+            ));
+        }
         let mut places: Vec<_> = self.others.iter().chain([&self.own[turn]]).flat_map(Share::places).collect();
         // The stable sort merges lists that are sorted already.
         places.sort_by_key(|place| place.start);

@@ -28,6 +28,14 @@ impl Worker {
         };
         queue.send(Box::new(work)).map_err(|_| error!(Intern, "the thread for non-blocking I/O has failed"))
     }
+
+    /// Waits for all the work given so far.
+    pub fn drain(&self) {
+        let (done, is_done) = channel::<()>();
+        if self.0.lock().as_ref().is_some_and(|(queue, _)| queue.send(Box::new(move || drop(done))).is_ok()) {
+            _ = is_done.recv();
+        }
+    }
 }
 
 impl Drop for Worker {

@@ -95,10 +95,10 @@ impl Key {
         }
     }
 
-    /// Gives up the program's reference.
-    pub fn free(&self) -> Result<()> {
-        let reference = KEYS.lock().by_number.get_mut(&self.number).and_then(|(_, reference)| reference.take());
-        reference.map(drop).ok_or_else(|| error!(Keyval, "the attribute key {} has already been freed", self.number))
+    /// Gives up the program's reference, if it still has one: a library's delete function may free its key each time.
+    pub fn free(&self) {
+        let _dropped_outside_the_lock =
+            KEYS.lock().by_number.get_mut(&self.number).and_then(|(_, reference)| reference.take());
     }
 }
 

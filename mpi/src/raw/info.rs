@@ -26,7 +26,7 @@ impl Info {
         Info { entries: Vec::new() }
     }
 
-    /// What `MPI_Info_create_env` gives: how this process was started. A value too long for an info object is left out.
+    /// What `MPI_Info_create_env` gives, at any time: how this process was started. A value too long for an info object is left out.
     pub fn environment() -> Info {
         let mut info = Info::new();
         let mut arguments = std::env::args_os().map(OsStringExt::into_vec);
@@ -43,6 +43,12 @@ impl Info {
             info.offer("wdir", directory.into_os_string().into_vec());
         }
         info.offer(MEMORY_KINDS.0, MEMORY_KINDS.1);
+        info
+    }
+
+    /// `MPI_INFO_ENV`: the same, and what is known once MPI runs.
+    pub fn running_environment() -> Info {
+        let mut info = Info::environment();
         if let Ok(runtime) = super::runtime() {
             info.offer("maxprocs", runtime.world().size().to_string());
             info.offer("thread_level", ThreadLevel::name(runtime.thread_level()));

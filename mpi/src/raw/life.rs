@@ -12,7 +12,7 @@ use ironrail_bootstrap::Settings;
 use ironrail_bootstrap::settings::Description;
 use parking_lot::Mutex;
 
-use super::{Runtime, ThreadLevel, dynamic};
+use super::{CommId, Runtime, ThreadLevel, dynamic};
 use crate::error::{Error, Result, error};
 
 const FRESH: u8 = 0;
@@ -25,12 +25,14 @@ static PHASE: AtomicU8 = AtomicU8::new(FRESH);
 /// The open runtime. That of the safe API is not here, where it could be kept past its end.
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(ptr::null_mut());
 
-static LIFE: Mutex<Life> = Mutex::new(Life { sessions: 0, opener: None, overrides: Vec::new() });
+static LIFE: Mutex<Life> = Mutex::new(Life { sessions: 0, opener: None, is_exiting: false, overrides: Vec::new() });
 
 struct Life {
     sessions: usize,
     /// The process in which a runtime is open. Its forked copies must leave that alone.
     opener: Option<u32>,
+    /// Whether it has called `exit(0)`. Its own exit handlers may still be using MPI.
+    is_exiting: bool,
     /// Settings that the program has changed, in order.
     overrides: Vec<(&'static str, String)>,
 }
@@ -76,6 +78,20 @@ impl Life {
         self.opener = None;
         outcome
     }
+
+    /// The last of MPI in a process that is exiting, once nothing uses it.
+    fn wind_up(&mut self) {
+        let is_unused = self.is_exiting && self.sessions == 0 && PHASE.load(Ordering::Acquire) != RUNNING;
+        if let Some(runtime) = runtime().ok().filter(|_| is_unused && self.opener == Some(std::process::id())) {
+            // SAFETY: everything through which a thread could be in MPI has been finalized.
+            if let Err(error) = unsafe { self.close(runtime) } {
+                ironrail_bootstrap::warn(format_args!("at exit, {error}"));
+            }
+        }
+        if self.opener.is_none() {
+            dynamic::outlast_children();
+        }
+    }
 }
 
 unsafe extern "C" {
@@ -84,16 +100,9 @@ unsafe extern "C" {
 
 /// A process that fails, or that has not finalized, must not wait for others.
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
-    let Some(mut life) = LIFE.try_lock().filter(|_| status == 0) else { return };
-    let is_unused = life.sessions == 0 && PHASE.load(Ordering::Acquire) != RUNNING;
-    if let Some(runtime) = runtime().ok().filter(|_| is_unused && life.opener == Some(std::process::id())) {
-        // SAFETY: everything through which a thread could be in MPI has been finalized.
-        if let Err(error) = unsafe { life.close(runtime) } {
-            ironrail_bootstrap::warn(format_args!("at exit, {error}"));
-        }
-    }
-    if life.opener.is_none() {
-        dynamic::outlast_children();
+    if let Some(mut life) = LIFE.try_lock() {
+        life.is_exiting = status == 0;
+        life.wind_up();
     }
 }
 
@@ -153,9 +162,17 @@ pub unsafe fn finalize() -> Result<()> {
 /// As for [`finalize`].
 pub(crate) unsafe fn end_world(runtime: &'static Runtime) -> Result<()> {
     let mut life = LIFE.lock();
-    // SAFETY: the caller's promise.
-    let outcome = if life.sessions == 0 { unsafe { life.close(runtime) } } else { runtime.budget().flush() };
+    let outcome = if life.sessions == 0 {
+        // SAFETY: the caller's promise.
+        unsafe { life.close(runtime) }
+    } else {
+        runtime.wait_for_strays(|stray| stray.session.is_none_or(|session| session == CommId::NONE));
+        runtime.budget().flush()
+    };
     PHASE.store(FINALIZED, Ordering::Release);
+    if life.is_exiting {
+        life.wind_up();
+    }
     outcome
 }
 
@@ -165,7 +182,11 @@ pub(super) fn enter_session() -> Result<&'static Runtime> {
 }
 
 pub(super) fn leave_session() {
-    LIFE.lock().sessions -= 1;
+    let mut life = LIFE.lock();
+    life.sessions -= 1;
+    if life.is_exiting {
+        life.wind_up();
+    }
 }
 
 /// Whether any session is open.

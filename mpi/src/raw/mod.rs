@@ -37,6 +37,7 @@ mod reactor;
 mod request;
 mod runtime;
 mod session;
+mod strays;
 #[cfg(test)]
 mod tests;
 mod topology;

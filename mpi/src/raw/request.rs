@@ -166,6 +166,10 @@ impl Request {
         Request::persistent(Plan::Partitioned(Arc::new(partitions)), origin)
     }
 
+    pub(super) fn origin(&self) -> CommId {
+        self.origin
+    }
+
     /// One that is spent.
     pub const fn inactive() -> Request {
         Request { state: State::Inactive, origin: CommId::NONE }
@@ -310,7 +314,7 @@ impl Runtime {
         }
     }
 
-    /// `MPI_Request_free`: the operation goes on, and nobody learns how it ends.
+    /// The operation goes on, and nobody learns how or when it ends.
     pub fn free(&self, request: Request) {
         match request.state {
             State::Send(operation) | State::Receive(operation) => self.endpoint.detach(operation),

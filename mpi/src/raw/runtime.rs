@@ -16,6 +16,7 @@ use super::buffered::Outbox;
 use super::dynamic::Abroad;
 use super::handler::Registry;
 use super::reactor::Reactor;
+use super::strays::Strays;
 use super::window::Windows;
 use super::{Comm, ErrorHandler};
 use crate::error::{Error, Result, error};
@@ -52,6 +53,7 @@ pub struct Runtime {
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) library: Arc<Library>,
     pub(super) outbox: Mutex<Outbox>,
+    pub(super) strays: Mutex<Strays>,
     pub(super) registry: Mutex<Registry>,
     pub(super) windows: Mutex<Windows>,
     pub(super) abroad: Abroad,
@@ -76,6 +78,7 @@ impl Runtime {
             library: finished.or_else(|draft| draft.adopt(endpoint.job())).map_err(refused)?,
             endpoint,
             outbox: Mutex::default(),
+            strays: Mutex::default(),
             registry: Mutex::default(),
             windows: Mutex::default(),
             settings,
@@ -108,6 +111,7 @@ impl Runtime {
     /// No other thread is in MPI, and the runtime, its communicators and its requests are afterwards only dropped.
     pub(crate) unsafe fn close(&self) -> Result<()> {
         self.endpoint.watch_until(|| self.chores.load(Ordering::Acquire) == 0);
+        self.detach_strays();
         self.reactor.stop(&self.endpoint);
         let flushed = self.flush_all_buffers();
         self.leave_windows();

@@ -59,8 +59,9 @@ impl Session {
         Ok(Session { keeper: Comm::new(runtime, runtime.endpoint.alone(), handler), thread_level })
     }
 
-    /// `MPI_Session_finalize`. It waits for the session's buffered messages, and for no other process.
+    /// `MPI_Session_finalize`. It waits for the session's buffered messages and freed requests, and for nothing else.
     pub fn close(self) -> Result<()> {
+        self.keeper.runtime().wait_for_strays(|stray| stray.session.is_none_or(|session| session == self.keeper.id));
         let flushed = self.budget().flush().map_err(|error| self.keeper.own(error));
         self.budget().close();
         life::leave_session();
@@ -137,6 +138,9 @@ impl Runtime {
         info: Option<&Info>,
         handler: ErrorHandler,
     ) -> Result<Option<Arc<Comm>>> {
+        if remote.as_ref().is_ok_and(|remote| remote.size() == 0) {
+            return Ok(None);
+        }
         let Some(local) = self.found(group, tag, None, handler)? else { return Ok(None) };
         let comm = local.meet(local.leader("MPI_Intercomm_create_from_groups", leader)?, || {
             let (me, other) = (group.member(leader)?, remote?.member(remote_leader)?);

@@ -14,8 +14,6 @@ pub struct Test {
     pub seconds: Option<u64>,
     /// Whether the job must end with an error.
     pub must_fail: bool,
-    /// False if the suite says that it tests one of MPICH's extensions.
-    pub is_standard: bool,
 }
 
 impl Test {
@@ -23,7 +21,7 @@ impl Test {
     fn parse(folder: &Path, line: &str) -> Option<Test> {
         let mut words = line.split_whitespace();
         let (path, ranks) = (folder.join(words.next()?), words.next().map_or(Ok(1), str::parse).ok()?);
-        let mut test = Test { path, ranks, is_standard: true, ..Test::default() };
+        let mut test = Test { path, ranks, ..Test::default() };
         for (key, value) in words.filter_map(|word| word.split_once('=')) {
             match key {
                 "arg" => test.arguments.push(value.into()),
@@ -32,7 +30,6 @@ impl Test {
                 }
                 "timeLimit" => test.seconds = value.parse().ok(),
                 "resultTest" => test.must_fail = true,
-                "strict" => test.is_standard = !value.eq_ignore_ascii_case("false"),
                 _ => {}
             }
         }
@@ -85,8 +82,8 @@ mod tests {
         fs::write(suite.path().join("a/b/testlist"), "two 4 arg=-n=3 env=A=b=c timeLimit=9 strict=FALSE # arg=x\n")
             .unwrap();
         let [two, one] = &tests_in(suite.path(), "a".as_ref()).unwrap()[..] else { panic!("there are two") };
-        assert_eq!((one.name(), one.is_standard), ("a/one 1".into(), true));
-        assert_eq!((two.name(), two.seconds, two.is_standard), ("a/b/two 4 -n=3".into(), Some(9), false));
+        assert_eq!(one.name(), "a/one 1");
+        assert_eq!((two.name(), two.seconds), ("a/b/two 4 -n=3".into(), Some(9)));
         assert_eq!(two.environment, [("A".into(), "b=c".into())]);
     }
 }

@@ -51,7 +51,7 @@ fn score(options: &Options) -> Result<bool, String> {
         options.folders.iter().map(|folder| list::tests_in(&options.suite, folder)).collect::<Result<_, _>>()?;
     let is_chosen = |name: String| options.only.is_empty() || options.only.iter().any(|part| name.contains(part));
     let chosen = lists.into_iter().flatten().filter(|test| test.ranks <= options.most_ranks && is_chosen(test.name()));
-    let (tests, extensions): (Vec<_>, Vec<_>) = chosen.partition(|test| test.is_standard);
+    let tests: Vec<_> = chosen.collect();
     let [mut passed, mut excluded, mut slow, mut failed] = [0; 4];
     let mut messages = 0;
     for test in &tests {
@@ -73,11 +73,9 @@ fn score(options: &Options) -> Result<bool, String> {
             .for_each(|line| println!("    | {line}"));
     }
     println!(
-        "{passed} of {} passed ({:.1}%); {failed} failed, {slow} ran out of time, {excluded} are excluded; {} more test \
-         MPICH's extensions; {messages} messages went over {}",
+        "{passed} of {} passed ({:.1}%); {failed} failed, {slow} ran out of time, {excluded} are excluded; {messages} messages went over {}",
         tests.len(),
         100.0 * passed as f64 / tests.len().max(1) as f64,
-        extensions.len(),
         options.channel
     );
     Ok(failed == 0

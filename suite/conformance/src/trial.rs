@@ -2,16 +2,15 @@
 
 use std::io::{self, Read, Seek};
 use std::process::{Command, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
-use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Options;
 use crate::list::Test;
 
 /// The suite's own default.
 const TIME_LIMIT: u64 = 180;
+
+/// The exit code of `mpiexec` at that limit.
+const TIMED_OUT: i32 = 124;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -42,17 +41,10 @@ pub fn run(test: &Test, options: &Options) -> io::Result<Trial> {
         command.env(if name.ends_with("COMM_CONNECT_TIMEOUT") { "IRONRAIL_CONNECT_TIMEOUT" } else { name }, value);
     }
     command.env("IRONRAIL_CHANNELS", &options.channel).env("IRONRAIL_STATS", "1");
+    command.env("MPIEXEC_TIMEOUT", options.time_limit.or(test.seconds).unwrap_or(TIME_LIMIT).to_string());
     let mut job = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
 
-    let deadline = Instant::now() + Duration::from_secs(options.time_limit.or(test.seconds).unwrap_or(TIME_LIMIT));
-    while job.try_wait()?.is_none() && Instant::now() < deadline {
-        sleep(Duration::from_millis(10));
-    }
-    let is_slow = job.try_wait()?.is_none();
-    if is_slow {
-        kill_process(Pid::from_child(&job), Signal::TERM)?;
-    }
-    let (has_succeeded, mut bytes) = (job.wait()?.success(), Vec::new());
+    let (status, mut bytes) = (job.wait()?, Vec::new());
     log.rewind()?;
     log.read_to_end(&mut bytes)?;
 
@@ -60,12 +52,16 @@ pub fn run(test: &Test, options: &Options) -> io::Result<Trial> {
     let (counters, lines): (Vec<_>, Vec<_>) =
         text.split_inclusive('\n').partition(|line| line.starts_with("ironrail: stats: "));
     let messages = counters.iter().filter_map(|line| line.split_once(&counter)?.1.trim().parse::<u64>().ok()).sum();
-    let verdict = if is_slow { Verdict::Slow } else { judge(test, has_succeeded, &lines) };
+    let verdict = if status.code() == Some(TIMED_OUT) && !test.must_fail {
+        Verdict::Slow
+    } else {
+        judge(test, status.success(), &lines)
+    };
     Ok(Trial { verdict, output: lines.concat(), messages })
 }
 
 fn judge(test: &Test, has_succeeded: bool, lines: &[&str]) -> Verdict {
-    let is_clean = !lines.is_empty() && lines.iter().all(|line| line.trim() == "No Errors");
+    let is_clean = !lines.is_empty() && lines.iter().all(|line| line.trim().eq_ignore_ascii_case("No Errors"));
     if if test.must_fail { !has_succeeded } else { has_succeeded && is_clean } {
         Verdict::Passed
     } else {

@@ -268,6 +268,12 @@ impl Endpoint {
         unsafe { engine.protocol.cancel(request) };
         engine.follow_up();
         drop(engine);
+        // A send to this rank itself is settled at once: one poll takes the question, and one the answer.
+        for _ in 0..2 {
+            if !request.is_complete() {
+                self.poll_owning(self.engine.own());
+            }
+        }
         self.leave();
     }
 

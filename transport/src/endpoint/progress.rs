@@ -148,7 +148,7 @@ impl Endpoint {
     }
 
     #[inline(always)]
-    fn poll_owning(&self, mut engine: Guard<'_, Engine>) -> bool {
+    pub(super) fn poll_owning(&self, mut engine: Guard<'_, Engine>) -> bool {
         let progressed = engine.poll();
         if engine.has_chores() { self.do_chores(engine) | progressed } else { progressed }
     }

@@ -4,7 +4,7 @@ use ironrail::Result;
 use ironrail_io::raw::{Access, Direction, Position};
 
 use super::Opened;
-use crate::argument::{Address, Out};
+use crate::argument::{Address, Deferred, Out};
 use crate::handle::DeferredType;
 use crate::status::Status;
 use crate::{Abi, Calls, Handle};
@@ -26,10 +26,11 @@ macro_rules! accesses {
     };
     (@started $name:ident, $direction:ident, ($($offset:ident)?) $position:expr, $is_collective:literal) => {
         /// The non-blocking form.
-        pub fn $name(fh: &Opened, $($offset: i64,)? buf: Address<A>, count: i64, datatype: DeferredType<A>, request: Out<Handle<A>>) -> Result<()> {
+        pub fn $name(fh: &Opened, $($offset: i64,)? buf: Address<A>, count: i64, datatype: DeferredType<A>, request: Deferred<Out<Handle<A>>>) -> Result<()> {
             let access = fh.describe(Direction::$direction, $position, $is_collective, buf, count, datatype);
             // SAFETY: the promise of `Address`.
-            request.set_request(unsafe { fh.start_access(access) }?)
+            let started = unsafe { fh.start_access(Access { memory: request.check().and(access.memory), ..access }) }?;
+            request.0?.set_request(started)
         }
     };
     (@split $begin:ident $end:ident, $direction:ident, ($($offset:ident)?) $position:expr, $is_collective:literal) => {

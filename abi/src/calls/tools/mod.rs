@@ -12,6 +12,7 @@ use ironrail::{Error, Result, raw};
 use parking_lot::Mutex;
 
 use self::performance::Meter;
+pub(super) use self::performance::readings;
 use crate::argument::{Array, Out};
 use crate::{Abi, Calls};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
 
 use ironrail::{Result, raw};
+use parking_lot::Mutex;
 
 use super::{TOOLS, Tools, give, give_index, give_text, nth, refusal};
 use crate::argument::{Array, Out};
@@ -39,8 +40,14 @@ fn class<A: Abi>(name: &str) -> i32 {
     if is_level(name) { A::T_PVAR_CLASS_LEVEL } else { A::T_PVAR_CLASS_COUNTER }
 }
 
-fn readings() -> BTreeMap<String, u64> {
-    raw::runtime().map(|runtime| runtime.counters()).unwrap_or_default()
+/// The counters now, or as they were last seen if MPI has ended.
+pub(in crate::calls) fn readings() -> BTreeMap<String, u64> {
+    static LAST: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
+    let mut last = LAST.lock();
+    if let Ok(runtime) = raw::runtime() {
+        *last = runtime.counters();
+    }
+    last.clone()
 }
 
 impl Tools {

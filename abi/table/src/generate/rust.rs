@@ -121,7 +121,11 @@ fn export(abi: &str, function: &Function, form: Form) -> String {
         }
         (None, on) => format!("call {method} on {on} if running"),
     };
-    format!("ironrail_abi::export!({abi}, {name}, P{name}, ({parameters}), {body});\n")
+    let made = function
+        .parameters(form)
+        .find(|parameter| parameter.kind.name == "comm" && parameter.direction == Direction::Out);
+    let making = made.map_or(String::new(), |parameter| format!(", making {}", parameter.name));
+    format!("ironrail_abi::export!({abi}, {name}, P{name}, ({parameters}), {body}{making});\n")
 }
 
 /// Whose handler a function's errors go to: an `ironrail_abi::entry::Recipient`.
@@ -171,7 +175,7 @@ fn scalar(abi: &str, passing: Passing, c_type: &str) -> String {
     match (passing, c_type) {
         (Passing::Handle, _) => format!("ironrail_abi::Handle<{abi}>"),
         (_, "MPI_Status") => format!("<{abi} as ironrail_abi::Abi>::Status"),
-        (Passing::Enum, _) | (_, "int") => "i32".into(),
+        (Passing::Enum, _) | (_, "int" | "MPI_Fint") => "i32".into(),
         (_, "MPI_Aint") => "isize".into(),
         (_, "MPI_Count" | "MPI_Offset") => "i64".into(),
         (_, "double") => "f64".into(),

@@ -140,7 +140,12 @@ impl Meeting<'_> {
             _ = realm.inspect(|realm| runtime.drop_realm(realm));
             return Err(error);
         }
-        realm.inspect(|realm| realm.inaugurate(self.link.and_then(Link::into_own_socket)))
+        let networked = everybody.iter().any(|member| member.machine != everybody[0].machine);
+        let lifeline = self.link.and_then(|link| match link.place {
+            Some(_) => link.into_own_socket(),
+            None => super::port::lifeline(runtime, &link, is_second, networked),
+        });
+        realm.inspect(|realm| realm.inaugurate(lifeline))
     }
 
     /// Everybody's value, in the order of the members; or everywhere the first error.

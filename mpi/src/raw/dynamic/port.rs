@@ -64,8 +64,9 @@ impl Name {
     /// A socket to the port, by the first way that leads there and is answered.
     fn call(&self, endpoint: &Endpoint, deadline: Instant) -> io::Result<Socket> {
         let near = std::iter::once_with(|| Ok(UnixStream::connect_addr(&self.local()?)?.into()));
-        let far = self.addresses.iter().map(|address| {
-            let stream = TcpStream::connect_timeout(address, PATIENCE)?;
+        let far = self.addresses.iter().zip((1..=self.addresses.len() as u32).rev()).map(|(address, untried)| {
+            let share = deadline.saturating_duration_since(Instant::now()) / untried;
+            let stream = TcpStream::connect_timeout(address, share.min(PATIENCE))?;
             stream.set_nodelay(true).map(|()| stream.into())
         });
         let mut failure = io::ErrorKind::NotFound.into();
@@ -152,6 +153,18 @@ impl Port {
         let caller = known.and_then(|index| callers.remove(index));
         callers.drain(..callers.len().saturating_sub(MOST_STRANGERS));
         Ok(caller.map(|(socket, _)| socket))
+    }
+}
+
+/// A socket between two leaders whose link is not one of ours: the first opens a port, and the second calls it.
+pub(super) fn lifeline(runtime: &Runtime, link: &Link, is_second: bool, networked: bool) -> Option<Socket> {
+    let (endpoint, port) =
+        (&runtime.endpoint, (!is_second).then(|| Port::open(&runtime.settings, networked).ok()).flatten());
+    let theirs = link.swap(endpoint, port.as_ref().map(Port::name).unwrap_or_default().as_bytes()).ok()?;
+    let deadline = Instant::now() + PATIENCE;
+    match port {
+        Some(port) => port.answer(endpoint, Some(deadline), || Ok(())).ok()?.into_own_socket(),
+        None => Name::parse(&theirs)?.call(endpoint, deadline).ok(),
     }
 }
 

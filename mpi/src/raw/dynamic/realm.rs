@@ -197,6 +197,7 @@ impl Comm {
         let runtime = self.runtime();
         runtime.disown(&self);
         runtime.sweep_windows();
+        runtime.wait_for_strays(|stray| stray.comm == self.id);
         // Nobody can take the realm up between the count and the withdrawal, since that needs the lock.
         let last = self.realm.as_ref().filter(|realm| {
             let _realms = runtime.abroad.realms.lock();

@@ -3,7 +3,7 @@
 use crate::error::{Result, error};
 
 /// `MPI_Dims_create`: replaces each 0 in `sides` so that their product is `nodes`. Those lengths fall, and the longest and
-/// the shortest differ as little as they can.
+/// the shortest differ as little as they can. Of lists that are equal in that, the one whose short sides are longest wins.
 pub fn balance(nodes: i64, sides: &mut [i64]) -> Result<()> {
     let Ok(all @ 1..) = u32::try_from(nodes) else {
         return Err(error!(Dims, "a grid cannot have {nodes} nodes; give from 1 to {}", u32::MAX));
@@ -43,7 +43,13 @@ impl Search {
             |best: &Option<Vec<u32>>| best.as_ref().map_or(u32::MAX, |it| spread(it.first(), *it.last().unwrap_or(&0)));
         let left = (self.count - self.chosen.len()) as u32;
         if left == 0 {
-            self.best = Some(self.chosen.clone());
+            let is_better = |best: &Vec<u32>| {
+                spread(self.chosen.first(), self.chosen.last().copied().unwrap_or(0)) < to_beat(&self.best)
+                    || self.chosen.iter().rev().gt(best.iter().rev())
+            };
+            if self.best.as_ref().is_none_or(is_better) {
+                self.best = Some(self.chosen.clone());
+            }
             return;
         }
         for at in 0..self.divisors.len() {
@@ -52,7 +58,7 @@ impl Search {
                 break;
             }
             let can_finish = rest.is_multiple_of(factor) && u64::from(factor).saturating_pow(left) >= rest.into();
-            if can_finish && spread(self.chosen.first(), factor) < to_beat(&self.best) {
+            if can_finish && spread(self.chosen.first(), factor) <= to_beat(&self.best) {
                 self.chosen.push(factor);
                 self.extend(rest / factor);
                 self.chosen.pop();
@@ -88,7 +94,7 @@ mod tests {
     fn three_sides_are_as_even_as_any() {
         for nodes in 1..=400 {
             let all = (1..=nodes).flat_map(|a| (1..=a).map(move |b| [a, b, nodes / a / b]));
-            let best = all.filter(|&[a, b, c]| a * b * c == nodes && c <= b).min_by_key(|&[a, b, c]| (a - c, a, b));
+            let best = all.filter(|&[a, b, c]| a * b * c == nodes && c <= b).min_by_key(|&[a, b, c]| (a - c, -c, -b));
             assert_eq!(balanced(nodes, &[0; 3]), best.unwrap(), "{nodes}");
         }
     }
@@ -97,6 +103,7 @@ mod tests {
     fn given_sides_stay_and_hard_numbers_are_quick() {
         assert_eq!(balanced(6, &[0, 3, 0]), [2, 3, 1]);
         assert_eq!(balanced(1, &[]), []);
+        assert_eq!(balanced(5040, &[0; 3]), [21, 16, 15]);
         assert_eq!(balanced(2_147_483_647, &[0, 0]), [2_147_483_647, 1]);
         assert_eq!(balanced(2_095_133_040, &[0; 8]).iter().product::<i64>(), 2_095_133_040);
         assert!(balance(7, &mut [0, 3]).is_err() && balance(6, &mut [3]).is_err() && balance(0, &mut [0]).is_err());
