@@ -85,13 +85,17 @@ impl<A: Abi> Status<A> {
         self.required().map(|_| self.update(change))
     }
 
-    /// Sets all but the error field, which the standard leaves to the calls that complete several requests.
+    /// Sets all but the error field, which the standard leaves to the calls that complete several requests. An empty
+    /// status has `MPI_SUCCESS` there.
     #[inline(always)]
     pub(crate) fn set(&self, status: raw::Status) {
         self.update(|fields| {
             fields.source = match status.source {
                 Source::Rank(rank) => rank as i32,
-                Source::Any => A::ANY_SOURCE,
+                Source::Any => {
+                    fields.error = A::SUCCESS;
+                    A::ANY_SOURCE
+                }
                 Source::Null => A::PROC_NULL,
             };
             fields.tag = status.tag.map_or(A::ANY_TAG, |tag| tag as i32);
@@ -111,6 +115,9 @@ impl<A: Abi> Status<A> {
 
     #[cold]
     fn set_failed(&self, error: &Error) {
+        let mut kept = 0;
+        self.update(|fields| kept = fields.error);
         self.set(raw::Status::of_error(error));
+        self.update(|fields| fields.error = kept);
     }
 }

@@ -12,6 +12,8 @@ pub(crate) struct Bounds {
     /// The offsets of the lowest byte of data and of the end of the highest; both 0 if there is none.
     pub low: isize,
     pub high: isize,
+    /// Where the last part ends, with its own padding. It counts only if there is data, and there are no markers.
+    pub end: isize,
     /// The lower and upper markers that resizing leaves. They bound every type made of this one, whatever its data.
     pub markers: Option<(isize, isize)>,
     /// The strictest alignment of any member.
@@ -19,7 +21,7 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    pub const EMPTY: Bounds = Bounds { size: 0, low: 0, high: 0, markers: None, align: 1 };
+    pub const EMPTY: Bounds = Bounds { size: 0, low: 0, high: 0, end: 0, markers: None, align: 1 };
 
     /// The bounds of `count` copies, `stride` bytes apart, of which the first is moved by `offset`.
     pub fn repeat(&self, count: usize, stride: isize, offset: isize) -> Result<Bounds, Error> {
@@ -36,21 +38,23 @@ impl Bounds {
             Some((lower, upper)) => Some((down(lower)?, up(upper)?)),
             None => None,
         };
-        Ok(Bounds { size, low, high, markers, align: self.align })
+        let end = if size == 0 || markers.is_some() { high } else { up(self.end)? };
+        Ok(Bounds { size, low, high, end, markers, align: self.align })
     }
 
     /// The bounds of both type maps together.
     pub fn join(&self, other: &Bounds) -> Result<Bounds, Error> {
-        let (low, high) = match (self.size, other.size) {
-            (0, _) => (other.low, other.high),
-            (_, 0) => (self.low, self.high),
-            _ => (self.low.min(other.low), self.high.max(other.high)),
+        let (low, high, end) = match (self.size, other.size) {
+            (0, _) => (other.low, other.high, other.end),
+            (_, 0) => (self.low, self.high, self.end),
+            _ => (self.low.min(other.low), self.high.max(other.high), self.end.max(other.end)),
         };
         fit(high as i128 - low as i128)?;
         Ok(Bounds {
             size: data_len(self.size.checked_add(other.size))?,
             low,
             high,
+            end,
             markers: self.markers.into_iter().chain(other.markers).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
             align: self.align.max(other.align),
         })
@@ -58,10 +62,10 @@ impl Bounds {
 
     /// The lower and upper bound. Without markers, the upper is padded so that the next element is aligned.
     pub fn outer(&self) -> Result<Range<isize>, Error> {
-        let (low, high) = (self.low as i128, self.high as i128);
+        let (low, end) = (self.low as i128, self.end as i128);
         let (lower, upper) = match self.markers {
             Some((lower, upper)) => (lower as i128, upper as i128),
-            None => (low, high + (low - high).rem_euclid(self.align as i128)),
+            None => (low, end + (low - end).rem_euclid(self.align as i128)),
         };
         fit(upper - lower)?;
         Ok(lower as isize..fit(upper)?)

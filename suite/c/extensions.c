@@ -159,6 +159,15 @@ static void habits(void) {
     EQUAL(MPI_Recv(NULL, 0, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE), MPI_SUCCESS);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     FAILS(MPI_Send(&key, 1, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_SELF), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
+    MPI_Status empty = {.MPI_ERROR = MPI_ERR_OTHER};
+    MPI_Waitany(1, &request, &key, &empty);
+    EQUAL(empty.MPI_ERROR, MPI_SUCCESS);
+    MPI_Datatype odd, outer;
+    MPI_Aint extent;
+    MPI_Type_create_hvector(2, 1, 5, MPI_INT, &odd);
+    MPI_Type_create_hvector(2, 1, 13, odd, &outer);
+    MPI_Type_extent(outer, &extent);
+    EQUAL(extent, 28);
     char name[MPI_MAX_OBJECT_NAME];
     MPI_Type_get_name(MPI_LONG_LONG, name, &key);
     CHECK(strcmp(name, "MPI_LONG_LONG_INT") == 0);

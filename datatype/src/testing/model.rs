@@ -11,6 +11,8 @@ pub(super) struct Model {
     pub entries: Vec<(Primitive, isize)>,
     /// The least lower marker and the greatest upper one.
     markers: Option<(isize, isize)>,
+    /// The greatest upper bound of any part that has data.
+    end: Option<isize>,
 }
 
 /// Where a primitive's bytes lie.
@@ -29,7 +31,7 @@ fn alignment(primitive: Primitive) -> usize {
 impl Model {
     pub fn primitive(primitive: Primitive) -> Model {
         let recipe = format!("{primitive:?}");
-        Model { datatype: primitive.into(), recipe, entries: vec![(primitive, 0)], markers: None }
+        Model { datatype: primitive.into(), recipe, entries: vec![(primitive, 0)], markers: None, end: None }
     }
 
     pub fn bounds(&self) -> Range<isize> {
@@ -38,6 +40,7 @@ impl Model {
         }
         let low = self.entries.iter().map(|&(_, at)| at).min().unwrap_or(0);
         let high = self.entries.iter().map(|&(primitive, at)| at + runs(primitive)[1].end).max().unwrap_or(0);
+        let high = high.max(self.end.unwrap_or(high));
         let align = self.entries.iter().map(|&(primitive, _)| alignment(primitive)).max().unwrap_or(1);
         low..low + high.abs_diff(low).next_multiple_of(align) as isize
     }
@@ -49,15 +52,16 @@ impl Model {
 
     fn empty(datatype: Result<Datatype, crate::Error>, recipe: String) -> Model {
         let datatype = datatype.unwrap_or_else(|error| panic!("{recipe}: {error}"));
-        Model { datatype, recipe, entries: Vec::new(), markers: None }
+        Model { datatype, recipe, entries: Vec::new(), markers: None, end: None }
     }
 
     /// Adds blocks of (length in elements, displacement in bytes).
     fn with(mut self, old: &Model, blocks: impl IntoIterator<Item = (usize, isize)>) -> Model {
-        let extent = old.extent();
+        let (extent, end) = (old.extent(), (!old.entries.is_empty()).then(|| old.bounds().end));
         for (length, displacement) in blocks {
             for shift in (0..length as isize).map(|i| displacement + i * extent) {
                 self.entries.extend(old.entries.iter().map(|&(primitive, at)| (primitive, at + shift)));
+                self.end = self.end.max(end.map(|end| end + shift));
                 let markers = old.markers.map(|(lower, upper)| (lower + shift, upper + shift));
                 self.markers = self.markers.into_iter().chain(markers).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
             }

@@ -32,8 +32,8 @@ impl Cargo {
     /// `buffer` is readable, and stays valid for `direction` while the cargo is in use.
     pub unsafe fn new(direction: Direction, buffer: Buffer, codec: Option<Box<dyn Codec>>) -> Result<Cargo> {
         // SAFETY: the caller's promise.
-        let mut cargo =
-            Cargo { buffer, _layout: unsafe { buffer.hold() }, conversion: None, direction, native_len: buffer.len() };
+        let _layout = unsafe { buffer.hold() };
+        let mut cargo = Cargo { buffer, _layout, conversion: None, direction, native_len: buffer.len() };
         if let Some(codec) = codec {
             let mut stage = zeros(codec.file_len())?;
             if direction == Direction::Write {

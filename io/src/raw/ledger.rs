@@ -15,7 +15,7 @@ pub(super) struct Ledger(Mutex<Word>);
 enum Word {
     /// The file has one rank.
     Own(i64),
-    Shared(Window),
+    Shared(Box<Window>),
 }
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ impl Ledger {
         }
         let memory = WindowMemory::Allocated(if comm.rank() == 0 { size_of::<i64>() as i64 } else { 0 });
         // SAFETY: no memory is given.
-        Ok(Ledger(Mutex::new(Word::Shared(unsafe { comm.new_window(Ok(memory), 1, None) }?))))
+        Ok(Ledger(Mutex::new(Word::Shared(unsafe { comm.new_window(Ok(memory), 1, None) }?.into()))))
     }
 
     /// Gives the value before the change.

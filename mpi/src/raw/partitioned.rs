@@ -227,7 +227,8 @@ impl Partitions {
         let Some(messages) = &run.messages else { return Ok(!run.is_active) };
         run.failure.clone().map_or(Ok(()), Err)?;
         let (bytes, len) = (self.bytes(index), run.offer[0][2] as usize);
-        let (first, end) = if len == 0 { (0, messages.len()) } else { (bytes.start / len, bytes.end.div_ceil(len)) };
+        let (first, end) =
+            bytes.start.checked_div(len).map_or((0, messages.len()), |first| (first, bytes.end.div_ceil(len)));
         for message in messages.iter().take(end).skip(first) {
             let Some(outcome) = (if let Message::Posted(request) = message { request.outcome() } else { None }) else {
                 return Ok(false);

@@ -37,7 +37,7 @@ enum State {
     NullReceive,
     Exchange(Box<Exchange>),
     Persistent(Box<Persistent>),
-    #[expect(clippy::redundant_allocation, reason = "a wide pointer would make every request longer")]
+    /// Boxed, since a wide pointer would make every request longer.
     Custom(Box<Arc<dyn Activity>>),
 }
 

@@ -233,7 +233,7 @@ impl<T: Element> Window<'_, T> {
     }
 
     /// The elements of a rank whose memory is mapped here, as all of a [shared](Communicator::allocate_shared_window)
-    /// window's is (`MPI_Win_shared_query`). `None` asks for the first such rank that has any.
+    /// window's is (`MPI_Win_shared_query`). `None` asks for the first rank that has any.
     pub fn shared(&self, rank: impl Into<Option<usize>>) -> Result<Memory<'_, T>> {
         let rank = rank.into();
         let destination = rank.map_or(raw::Destination::Null, |rank| raw::Destination::Rank(rank as i64));

@@ -118,7 +118,7 @@ impl Window {
         let seats = &self.site.seats;
         let seat = match rank {
             Some(rank) => self.seat(rank)?,
-            None => seats.iter().find(|seat| segment(seat).len != 0).unwrap_or(&seats[0]),
+            None => seats.iter().find(|seat| !seat.memory.is_empty()).unwrap_or(&seats[0]),
         };
         if !std::ptr::eq(seat, self.own_seat()) && !seat.near_memory.is_null() && !self.is_seen.swap(true, Relaxed) {
             self.await_open_epochs()?;

@@ -92,6 +92,8 @@ fn only_mapped_memory_is_offered_for_loads_and_stores() {
     run(Wiring::Mixed, 3, &Settings::default(), 0, &|me| {
         let lens = |flavour| {
             let window = me.window(flavour, 8);
+            // Whichever rank asks, no rank means the lowest that has memory, mapped here or not.
+            assert_eq!(window.shared_query(None).ok(), window.shared_query(Some(Rank(0))).ok());
             [0, 1, 2].map(|rank| window.shared_query(Some(Rank(rank))).map(|part| part.len).map_err(|it| it.class()))
         };
         assert_eq!(lens(Flavour::Allocated), [0, 1, 2].map(|rank| Ok(if rank / 2 == me.rank() / 2 { 8 } else { 0 })));

@@ -72,8 +72,8 @@ fn give<T: Copy>(place: Option<Out<T>>, value: T) {
 /// `len` is the room, and becomes the length with the terminator: of what was written, or with no room, of all.
 fn give_text(room: Array<c_char>, len: Option<Out<i32>>, text: &str) -> Result<()> {
     match len {
-        // SAFETY: `len` is the room.
         Some(len) if len.get() > 0 && !room.is(0) => {
+            // SAFETY: `len` is the room.
             len.set(unsafe { room.write(text.as_bytes(), len.get().into()) }? + 1)
         }
         len => give(len, text.len() as i32 + 1),

@@ -151,7 +151,7 @@ impl Runtime {
 
     /// All at once, since their members may come to them in different orders.
     pub(super) fn part_from(&self, realms: &[Arc<Realm>]) {
-        let mut partings: Vec<_> = realms.iter().map(|realm| Parting::start(realm)).collect();
+        let mut partings: Vec<_> = realms.iter().map(Parting::start).collect();
         while !partings.is_empty() {
             self.endpoint.watch_until(|| partings.iter().any(Parting::is_due));
             partings.retain_mut(|parting| !parting.is_due() || parting.advance());
