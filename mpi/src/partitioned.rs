@@ -58,8 +58,8 @@ impl<'mpi> Communicator<'mpi> {
     ///
     /// ```
     /// # ironrail::run(|world| {
-    /// let mut send = world.partitioned_send(vec![0; 6], 3, 0, 0)?;
-    /// let mut receive = world.partitioned_receive(vec![0; 6], 2, 0, 0)?;
+    /// let mut send = world.partitioned_send(vec![0usize; 6], 3, 0, 0)?;
+    /// let mut receive = world.partitioned_receive(vec![0usize; 6], 2, 0, 0)?;
     /// receive.start()?;
     /// send.run(|partitions| {
     ///     std::thread::scope(|threads| {

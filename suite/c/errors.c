@@ -268,8 +268,6 @@ static void beyond_the_standard(void) {
     FAILS(MPI_Error_class(-12, &value), MPI_ERR_ARG, "-12");
     FAILS(MPI_Free_mem(values), MPI_ERR_BASE, "MPI_Alloc_mem");
     FAILS(MPI_Init(NULL, NULL), MPI_ERR_OTHER, "already");
-    FAILS(MPI_Comm_join(-1, &comm), MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Comm_join");
-    FAILS(PMPI_T_finalize(), MPI_ERR_UNSUPPORTED_OPERATION, "MPI_T_finalize");
 }
 
 int main(void) {

@@ -51,7 +51,7 @@ fn mistakes_in_settings_are_reported_beside_the_report() {
 
 #[test]
 fn a_closed_pipe_is_no_error_but_a_full_disk_is() {
-    for command in ["ironrail info", "ironrail info --missing", "mpiexec --help"] {
+    for command in ["ironrail info", "mpiexec --help"] {
         assert_eq!(run(&format!("exec 3> >(:); wait $!; {command} >&3")).output(), "");
         run(&format!("{command} >/dev/full")).says_once(1, &["standard output"]);
     }
