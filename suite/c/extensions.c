@@ -169,6 +169,7 @@ static void habits(void) {
     MPI_Type_extent(outer, &extent);
     EQUAL(extent, 28);
     char name[MPI_MAX_OBJECT_NAME];
+    FAILS(MPI_Reduce_local("a", name, 1, MPI_BYTE, MPI_MAX), MPI_ERR_OP, "MPI_MAX");
     MPI_Type_get_name(MPI_LONG_LONG, name, &key);
     CHECK(strcmp(name, "MPI_LONG_LONG_INT") == 0);
     FAILS(MPI_Scatter(name, 1, MPI_CHAR, name + 8, 2, MPI_CHAR, 0, MPI_COMM_SELF), MPI_ERR_NOT_SAME, "");
