@@ -6,15 +6,16 @@ CARGO_TARGET_DIR ?= target
 export PREFIX DESTDIR MPICH PEERS CARGO_TARGET_DIR
 
 out := "$$CARGO_TARGET_DIR"
-product := --locked -p ironrail-cli -p ironrail-abi-standard
+product := --locked -p ironrail-cli $(foreach abi,standard mpich,-p ironrail-abi-$(abi) -p ironrail-fortran-$(abi))
 release := $(out)/release-stage
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install run run-rxe overlap rails test test-fabrics test-collectives conformance stage check-abi race bench help
+.PHONY: build install run run-rxe overlap rails test test-fabrics test-collectives conformance compatibility stage check-abi race bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
 	cargo build --release $(product)
+	@abi/assemble $(out)/release
 	@ci/install $(out)/release $(release)
 
 # Under sudo there is seldom a cargo, so `make && sudo make install` installs what is built.
@@ -54,12 +55,18 @@ conformance: build ## Download and run mpi4py's and MPICH's suites; ARGS may nam
 	@cargo build --release --locked -p ironrail-conformance
 	@suite/conformance/run $(out)/release $(ARGS)
 
+compatibility: build ## Download programs that were built for MPICH and run them, and MPICH's Fortran tests; ARGS=help lists steps
+	@cargo build --release --locked -p ironrail-conformance
+	@suite/conformance/binaries $(out)/release $(ARGS)
+	@$(if $(ARGS),,suite/conformance/run $(out)/release fortran fortran-mpich)
+
 stage: ## Install a development build in target/stage, where the suite looks for it
 	@ci/setup build
 	cargo build $(product) -p ironrail-examples --lib --bins --examples
+	@abi/assemble $(out)/debug
 	@ci/install $(out)/debug $(out)/stage
 
-check-abi: stage ## Compare our header and library with MPICH's standard ABI, installed in MPICH=DIR
+check-abi: stage ## Compare our headers and libraries with both of MPICH's ABIs, installed in MPICH=DIR
 	@abi/check-against-mpich "$$MPICH" $(out)/stage
 
 race: build ## Time us against other MPI libraries (PEERS=DIR...); ARGS=--help lists the options

@@ -28,6 +28,10 @@ thread_local! {
     static RAISING: Cell<i32> = const { Cell::new(0) };
 }
 
+fn class_code<A: Abi>(class: ErrorClass) -> i32 {
+    A::CLASSES.iter().find(|&&(_, name)| name == class.name()).map_or(A::ERR_OTHER, |&(number, _)| number)
+}
+
 /// A code for `error`, whose message is kept until newer errors have taken all the numbers.
 #[cold]
 pub(crate) fn record<A: Abi>(function: Option<&str>, error: &Error) -> i32 {
@@ -42,7 +46,7 @@ pub(crate) fn record<A: Abi>(function: Option<&str>, error: &Error) -> i32 {
         messages.recorded += 1;
     }
     messages.by_number[number] = Some((error.class(), message));
-    (number as i32) << CLASS_BITS | A::class_code(error.class())
+    (number as i32) << CLASS_BITS | class_code::<A>(error.class())
 }
 
 /// The number of a code's class, and its message.
@@ -54,13 +58,13 @@ pub(crate) fn explain<A: Abi>(code: i32) -> Result<(i32, Vec<u8>)> {
         return Ok((code, "no error (MPI_SUCCESS)".into()));
     }
     let number = (code >> CLASS_BITS) as usize;
-    let class = ErrorClass::ALL.iter().find(|&&class| A::class_code(class) == code & ((1 << CLASS_BITS) - 1));
+    let class = ErrorClass::ALL.iter().find(|&&class| class_code::<A>(class) == code & ((1 << CLASS_BITS) - 1));
     let Some(&class) = class.filter(|_| number == 0 || NUMBERS.contains(&number)) else {
         return Err(error!(Arg, "{code} is not an error code that MPI has returned"));
     };
     let kept = MESSAGES.lock().by_number[number].clone().filter(|(kept, _)| *kept == class);
     let text = kept.map_or_else(|| format!("{} ({})", class.description(), class.name()), |(_, text)| text);
-    Ok((A::class_code(class), text.into()))
+    Ok((class_code::<A>(class), text.into()))
 }
 
 /// The error that a code from the program stands for. A code that the program has added is passed on as it is.
@@ -69,7 +73,7 @@ pub(crate) fn error_of<A: Abi>(code: i32, cause: impl Display) -> Error {
     let class = ErrorClass::ALL
         .iter()
         .copied()
-        .find(|&class| Some(A::class_code(class)) == number)
+        .find(|&class| Some(class_code::<A>(class)) == number)
         .unwrap_or(ErrorClass::Other);
     match ADDED.lock().codes.get(&code).map(|added| &added.text) {
         Some(Some(text)) => {

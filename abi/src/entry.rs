@@ -6,7 +6,7 @@ use ironrail::raw::{self, Comm, ErrorHandler, ObjectKind, Session};
 use ironrail::{Error, ErrorClass, Result};
 
 use crate::calls::{Opened, Win};
-use crate::{Abi, Argument, Handle, code};
+use crate::{Abi, Argument, Handle, WideHandle, code};
 
 /// Defines a function's `MPI_` and `PMPI_` symbols. After the parameters comes what it does:
 ///
@@ -74,7 +74,7 @@ pub enum Recipient<A: Abi> {
     /// A communicator's, a window's or a session's.
     Object(Handle<A>),
     /// A file's.
-    File(Handle<A>),
+    File(WideHandle<A>),
     /// That of `MPI_FILE_NULL`.
     Files,
     /// The handler that a new communicator is to have.
@@ -95,6 +95,13 @@ pub fn call<A: Abi>(function: &'static str, recipient: Recipient<A>, body: impl 
 /// Runs the body of a function of the tool interface, whose codes are its own.
 pub fn tool<A: Abi>(function: &'static str, body: impl FnOnce() -> Result<()>) -> i32 {
     guard(function, body).map_or_else(|error| raw::user_code(&error).unwrap_or(A::T_ERR_INVALID), |()| A::SUCCESS)
+}
+
+/// The body of a function that is exported only so that programs which name it can be loaded.
+pub fn unsupported<A: Abi>(function: &'static str) -> i32 {
+    call::<A>(function, Recipient::Nobody, || {
+        Err(error!(UnsupportedOperation, "this is MPICH's own and not MPI's, and Ironrail does not have it"))
+    })
 }
 
 /// Ends the job if `body` panics, whatever the error handler: the library's state can no longer be trusted.

@@ -8,7 +8,7 @@
 //!  ironrail::raw            an error comes back to `entry`, which calls the handler and makes the error code
 //! ```
 //!
-//! A library for one ABI implements [`Abi`] and includes the generated exports; `abi/standard` is the example.
+//! A library for one ABI implements [`Abi`] and includes the generated exports, as `abi/standard` and `abi/mpich` do.
 
 /// Builds an error of the named class from a format string.
 macro_rules! error {
@@ -26,22 +26,20 @@ mod handle;
 mod recipe;
 mod status;
 
-pub use ironrail::ErrorClass;
-
 pub use self::argument::Argument;
 pub use self::calls::Calls;
-pub use self::handle::{Handle, HandleBits};
+pub use self::handle::{Handle, HandleBits, WideHandle};
 pub use self::status::{StatusFields, StatusLayout};
 
 include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 
 /// What sets one binary interface apart from another, beside its [`Constants`].
 pub trait Abi: Constants + Sized + 'static {
-    /// The integer as wide as a handle.
+    /// The integer as wide as a handle that is not a [`WideHandle`].
     type Bits: HandleBits;
     /// `MPI_Status`.
     type Status: StatusLayout;
 
-    /// The number of an error class, which is below 128.
-    fn class_code(class: ErrorClass) -> i32;
+    /// `MPI_LB` and `MPI_UB`, if it has them.
+    const BOUND_MARKERS: Option<[u32; 2]> = None;
 }

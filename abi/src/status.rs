@@ -1,12 +1,22 @@
 //! `MPI_Status`.
 
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicPtr;
 
 use ironrail::raw::{self, Source};
 use ironrail::{Error, Result};
 
 use crate::argument::null;
 use crate::{Abi, Argument, code};
+
+macro_rules! fortran_sentinels {
+    ($($name:ident)*) => {$(
+        /// Tells C where one of Fortran's sentinels is. The Fortran library sets it as it is loaded.
+        #[unsafe(no_mangle)]
+        static $name: AtomicPtr<i32> = AtomicPtr::new(ptr::null_mut());
+    )*};
+}
+fortran_sentinels!(MPI_F_STATUS_IGNORE MPI_F_STATUSES_IGNORE MPI_F08_STATUS_IGNORE MPI_F08_STATUSES_IGNORE);
 
 /// What a status holds, in any ABI.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +31,20 @@ pub struct StatusFields {
     pub cancelled: bool,
     /// The packed bytes of the message.
     pub len: u64,
+}
+
+impl StatusFields {
+    /// Sets all but the error.
+    #[inline(always)]
+    fn describe<A: Abi>(&mut self, status: raw::Status) {
+        self.source = match status.source {
+            Source::Rank(rank) => rank as i32,
+            Source::Any => A::ANY_SOURCE,
+            Source::Null => A::PROC_NULL,
+        };
+        self.tag = status.tag.map_or(A::ANY_TAG, |tag| tag as i32);
+        (self.len, self.cancelled) = (status.len as u64, status.cancelled);
+    }
 }
 
 /// How an ABI lays out a status. Every bit pattern is a valid one.
@@ -90,16 +114,10 @@ impl<A: Abi> Status<A> {
     #[inline(always)]
     pub(crate) fn set(&self, status: raw::Status) {
         self.update(|fields| {
-            fields.source = match status.source {
-                Source::Rank(rank) => rank as i32,
-                Source::Any => {
-                    fields.error = A::SUCCESS;
-                    A::ANY_SOURCE
-                }
-                Source::Null => A::PROC_NULL,
-            };
-            fields.tag = status.tag.map_or(A::ANY_TAG, |tag| tag as i32);
-            (fields.len, fields.cancelled) = (status.len as u64, status.cancelled);
+            fields.describe::<A>(status);
+            if status.source == Source::Any {
+                fields.error = A::SUCCESS;
+            }
         });
     }
 
@@ -115,9 +133,6 @@ impl<A: Abi> Status<A> {
 
     #[cold]
     fn set_failed(&self, error: &Error) {
-        let mut kept = 0;
-        self.update(|fields| kept = fields.error);
-        self.set(raw::Status::of_error(error));
-        self.update(|fields| fields.error = kept);
+        self.update(|fields| fields.describe::<A>(raw::Status::of_error(error)));
     }
 }

@@ -1,6 +1,8 @@
 //! What a rank knows about its job.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::hash::Hash;
 use std::time::Duration;
 
 use crate::Error;
@@ -17,6 +19,18 @@ pub(crate) const BARRIER_TICK: Duration = Duration::from_millis(1);
 /// One of a job's hosts. Ranks with equal ids can share memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub u32);
+
+impl HostId {
+    /// Gives equal keys equal ids, from 0 and in the order in which they first appear.
+    pub fn number<K: Eq + Hash>(keys: impl Iterator<Item = K>) -> Vec<HostId> {
+        let mut numbers = HashMap::new();
+        let number = |key| {
+            let next = HostId(numbers.len() as u32);
+            *numbers.entry(key).or_insert(next)
+        };
+        keys.map(number).collect()
+    }
+}
 
 impl fmt::Display for HostId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

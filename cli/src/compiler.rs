@@ -1,29 +1,34 @@
-//! `mpicc` and `mpicxx`: a compiler, with the flags that find the installation that this program is part of.
+//! `mpicc`, `mpicxx` and `mpifort`: a compiler, with the flags that find the installation that this program is part of.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use ironrail_bootstrap::Settings;
 
+use crate::installation::Installation;
 use crate::shell;
 
 /// Holds the compiler that a wrapper has run, so that a wrapper which runs itself is noticed.
 const WRAPPED_VARIABLE: &str = "_IRONRAIL_WRAPPED";
 
 const LIBRARY: &str = "mpi_abi";
+const FORTRAN_LIBRARY: &str = "mpi_abi_fortran";
+/// The code of Fortran's modules, which a tree that was built without a Fortran compiler lacks.
+const MODULES: &str = "mpi_modules";
 
 /// Flags that make a compiler stop before linking.
 const NO_LINK: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,
     Cxx,
+    Fortran,
 }
 
 /// What a build system wants to know.
@@ -69,6 +74,7 @@ pub fn main(language: Language, arguments: &[OsString]) -> u8 {
     let (name, variable) = match language {
         Language::C => ("mpicc", "IRONRAIL_CC"),
         Language::Cxx => ("mpicxx", "IRONRAIL_CXX"),
+        Language::Fortran => ("mpifort", "IRONRAIL_FC"),
     };
     match wrap(language, variable, arguments) {
         Ok(answer) => crate::print(name, [answer.as_bytes(), b"\n"].concat()),
@@ -86,10 +92,11 @@ fn wrap(language: Language, variable: &str, arguments: &[OsString]) -> Result<Os
     let setting = match language {
         Language::C => settings.cc,
         Language::Cxx => settings.cxx,
+        Language::Fortran => settings.fc,
     };
     let compiler = shell::split(&setting).map_err(|why| (2, format!("{variable}={setting:?} is not valid: {why}")))?;
     let compiler: Vec<OsString> = compiler.into_iter().map(Into::into).collect();
-    let tree = Installation::find().map_err(|problem| (1, problem))?;
+    let flags = Flags::new(language, &compiler).map_err(|problem| (1, problem))?;
 
     let (mut query, mut own) = (None, Vec::new());
     for argument in arguments {
@@ -101,8 +108,7 @@ fn wrap(language: Language, variable: &str, arguments: &[OsString]) -> Result<Os
     let may_link = !own.iter().any(|argument| NO_LINK.iter().any(|flag| argument == flag));
     // Our include directory is first, so that it wins over that of another MPI.
     let command = |links: bool| {
-        [compiler.clone(), tree.compile_flags(), own.clone(), if links { tree.link_flags() } else { Vec::new() }]
-            .concat()
+        [compiler.clone(), flags.compile(), own.clone(), if links { flags.link() } else { Vec::new() }].concat()
     };
     let words = match query {
         // With nothing to link, as in `mpicc -v`, the library would make the compiler try.
@@ -111,11 +117,11 @@ fn wrap(language: Language, variable: &str, arguments: &[OsString]) -> Result<Os
         Some(Query::CompileCommand) => command(false),
         Some(Query::LinkCommand) => command(true),
         Some(Query::Compiler) => compiler,
-        Some(Query::CompileFlags) => tree.compile_flags(),
-        Some(Query::LinkFlags) => tree.link_flags(),
-        Some(Query::IncludeDirectory) => vec![tree.include.into()],
-        Some(Query::LibraryDirectory) => vec![tree.lib.into()],
-        Some(Query::Library) => vec![LIBRARY.into()],
+        Some(Query::CompileFlags) => flags.compile(),
+        Some(Query::LinkFlags) => flags.link(),
+        Some(Query::IncludeDirectory) => vec![flags.tree.include.into()],
+        Some(Query::LibraryDirectory) => vec![flags.tree.lib.into()],
+        Some(Query::Library) => flags.libraries.iter().map(Into::into).collect(),
         Some(Query::Version) => vec!["Ironrail".into(), crate::VERSION.into()],
     };
     Ok(words.iter().map(|word| quote_flag(word)).collect::<Vec<_>>().join(OsStr::new(" ")))
@@ -144,37 +150,43 @@ fn quote_flag(word: &OsStr) -> OsString {
     OsString::from_vec([flag, shell::quote(OsStr::from_bytes(rest)).as_bytes()].concat())
 }
 
-struct Installation {
-    include: PathBuf,
-    lib: PathBuf,
+/// What a compiler needs to be told.
+struct Flags {
+    tree: Installation,
+    libraries: Vec<&'static str>,
+    is_gfortran: bool,
 }
 
-impl Installation {
-    /// The tree around the real path of this program, which is `PREFIX/bin/ironrail`.
-    fn find() -> Result<Installation, String> {
-        let program = env::current_exe().map_err(|error| format!("cannot find this program's own path: {error}"))?;
-        let prefix = program.ancestors().nth(2).unwrap_or(Path::new("/"));
-        let tree = Installation { include: prefix.join("include"), lib: prefix.join("lib") };
-        for file in [tree.include.join("mpi.h"), tree.lib.join(format!("lib{LIBRARY}.so"))] {
-            fs::metadata(&file).map_err(|error| {
-                format!("cannot find {file:?}: {error}; use the wrapper in a tree made by `make install PREFIX=DIR`")
-            })?;
-        }
-        Ok(tree)
-    }
-
-    fn compile_flags(&self) -> Vec<OsString> {
-        vec![joined("-I", &self.include)]
-    }
-
-    fn link_flags(&self) -> Vec<OsString> {
-        // `-Wl,` would cut the path at a comma.
-        let run_path = if self.lib.as_os_str().as_bytes().contains(&b',') {
-            vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), self.lib.clone().into()]
-        } else {
-            vec![joined("-Wl,-rpath,", &self.lib)]
+impl Flags {
+    fn new(language: Language, compiler: &[OsString]) -> Result<Flags, String> {
+        let (header, mut libraries) = match language {
+            Language::C | Language::Cxx => ("mpi.h", vec![LIBRARY]),
+            Language::Fortran => ("mpif.h", vec![FORTRAN_LIBRARY, LIBRARY]),
         };
-        [vec![joined("-L", &self.lib)], run_path, vec![format!("-l{LIBRARY}").into()]].concat()
+        let tree = Installation::find(&[format!("include/{header}"), format!("lib/lib{}.so", libraries[0])])?;
+        if language == Language::Fortran && tree.lib.join(format!("lib{MODULES}.a")).exists() {
+            libraries.push(MODULES);
+        }
+        let is_gfortran = compiler.iter().any(|word| word.to_string_lossy().contains("gfortran"));
+        Ok(Flags { tree, libraries, is_gfortran })
+    }
+
+    fn compile(&self) -> Vec<OsString> {
+        // `mpif.h` has no interfaces, so gfortran would refuse a file that sends buffers of two types.
+        let lenience = self.is_gfortran.then(|| "-fallow-argument-mismatch".into());
+        [joined("-I", &self.tree.include)].into_iter().chain(lenience).collect()
+    }
+
+    fn link(&self) -> Vec<OsString> {
+        let lib = &self.tree.lib;
+        // `-Wl,` would cut the path at a comma.
+        let run_path = if lib.as_os_str().as_bytes().contains(&b',') {
+            vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), lib.into()]
+        } else {
+            vec![joined("-Wl,-rpath,", lib)]
+        };
+        [vec![joined("-L", lib)], run_path, self.libraries.iter().map(|name| format!("-l{name}").into()).collect()]
+            .concat()
     }
 }
 

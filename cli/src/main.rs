@@ -1,9 +1,11 @@
-//! The `ironrail` program, which is also `mpiexec`, `mpirun`, `mpicc` and `mpicxx` when it is run under those names.
+//! The `ironrail` program, which is also `mpiexec`, `mpirun`, `mpicc`, `mpifort` and so on when it is run under those names.
 
 mod agent;
 mod bench;
 mod compiler;
 mod info;
+mod installation;
+mod interfaces;
 mod link;
 mod mpiexec;
 mod shell;
@@ -38,6 +40,10 @@ enum Command {
     Mpicc,
     /// Compile and link a C++ program
     Mpicxx,
+    /// Compile and link a Fortran program
+    Mpifort,
+    /// Write mpif.h and the sources of the Fortran modules, to build those with another compiler
+    Interfaces(interfaces::Options),
     /// Show the devices, channels, collective algorithms and settings
     Info(info::Options),
     /// Measure latency, bandwidth, message rate and overlap between two ranks, and collectives
@@ -58,7 +64,10 @@ fn main() -> ExitCode {
         Command::Bench(options) => bench::main(&options),
         Command::Tune(options) => tune::main(&options),
         Command::Info(options) => info::main(&options),
-        Command::Mpiexec | Command::Mpicc | Command::Mpicxx => unreachable!("`run_tool` has run these"),
+        Command::Interfaces(options) => interfaces::main(&options),
+        Command::Mpiexec | Command::Mpicc | Command::Mpicxx | Command::Mpifort => {
+            unreachable!("`run_tool` has run these")
+        }
     }))
 }
 
@@ -70,6 +79,7 @@ fn run_tool(name: &OsStr, arguments: &[OsString]) -> Option<u8> {
         "mpiexec" | "mpirun" => Some(unsafe { mpiexec::main(arguments) }),
         "mpicc" => Some(compiler::main(Language::C, arguments)),
         "mpicxx" | "mpic++" => Some(compiler::main(Language::Cxx, arguments)),
+        "mpifort" | "mpif90" | "mpif77" => Some(compiler::main(Language::Fortran, arguments)),
         _ => None,
     }
 }

@@ -63,14 +63,14 @@ impl Run {
             // SAFETY: the caller's promise, and the schedule leaves a round's places alone until its wait.
             unsafe {
                 match step {
-                    Step::Send { to, from } if self.failure.is_some() && schedule.relays() => {
+                    Step::Send { to, from } if self.failure.is_some() && schedule.is_strict() => {
                         holes.send(to, other_than(operands.buffer(from).len()));
                     }
                     Step::Send { to, from } => holes.send(to, operands.buffer(from)),
                     Step::Receive { from, into, .. } => holes.receive(from, operands.buffer(into)),
                     Step::Wait => {
                         let ended = holes.wait(endpoint, |from, sent, expected| {
-                            if sent > expected || schedule.relays() {
+                            if sent > expected || schedule.is_strict() {
                                 self.mismatch(from, sent, expected);
                             }
                         });
@@ -107,7 +107,7 @@ impl Run {
             Step::Send { to, from } => {
                 let route = team.route(Lane::Collective, to, tag).expect("schedules name only members");
                 let buffer = operands.buffer(from);
-                if self.failure.is_some() && schedule.relays() {
+                if self.failure.is_some() && schedule.is_strict() {
                     return send_other_than(buffer.len(), endpoint, route);
                 }
                 // SAFETY: the place is readable, and nothing depends on the order of such messages.
@@ -124,7 +124,7 @@ impl Run {
             Step::Receive { from, into, last } => {
                 let pattern = team.pattern(Lane::Collective, Some(from), Some(tag));
                 let (pattern, buffer) = (pattern.expect("schedules name only members"), operands.buffer(into));
-                let needed = if schedule.relays() { buffer.len() } else { 0 };
+                let needed = if schedule.is_strict() { buffer.len() } else { 0 };
                 if MAY_BLOCK && last {
                     // SAFETY: no other transfer of the round uses the place.
                     self.check(unsafe { endpoint.receive(pattern, buffer) }, needed);
@@ -145,7 +145,7 @@ impl Run {
                 let (source, target) = (operands.buffer(from), operands.buffer(into));
                 // SAFETY: the places are apart, and no transfer writes to either or reads the target.
                 unsafe { target.copy_from(&source) };
-                if source.len() > target.len() || schedule.relays() && source.len() < target.len() {
+                if source.len() > target.len() || schedule.is_strict() && source.len() < target.len() {
                     self.mismatch(team.rank(), source.len(), target.len());
                 }
             }

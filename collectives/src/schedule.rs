@@ -106,7 +106,7 @@ pub(crate) struct Schedule {
     steps: Vec<Step>,
     needs: Needs,
     pieces: u32,
-    relays: bool,
+    is_strict: bool,
     /// Whether each block starts where the last one ends, so that several can be one message.
     has_runs: bool,
     /// While building: whether transfers have started since the last wait.
@@ -114,8 +114,8 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(relays: bool, has_runs: bool) -> Schedule {
-        Schedule { relays, has_runs, pieces: 1, ..Schedule::default() }
+    pub fn new(is_strict: bool, has_runs: bool) -> Schedule {
+        Schedule { is_strict, has_runs, pieces: 1, ..Schedule::default() }
     }
 
     #[inline]
@@ -138,11 +138,11 @@ impl Schedule {
         self.pieces = pieces;
     }
 
-    /// Whether ranks pass on or combine what they receive, or would in another algorithm. A short message is then an error,
-    /// as its receiver would spread bytes that nobody sent.
+    /// Whether a short message is an error, and a rank that has failed tells its receivers. That is so where ranks pass on or
+    /// combine what they receive, or would in another algorithm, since they would spread bytes that nobody sent.
     #[inline]
-    pub fn relays(&self) -> bool {
-        self.relays
+    pub fn is_strict(&self) -> bool {
+        self.is_strict
     }
 
     /// Adds the rounds of an algorithm that these ranks run by themselves, if `me` is one of them. It sees them numbered

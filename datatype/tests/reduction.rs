@@ -88,12 +88,12 @@ fn check(operator: Operator, primitive: Primitive, cases: impl Iterator<Item = [
 }
 
 #[test]
-fn operators_apply_to_the_types_that_the_standard_lists_and_to_bytes() {
+fn operators_apply_to_the_types_that_the_standard_lists() {
     for &operator in Operator::ALL {
         let allowed = match operator {
-            Max | Min => [INTEGERS, REALS, &[Byte]].concat(),
-            Sum | Product => [INTEGERS, REALS, COMPLEX, &[Byte]].concat(),
-            LogicalAnd | LogicalOr | LogicalXor => [INTEGERS, LOGICALS, &[Byte]].concat(),
+            Max | Min => [INTEGERS, REALS].concat(),
+            Sum | Product => [INTEGERS, REALS, COMPLEX].concat(),
+            LogicalAnd | LogicalOr | LogicalXor => [INTEGERS, LOGICALS].concat(),
             BitAnd | BitOr | BitXor => [INTEGERS, &[Byte]].concat(),
             _ => PAIRS.iter().map(|pair| pair.0).collect(),
         };

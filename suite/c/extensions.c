@@ -143,6 +143,12 @@ static void conversions(void) {
     MPI_Status_set_elements(&status, MPI_INT, 5);
     MPI_Status_c2f(&status, fortran);
     MPI_Status_f2c(fortran, &back);
+    MPI_F08_status modern[2];
+    MPI_Status_f2f08(fortran, &modern[0]);
+    MPI_Status_f082c(&modern[0], &back);
+    MPI_Status_c2f08(&back, &modern[1]);
+    memset(fortran, 0, sizeof fortran);
+    MPI_Status_f082f(&modern[1], fortran);
     CHECK(fortran[MPI_F_TAG] == 4 && back.MPI_SOURCE == 3 && count_of(&back, MPI_INT) == 5);
 }
 

@@ -18,5 +18,5 @@ pub use fabric::Fabric;
 pub use hosts::HostChange;
 pub use job::Job;
 pub use outcome::Outcome;
-pub use programs::{build_programs, c_program, prefix};
+pub use programs::{build_programs, c_program, fortran_program, mpich_program, mpich_stand_in, prefix};
 pub use rust_ranks::ranks;

@@ -92,10 +92,19 @@ fn pkg_config_finds_a_moved_tree() {
 }
 
 #[test]
-fn installing_twice_below_a_destdir_lays_out_the_documented_files() {
+fn installing_twice_below_a_destdir_and_without_fortran_lays_out_the_documented_files() {
     let (built, destdir) = (tempdir().unwrap(), tempfile::TempDir::with_prefix("dest dir").unwrap());
-    symlink(prefix().join("bin/ironrail"), built.path().join("ironrail")).unwrap();
-    symlink(prefix().join("lib/libmpi_abi.so.1"), built.path().join("libmpi_abi.so")).unwrap();
+    for (installed, name) in [
+        ("bin/ironrail", "ironrail"),
+        ("lib/libmpi_abi.so.1", "libmpi_abi.so"),
+        ("lib/libmpi_abi_fortran.so.1", "libmpi_abi_fortran.so"),
+        ("lib/mpich/libironrail_mpich.so.1", "libironrail_mpich.so"),
+        ("lib/mpich/libironrail_mpich_fortran.so.1", "libironrail_mpich_fortran.so"),
+    ] {
+        symlink(prefix().join(installed), built.path().join(name)).unwrap();
+    }
+    let mut assemble = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../abi/assemble"));
+    output_of(assemble.arg(built.path()).env("IRONRAIL_FC", "no-such-compiler"));
     for _ in 0..2 {
         let mut install = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/install"));
         output_of(install.arg(built.path()).arg("/opt/my mpi").arg(destdir.path()));
@@ -109,11 +118,26 @@ fn installing_twice_below_a_destdir_lays_out_the_documented_files() {
         "bin/mpicc ironrail",
         "bin/mpicxx ironrail",
         "bin/mpiexec ironrail",
+        "bin/mpif77 ironrail",
+        "bin/mpif90 ironrail",
+        "bin/mpifort ironrail",
         "bin/mpirun ironrail",
         "include/ironrail/component.h",
         "include/mpi.h",
+        "include/mpif.h",
         "lib/libmpi_abi.so libmpi_abi.so.1",
         "lib/libmpi_abi.so.1",
+        "lib/libmpi_abi_fortran.so libmpi_abi_fortran.so.1",
+        "lib/libmpi_abi_fortran.so.1",
+        "lib/mpich/libironrail_mpich.so.1",
+        "lib/mpich/libironrail_mpich_fortran.so.1",
+        "lib/mpich/libmpi.so libironrail_mpich.so.1",
+        "lib/mpich/libmpi.so.0",
+        "lib/mpich/libmpi.so.12",
+        "lib/mpich/libmpich.so.12",
+        "lib/mpich/libmpichfort.so.12",
+        "lib/mpich/libmpifort.so.0",
+        "lib/mpich/libmpifort.so.12",
         "lib/pkgconfig/ironrail.pc",
     ];
     assert_eq!(files, expected);

@@ -7,7 +7,7 @@ use ironrail::raw::{Datatype, Distribution, Order, Slice, Spread, constructed};
 
 use crate::argument::{Array, Given, Integer, Out};
 use crate::handle::{AnyType, DeferredType, UnnamedType};
-use crate::recipe::Recipe;
+use crate::recipe::{Part, Recipe};
 use crate::{Abi, Calls, Handle};
 
 /// The vector, indexed and indexed-block constructors of one unit of displacement.
@@ -122,13 +122,27 @@ impl<A: Abi> Calls<A> {
                 (recipe.lengths(&blocklengths, count)?, recipe.numbers(&displacements, count)?, types.cells(count)?)
             };
             let mut fields = Vec::with_capacity(count);
+            let (mut lower, mut upper) = (None::<isize>, None);
             for (index, handle) in handles.iter().enumerate() {
+                if let Some(side) = A::BOUND_MARKERS.iter().flatten().position(|&marker| handle.get().is(marker)) {
+                    recipe.parts.push(Part::Predefined(handle.get().bits() as u32));
+                    match (side, (lengths[index] > 0).then_some(places[index])) {
+                        (0, place) => lower = lower.into_iter().chain(place).min(),
+                        (_, place) => upper = upper.max(place),
+                    }
+                    continue;
+                }
                 // With no name, the message starts at " is".
                 let field = DeferredType { handle: handle.get(), name: "" }.get_any();
                 let field = field.map_err(|error| error!(Type, "{}[{index}]{}", types.name, error.message()))?;
                 fields.push((lengths[index], places[index], recipe.part::<A>(field)));
             }
-            constructed(Datatype::structure(fields))
+            let whole = constructed(Datatype::structure(fields))?;
+            if lower.or(upper).is_none() {
+                return Ok(whole);
+            }
+            let (lower, upper) = (lower.unwrap_or(whole.lower_bound()), upper.unwrap_or(whole.upper_bound()));
+            constructed(whole.resized(lower, upper.saturating_sub(lower)))
         })
     }
 

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use super::{Opened, Win};
 use crate::argument::{Callback, Out};
-use crate::{Abi, Argument, Calls, Handle, code};
+use crate::{Abi, Argument, Calls, Handle, HandleBits, code};
 
-type HandlerFunction<A> = unsafe extern "C" fn(*mut Handle<A>, *mut i32, ...);
+type HandlerFunction<A, B = <A as Abi>::Bits> = unsafe extern "C" fn(*mut Handle<A, B>, *mut i32, ...);
 
 /// A handler has one handle, however many times the program has been given it. It is freed with the last of them.
 struct Lent {
@@ -55,7 +55,11 @@ fn lend<A: Abi>(handler: ErrorHandler) -> Result<Handle<A>> {
     }))
 }
 
-fn create<A: Abi>(kind: ObjectKind, function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
+fn create<A: Abi, B: HandleBits>(
+    kind: ObjectKind,
+    function: Callback<HandlerFunction<A, B>>,
+    errhandler: Out<Handle<A>>,
+) -> Result<()> {
     // SAFETY: the promise of `Callback`.
     let call =
         move |object: usize, _: &Error| code::lend(|code| unsafe { function.0(&mut Handle::new(object as u32), code) });
@@ -147,7 +151,10 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_File_create_errhandler`.
-    pub fn file_create_errhandler(function: Callback<HandlerFunction<A>>, errhandler: Out<Handle<A>>) -> Result<()> {
+    pub fn file_create_errhandler(
+        function: Callback<HandlerFunction<A, usize>>,
+        errhandler: Out<Handle<A>>,
+    ) -> Result<()> {
         create(ObjectKind::File, function, errhandler)
     }
 

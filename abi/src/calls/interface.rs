@@ -8,7 +8,7 @@ use ironrail::raw::Info;
 use parking_lot::Mutex;
 
 use crate::argument::{Array, Out};
-use crate::{Abi, Calls, Handle};
+use crate::{Abi, Calls, Handle, HandleBits};
 
 static FORTRAN: OnceLock<Info> = OnceLock::new();
 
@@ -93,12 +93,12 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_Comm_toint`, and the same for every other kind of handle.
-    pub fn toint(handle: Handle<A>) -> i32 {
+    pub fn toint(handle: Handle<A, impl HandleBits>) -> i32 {
         handle.bits() as i32
     }
 
     /// `MPI_Comm_fromint`, and the same for every other kind of handle.
-    pub fn fromint(handle: i32) -> Handle<A> {
+    pub fn fromint<B: HandleBits>(handle: i32) -> Handle<A, B> {
         Handle::new(handle as u32)
     }
 }

@@ -192,6 +192,14 @@ fn report_spawn<A: Abi>(
 }
 
 fn write_port<A: Abi>(port_name: Array<c_char>, name: &[u8]) -> Result<()> {
+    if name.len() >= A::MAX_PORT_NAME as usize {
+        return Err(error!(
+            Port,
+            "the port's name has {} bytes, and this ABI allows {}",
+            name.len(),
+            A::MAX_PORT_NAME - 1
+        ));
+    }
     // SAFETY: the standard asks for this much room.
     unsafe { port_name.write(name, A::MAX_PORT_NAME.into()) }.map(drop)
 }

@@ -53,6 +53,11 @@ impl<A: Abi> Calls<A> {
         c_status.edit(|fields| *fields = given)
     }
 
+    /// `MPI_Status_c2f08` and `MPI_Status_f082c`. In `mpi_f08` a status is the same structure.
+    pub fn status_copy(given: StatusFields, copy: Status<A>) -> Result<()> {
+        copy.edit(|fields| *fields = given)
+    }
+
     /// `MPI_Status_get_source`.
     pub fn status_get_source(status: StatusFields, source: Out<i32>) -> Result<()> {
         source.set(status.source);

@@ -3,6 +3,7 @@
 mod datatype;
 mod table;
 
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -18,35 +19,43 @@ use crate::calls::{Opened, UserOperation, Win};
 
 /// A handle of any kind, as C passes it.
 #[repr(transparent)]
-pub struct Handle<A: Abi>(A::Bits);
+pub struct Handle<A: Abi, B = <A as Abi>::Bits>(B, PhantomData<fn() -> A>);
 
-impl<A: Abi> Clone for Handle<A> {
+/// That of a file or of the tool interface, which is as wide as a pointer in every ABI.
+pub type WideHandle<A> = Handle<A, usize>;
+
+impl<A: Abi, B: Copy> Clone for Handle<A, B> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<A: Abi> Copy for Handle<A> {}
+impl<A: Abi, B: Copy> Copy for Handle<A, B> {}
 
 /// The integer that an ABI's handles are passed as.
-pub trait HandleBits: Copy {
+pub trait HandleBits: Copy + 'static {
     /// The handle with these 32 bits.
     fn from_u32(bits: u32) -> Self;
     /// All its bits.
     fn to_u64(self) -> u64;
 }
 
-impl HandleBits for usize {
-    #[inline(always)]
-    fn from_u32(bits: u32) -> usize {
-        bits as usize
-    }
+macro_rules! handle_bits {
+    ($($type:ty),*) => {$(
+        impl HandleBits for $type {
+            #[inline(always)]
+            fn from_u32(bits: u32) -> Self {
+                bits as Self
+            }
 
-    #[inline(always)]
-    fn to_u64(self) -> u64 {
-        self as u64
-    }
+            #[inline(always)]
+            fn to_u64(self) -> u64 {
+                self as u64
+            }
+        }
+    )*};
 }
+handle_bits!(u32, usize);
 
 /// How errors speak of a kind of object.
 pub(crate) struct Kind {
@@ -113,10 +122,10 @@ pub(crate) unsafe fn serialize_requests(is_serial: bool) {
     unsafe { Request::table().set_exclusive(is_serial) }
 }
 
-impl<A: Abi> Handle<A> {
+impl<A: Abi, B: HandleBits> Handle<A, B> {
     #[inline(always)]
     pub(crate) fn new(bits: u32) -> Self {
-        Handle(A::Bits::from_u32(bits))
+        Handle(B::from_u32(bits), PhantomData)
     }
 
     #[inline(always)]
@@ -203,7 +212,10 @@ impl<A: Abi> Handle<A> {
     fn is_not(self, Kind { noun, class }: Kind, name: &str) -> Error {
         let bits = self.bits();
         let actual = NOUNS.iter().find(|&&(tag, _)| tag == table::tag_of(bits)).map(|&(_, noun)| noun);
-        let problem = match (self.name(), actual) {
+        // In the MPICH ABI two null handles have the same bits, and that of files is what an unset variable often holds.
+        let names = || A::HANDLES.iter().filter(|&&(predefined, _)| self.is(predefined)).map(|&(_, name)| name);
+        let of_this_kind = names().find(|name| name.contains(&noun.rsplit(' ').next().unwrap_or(noun).to_uppercase()));
+        let problem = match (of_this_kind.or(names().find(|_| bits != 0)), actual) {
             (Some(predefined), _) => format!("{predefined}, where {noun} is needed"),
             (_, Some(actual)) if actual == noun => format!("{bits:#x}, {noun} that has been freed or completed"),
             (_, Some(actual)) => format!("{bits:#x}, which is {actual} and not {noun}"),

@@ -1,16 +1,12 @@
 //! The MPI 5.0 standard ABI: `libmpi_abi.so.1`, whose header is `include/mpi.h`.
 
-use ironrail_abi::{Abi, ErrorClass, StatusFields, StatusLayout};
+use ironrail_abi::{Abi, StatusFields, StatusLayout};
 
 enum Standard {}
 
 impl Abi for Standard {
     type Bits = usize;
     type Status = Status;
-
-    fn class_code(class: ErrorClass) -> i32 {
-        class.code()
-    }
 }
 
 /// `MPI_Status`. The last three fields are its `MPI_internal`.

@@ -1,5 +1,3 @@
-#include <stdint.h>
-
 typedef intptr_t MPI_Aint;
 typedef int64_t MPI_Offset;
 typedef int64_t MPI_Count;
@@ -11,3 +9,5 @@ typedef struct {
     int MPI_ERROR;
     int MPI_internal[5];
 } MPI_Status;
+
+typedef MPI_Status MPI_F08_status;

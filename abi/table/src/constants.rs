@@ -1,6 +1,6 @@
 //! The constants, whose values differ from one ABI to another.
 
-use crate::text;
+use crate::{Form, Passing, text};
 
 /// A named constant of one ABI.
 #[derive(Clone, Copy, Debug)]
@@ -22,11 +22,49 @@ pub enum Value {
     Synonym(&'static str),
 }
 
-/// The constants of the standard ABI, with those of one type together.
-pub fn standard_constants() -> Vec<Constant> {
-    text::entries(include_str!("../data/standard-abi.txt"))
-        .flat_map(|(c_type, line)| line.split_whitespace().map(move |definition| parse(c_type, definition)))
-        .collect()
+/// A binary interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Abi {
+    /// That of MPI 5.0.
+    Standard,
+    /// That of MPICH, and of the libraries that derive from it.
+    Mpich,
+}
+
+impl Abi {
+    /// Its constants, with those of one type together.
+    pub fn constants(self) -> Vec<Constant> {
+        let file = match self {
+            Abi::Standard => include_str!("../data/standard-abi.txt"),
+            Abi::Mpich => include_str!("../data/mpich-abi.txt"),
+        };
+        text::entries(file)
+            .flat_map(|(c_type, line)| line.split_whitespace().map(move |definition| parse(c_type, definition)))
+            .collect()
+    }
+
+    /// Whether a program takes this constant from the library when it is loaded, and not from the header.
+    pub fn is_linked(self, name: &str) -> bool {
+        self == Abi::Mpich
+            && (name.ends_with("DUP_FN") || ["UNWEIGHTED", "WEIGHTS_EMPTY", "T_PVAR_ALL_HANDLES"].contains(&name))
+    }
+
+    /// Whether a handle of this C type is as wide as a pointer. If not, it is an `int`.
+    pub fn is_wide(self, handle: &str) -> bool {
+        self == Abi::Standard || handle == "MPI_File" || handle.starts_with("MPI_T_")
+    }
+
+    /// What Fortran adds to the predefined attribute keys.
+    pub fn fortran_key_offset(self) -> i64 {
+        (self == Abi::Mpich).into()
+    }
+}
+
+impl Constant {
+    /// Whether it names an MPI object.
+    pub fn is_handle(&self) -> bool {
+        crate::kinds().iter().any(|kind| kind.passing == Passing::Handle && kind.c_type(Form::Plain) == self.c_type)
+    }
 }
 
 fn parse(c_type: &'static str, definition: &'static str) -> Constant {

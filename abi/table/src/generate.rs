@@ -1,7 +1,8 @@
 //! What is made from the table.
 
+pub mod fortran;
 mod header;
 mod rust;
 
-pub use header::standard_header;
-pub use rust::{constants_impl, constants_trait, exports};
+pub use header::header;
+pub use rust::{constants_trait, library};

@@ -27,6 +27,6 @@ pub mod generate;
 mod kinds;
 mod text;
 
-pub use constants::{Constant, Value, standard_constants};
+pub use constants::{Abi, Constant, Value};
 pub use functions::{Chapter, Direction, Form, Function, Parameter, callbacks, chapters, functions};
 pub use kinds::{Kind, Passing, kinds};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use ironrail_abi_table::{Form, functions, generate};
+use ironrail_abi_table::{Abi, Form, functions, generate};
 
 const HEADER: &str = "abi/standard/include/mpi.h";
 
@@ -15,7 +15,7 @@ fn in_repository(path: &str) -> PathBuf {
 
 #[test]
 fn header_is_current_and_compiles_in_every_dialect() {
-    let current = generate::standard_header();
+    let current = generate::header(Abi::Standard);
     if fs::read_to_string(in_repository(HEADER)).unwrap_or_default() != current {
         assert!(
             env::var_os("REGENERATE").is_some(),
@@ -38,7 +38,7 @@ fn header_is_current_and_compiles_in_every_dialect() {
 
 #[test]
 fn large_count_forms_are_derived() {
-    let header = generate::standard_header();
+    let header = generate::header(Abi::Standard);
     for prototype in [
         "int MPI_Type_size(MPI_Datatype datatype, int *size);",
         "int PMPI_Type_size_c(MPI_Datatype datatype, MPI_Count *size);",

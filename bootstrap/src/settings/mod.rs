@@ -60,6 +60,9 @@ settings! {
 
         /// The C++ compiler that `mpicxx` runs.
         cxx: String = "c++".into(), "IRONRAIL_CXX", Text("a command, with any arguments");
+
+        /// The Fortran compiler that `mpifort` runs.
+        fc: String = "gfortran".into(), "IRONRAIL_FC", Text("a command, with any arguments");
     }
     groups {
         /// Settings of the protocols, the progress engine and the `shm` channel.

@@ -3,7 +3,9 @@
 //! It decides nothing about the job. It is a process of its own, in a session of its own, even beside `mpiexec`, so
 //! that it is still there to kill the ranks and their descendants however `mpiexec` dies.
 
+mod abi;
 mod binding;
+mod libraries;
 mod locate;
 mod rank;
 mod spawn;

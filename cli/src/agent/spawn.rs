@@ -15,6 +15,7 @@ use rustix::process::{Resource, Rlimit, getpid, setrlimit};
 use rustix::termios::{self, OptionalActions, OutputModes};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
+use super::abi::{Candidate, Variables};
 use super::{binding, locate};
 use crate::link::protocol::{Assignment, Program, Refusal};
 use crate::system::{children, descriptors, signals};
@@ -32,8 +33,8 @@ pub struct Started {
 /// Starts the ranks of an assignment one by one.
 pub struct Spawner {
     assignment: Assignment,
-    /// The file and directory of each program that has a rank here.
-    located: Vec<Option<(PathBuf, PathBuf)>>,
+    /// The file, the directory and the loader's variables of each program that has a rank here.
+    located: Vec<Option<(PathBuf, PathBuf, Variables)>>,
     cpus: Vec<CpuSet>,
     /// The limit that the agent was given, which is the one that ranks expect.
     file_limit: Rlimit,
@@ -55,7 +56,11 @@ impl Spawner {
             if place.is_none() {
                 let directory = locate::directory(program, origin)?;
                 let search_path = variable(&assignment, program, "PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-                *place = Some((locate::executable(&program.name, &search_path, &directory, origin)?, directory));
+                let file = locate::executable(&program.name, &search_path, &directory, origin)?;
+                let variable = &|name: &str| variable(&assignment, program, name);
+                let candidate = Candidate { program, file: &file, directory: &directory, variable };
+                let loading = candidate.prepare(assignment.abi, assignment.job_size)?;
+                *place = Some((file, directory, loading));
                 threads = threads.max(openmp_threads(&assignment, program).unwrap_or(1));
             }
         }
@@ -74,7 +79,8 @@ impl Spawner {
 
     fn start(&mut self, rank: u32, index: usize) -> io::Result<Started> {
         let Assignment { job_size, ranks, programs, environment, wiring, .. } = &self.assignment;
-        let (file, directory) = self.located[index].as_ref().expect("every program with a rank here was located");
+        let (file, directory, loading) =
+            self.located[index].as_ref().expect("every program with a rank here was located");
         let (pmi, their_pmi) = UnixStream::pair()?;
         let (out, their_out) = wiring.terminal.and_then(|size| terminal(size).ok()).map_or_else(pipe, Ok)?;
         let (err, their_err) = if wiring.joined {
@@ -92,6 +98,7 @@ impl Spawner {
             .args(&programs[index].arguments)
             .current_dir(directory)
             .envs(environment.iter().chain(&programs[index].environment).map(|(name, value)| (name, value)))
+            .envs(loading.iter().cloned())
             .env("PMI_FD", slot.to_string())
             .env("PMI_RANK", rank.to_string())
             .env("PMI_SIZE", job_size.to_string())

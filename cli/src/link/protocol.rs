@@ -20,7 +20,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a type in this file does.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// An agent stops reading a rank's stream while this many of its bytes have not been reported [`Order::Written`].
 pub const OUTPUT_WINDOW: usize = 192 << 10;
@@ -94,6 +94,8 @@ pub struct Assignment {
     /// Variables for all ranks, on top of the agent's own.
     pub environment: Vec<(OsString, OsString)>,
     pub binding: Binding,
+    /// If it is not to be found out from each program.
+    pub abi: Option<Abi>,
     pub wiring: Wiring,
 }
 
@@ -104,6 +106,13 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
     /// Where to run, if not in the origin, to which it may be relative.
     pub directory: Option<OsString>,
+}
+
+/// The binary interface through which a program uses MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Abi {
+    Standard,
+    Mpich,
 }
 
 /// Which CPUs a rank may run on.

@@ -128,6 +128,7 @@ impl Plan {
             origin: self.origin.clone(),
             environment,
             binding: self.options.binding,
+            abi: self.options.abi,
             wiring: self.wiring,
         }
     }

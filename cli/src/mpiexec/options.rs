@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::host_file;
 use super::hosts::{self, Dealing, MAX_RANKS, Slots};
-use crate::link::protocol::{Binding, Program};
+use crate::link::protocol::{Abi, Binding, Program};
 
 pub const HELP: &str = "\
 Starts the ranks of an MPI job.
@@ -28,6 +28,7 @@ Options for the whole job:
   -ppn, -N N             Give every host N slots
   --map-by slot|node     Fill each host's slots, or give the hosts a rank each in turn [default: slot]
   --bind-to WHAT         core, hwthread, socket or none [default: cores, if there are enough]
+  --abi mpich|standard   Which of our libraries a script or an interpreter is to load [default: what the program asks for]
   --oversubscribe        Accepted; more ranks than cores are always allowed
   --allow-run-as-root    Accepted; root is always allowed
   -h, --help             Print this help
@@ -50,6 +51,7 @@ pub struct Options {
     /// Variables for all programs. One with no value takes that of `mpiexec`.
     pub environment: Vec<(OsString, Option<OsString>)>,
     pub binding: Binding,
+    pub abi: Option<Abi>,
     pub dealing: Dealing,
     /// Whether `MPI_Comm_spawn` is the caller.
     pub is_spawned: bool,
@@ -75,6 +77,7 @@ enum Flag {
     GlobalEnv,
     Export,
     BindTo,
+    Abi,
     Help,
     Version,
     /// Says how many arguments the program has, so that one of them can be `:`.
@@ -94,6 +97,7 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["-genv"], Flag::GlobalEnv),
     (&["-x"], Flag::Export),
     (&["--bind-to"], Flag::BindTo),
+    (&["--abi"], Flag::Abi),
     (&["--help", "-h"], Flag::Help),
     (&["--version", "-V"], Flag::Version),
     (&["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall"], Flag::Redundant),
@@ -136,6 +140,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
                 Flag::Hosts => hosts.extend(hosts::parse(&value("a list of hosts")?.to_string_lossy())?),
                 Flag::Directory => directory = Some(value("a directory")?.to_owned()),
                 Flag::BindTo => options.binding = binding(value("core, hwthread, socket or none")?)?,
+                Flag::Abi => options.abi = Some(abi(value("mpich or standard")?)?),
                 Flag::Export => options.environment.push(variable(&typed, value("NAME or NAME=VALUE")?)?),
                 Flag::Env | Flag::GlobalEnv => {
                     let (name, given) = variable(&typed, value("a name and a value")?)?;
@@ -220,6 +225,14 @@ fn binding(value: &OsStr) -> Result<Binding, String> {
         "socket" | "package" => Ok(Binding::Socket),
         "none" => Ok(Binding::None),
         _ => Err(format!("--bind-to {value:?} is not valid: expected core, hwthread, socket or none")),
+    }
+}
+
+fn abi(value: &OsStr) -> Result<Abi, String> {
+    match &*value.to_string_lossy().trim().to_ascii_lowercase() {
+        "mpich" => Ok(Abi::Mpich),
+        "standard" => Ok(Abi::Standard),
+        _ => Err(format!("--abi {value:?} is not valid: expected mpich or standard")),
     }
 }
 
@@ -308,6 +321,7 @@ mod tests {
             ("--bind-to numa a", "core, hwthread, socket or none"),
             ("--oversubscibe a", "did you mean --oversubscribe?"),
             ("--bindto core a", "did you mean --bind-to?"),
+            ("--abi openmpi a", "expected mpich or standard"),
             ("--zzz a", "--help"),
             ("--hostfile absent a", "cannot read the host file \"absent\""),
             ("-H a -f absent a", "both --host and a host file"),

@@ -23,7 +23,7 @@ case $host in
 down) echo "no route to $host" >&2; exit 255;;
 stuck) echo $$ >stuck.pid; exec sleep 600;;
 newer) printf '\0ironrail agent\0\77\0\0\0'; exec sleep 600;;
-noisy) printf '\0ironrail agent\0\1\0\0\0nonsense'; exec sleep 600;;
+noisy) printf '\0ironrail agent\0\2\0\0\0nonsense'; exec sleep 600;;
 esac
 echo "$host $*" >>rsh.log
 printf 'Welcome to %s\nno newline' "$host"

@@ -55,7 +55,7 @@ impl Recipe {
 
     #[cold]
     pub fn schedule(self, surroundings: &Surroundings) -> Schedule {
-        let mut steps = Schedule::new(self.relays(), self.is_uniform);
+        let mut steps = Schedule::new(self.is_strict(), self.is_uniform);
         match (self.halves, surroundings.neighbours) {
             (_, Some(neighbours)) => neighbours::build(&mut steps, neighbours),
             (Some(halves), _) => between::build(&mut steps, surroundings.seat, halves, self),
@@ -68,7 +68,7 @@ impl Recipe {
         steps
     }
 
-    fn relays(self) -> bool {
+    fn is_strict(self) -> bool {
         match self.kind {
             Kind::Gather => self.algorithm == Algorithm::Binomial,
             // As in a broadcast, whichever algorithm is chosen.

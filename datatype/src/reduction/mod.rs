@@ -283,8 +283,7 @@ pub fn kernel(operator: Operator, primitive: Primitive) -> Option<Kernel> {
         P::Logical32 => logical!(u32, operator),
         P::Logical64 => logical!(u64, operator),
         P::Logical128 => logical!(u128, operator),
-        // The standard allows only bitwise operators, but other libraries add bytes too, and programs rely on that.
-        P::Byte => integer!(i8, u8, operator, false),
+        P::Byte => bitwise!(u8, operator),
         P::Char | P::WideChar | P::Packed => None,
         P::FloatInt => pair::<f32, i32>(operator),
         P::DoubleInt => pair::<f64, i32>(operator),

@@ -2,7 +2,7 @@
 
 pub use ironrail_collectives::SharedFunction;
 use ironrail_collectives::{self as collectives, Library, Reduction};
-use ironrail_datatype::{Datatype, Operator, Primitive};
+use ironrail_datatype::{Datatype, Operator};
 
 use super::Data;
 use super::collective::check_vectors;
@@ -31,9 +31,6 @@ impl<'a> Operation<'a> {
             Operation::Shared(function) => collectives::Operation::Shared(function),
             Operation::Predefined(operator) => {
                 let primitive = datatype.as_primitive().or_else(|| datatype.sole_primitive());
-                // Bytes have arithmetic only for the sake of accumulates.
-                let is_bitwise = matches!(operator, Operator::BitAnd | Operator::BitOr | Operator::BitXor);
-                let primitive = primitive.filter(|&primitive| primitive != Primitive::Byte || is_bitwise);
                 let kernel = primitive.and_then(|primitive| library.kernel(operator, primitive));
                 collectives::Operation::Predefined(kernel.ok_or_else(|| undefined(operator, datatype))?)
             }

@@ -46,6 +46,10 @@ impl Action {
     #[inline(always)]
     pub fn new(operation: Operation, primitive: Primitive) -> Option<Action> {
         let effect = match operation {
+            // The standard allows only bitwise operators on bytes, but other libraries add them too, and programs rely on that.
+            Operation::Reduce(operator) if primitive == Primitive::Byte => {
+                Effect::Reduce(operator, kernel(operator, Primitive::U8)?)
+            }
             Operation::Reduce(operator) => Effect::Reduce(operator, kernel(operator, primitive)?),
             Operation::Replace => Effect::Replace,
             Operation::NoOp => Effect::Read,

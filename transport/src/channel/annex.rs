@@ -155,6 +155,10 @@ impl<S: Sink> Sink for Interpreter<'_, S> {
         self.sink.fetched(token, bytes);
     }
 
+    fn atomic_in_doubt(&mut self, token: u32, cause: String) {
+        self.sink.atomic_in_doubt(token, cause);
+    }
+
     fn peer_failed(&mut self, peer: PeerId, cause: String) {
         let cause = format!("it stands for process {} of a connection with another job, and {cause}", peer.0);
         self.sink.peer_failed(PeerId(self.first + peer.0), cause);

@@ -295,16 +295,18 @@ impl Channels {
     }
 
     pub fn take_copying(&mut self) -> Option<Copying> {
-        let chunk = self.shm.as_mut().and_then(Shm::take_chunk);
-        let own = chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback));
-        own.or_else(|| self.annexes.iter_mut().find_map(Channels::take_copying))
+        self.take_copying_by(Shm::take_chunk)
     }
 
     /// As [`Self::take_copying`], but only what no other process is seeing to.
     pub fn take_neglected_copying(&mut self) -> Option<Copying> {
-        let chunk = self.shm.as_mut().and_then(Shm::take_neglected_chunk);
+        self.take_copying_by(Shm::take_neglected_chunk)
+    }
+
+    fn take_copying_by(&mut self, take: impl Fn(&mut Shm) -> Option<Chunk> + Copy) -> Option<Copying> {
+        let chunk = self.shm.as_mut().and_then(take);
         let own = chunk.map(Copying::Shm).or_else(|| self.loopback.reads.pop_front().map(Copying::Loopback));
-        own.or_else(|| self.annexes.iter_mut().find_map(Channels::take_neglected_copying))
+        own.or_else(|| self.annexes.iter_mut().find_map(|annex| annex.take_copying_by(take)))
     }
 
     /// What the channels need of the helper, whatever the operations above them need.

@@ -17,7 +17,6 @@ use ironrail_bootstrap::settings::Emulation;
 use ironrail_bootstrap::{HostId, Job};
 use ironrail_datatype::Buffer;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 pub use self::annex::{Annex, AnnexDraft};
 pub use self::attendance::Attendance;
@@ -91,12 +90,7 @@ impl Endpoint {
             None if self.router.is_guest(peer) => (true, HostId(u32::MAX)),
             None => (false, self.job.host_of(peer.0)),
         };
-        let mut numbers = FxHashMap::default();
-        let mut number = |host| {
-            let next = HostId(numbers.len() as u32);
-            *numbers.entry(host).or_insert(next)
-        };
-        peers.iter().map(|peer| number(host_of(peer))).collect()
+        HostId::number(peers.iter().map(host_of))
     }
 
     /// Whether this host has more ranks than CPUs for them. All its ranks agree.

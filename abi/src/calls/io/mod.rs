@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use self::views::Viewed;
 use super::info::Hints;
 use crate::argument::{Deferred, Out};
-use crate::{Abi, Argument, Calls, Handle};
+use crate::{Abi, Argument, Calls, Handle, WideHandle};
 
 /// That of `MPI_FILE_NULL`, which new files take.
 static DEFAULT_HANDLER: Mutex<ErrorHandler> = Mutex::new(ErrorHandler::Return);
@@ -46,8 +46,8 @@ impl Opened {
     }
 }
 
-impl<A: Abi> Argument<A, Handle<A>> for &Opened {
-    unsafe fn convert(file: Handle<A>, name: &'static str) -> Result<Self> {
+impl<A: Abi> Argument<A, WideHandle<A>> for &Opened {
+    unsafe fn convert(file: WideHandle<A>, name: &'static str) -> Result<Self> {
         raw::runtime()?;
         // SAFETY: the caller's promise.
         unsafe { file.get(name) }
@@ -55,8 +55,8 @@ impl<A: Abi> Argument<A, Handle<A>> for &Opened {
 }
 
 /// `None` for `MPI_FILE_NULL`.
-impl<A: Abi> Argument<A, Handle<A>> for Option<&Opened> {
-    unsafe fn convert(file: Handle<A>, name: &'static str) -> Result<Self> {
+impl<A: Abi> Argument<A, WideHandle<A>> for Option<&Opened> {
+    unsafe fn convert(file: WideHandle<A>, name: &'static str) -> Result<Self> {
         // SAFETY: the caller's promise.
         (!file.is(A::FILE_NULL)).then(|| unsafe { <&Opened>::convert(file, name) }).transpose()
     }
@@ -100,7 +100,7 @@ impl<A: Abi> Calls<A> {
         filename: Deferred<&[u8]>,
         amode: i32,
         info: Deferred<Hints>,
-        fh: Deferred<Out<Handle<A>>>,
+        fh: Deferred<Out<WideHandle<A>>>,
     ) -> Result<()> {
         let mode = Self::MODES.iter().filter(|&&(bit, _)| amode & bit != 0).map(|&(_, flag)| flag).collect();
         let arguments = info.check().and(fh.check()).and(filename.0).and_then(|name| match amode ^ Self::amode(mode) {
@@ -117,7 +117,7 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_File_close`.
-    pub fn file_close(fh: Out<Handle<A>>) -> Result<()> {
+    pub fn file_close(fh: Out<WideHandle<A>>) -> Result<()> {
         // SAFETY: the standard lets no call use a file while it is closed.
         let Opened { file, .. } = unsafe { fh.get().remove(fh.name) }?;
         fh.set(Handle::new(A::FILE_NULL));

@@ -19,7 +19,7 @@ macro_rules! unread {
     )*};
 }
 
-unread!([] i32, [] crate::Handle<A>, [T] *mut T, [T] *const T, [F] Option<F>);
+unread!([] i32, [B] crate::Handle<A, B>, [T] *mut T, [T] *const T, [F] Option<F>);
 
 /// Defines calls that return one code, whatever their arguments.
 macro_rules! refusals {

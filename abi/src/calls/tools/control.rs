@@ -7,7 +7,7 @@ use ironrail::raw::{self, Setting};
 
 use super::{TOOLS, give, give_index, give_text, nth, refusal};
 use crate::argument::{Array, Out};
-use crate::{Abi, Argument, Calls, Handle};
+use crate::{Abi, Argument, Calls, Handle, WideHandle};
 
 /// The room that a value is said to need, unless it needs more already. No longer one can be written.
 const ROOM: usize = 512;
@@ -16,7 +16,7 @@ pub(super) fn settings<A: Abi>() -> Result<Vec<Setting>> {
     raw::settings().map_err(|_| refusal(A::T_ERR_NOT_ACCESSIBLE))
 }
 
-fn bound<A: Abi>(handle: Handle<A>) -> Result<Setting> {
+fn bound<A: Abi>(handle: WideHandle<A>) -> Result<Setting> {
     let index = TOOLS.lock().controls.get(&handle.bits()).copied().ok_or_else(|| refusal(A::T_ERR_INVALID_HANDLE))?;
     Ok(settings::<A>()?.swap_remove(index))
 }
@@ -39,7 +39,7 @@ impl<A: Abi> Calls<A> {
         name_len: Option<Out<i32>>,
         verbosity: Option<Out<i32>>,
         datatype: Option<Out<Handle<A>>>,
-        enumtype: Option<Out<Handle<A>>>,
+        enumtype: Option<Out<WideHandle<A>>>,
         desc: Array<c_char>,
         desc_len: Option<Out<i32>>,
         bind: Option<Out<i32>>,
@@ -62,7 +62,7 @@ impl<A: Abi> Calls<A> {
     pub fn t_cvar_handle_alloc(
         cvar_index: i32,
         _object: *mut c_void,
-        handle: Out<Handle<A>>,
+        handle: Out<WideHandle<A>>,
         count: Out<i32>,
     ) -> Result<()> {
         count.set(ROOM.max(nth::<A, _>(settings::<A>()?, cvar_index)?.value.len() + 1) as i32);
@@ -73,21 +73,21 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_T_cvar_handle_free`.
-    pub fn t_cvar_handle_free(handle: Out<Handle<A>>) -> Result<()> {
+    pub fn t_cvar_handle_free(handle: Out<WideHandle<A>>) -> Result<()> {
         TOOLS.lock().controls.remove(&handle.get().bits()).ok_or_else(|| refusal(A::T_ERR_INVALID_HANDLE))?;
         handle.set(Handle::new(A::T_CVAR_HANDLE_NULL));
         Ok(())
     }
 
     /// `MPI_T_cvar_read`.
-    pub fn t_cvar_read(handle: Handle<A>, buf: Array<c_void>) -> Result<()> {
+    pub fn t_cvar_read(handle: WideHandle<A>, buf: Array<c_void>) -> Result<()> {
         let value = bound(handle)?.value;
         // SAFETY: the handle's count was at least so much, since a value that is written is shorter than `ROOM`.
         unsafe { buf.cast::<c_char>().write(value.as_bytes(), value.len() as i64 + 1) }.map(drop)
     }
 
     /// `MPI_T_cvar_write`, which works only while MPI is not running.
-    pub fn t_cvar_write(handle: Handle<A>, buf: Text) -> Result<()> {
+    pub fn t_cvar_write(handle: WideHandle<A>, buf: Text) -> Result<()> {
         let value =
             str::from_utf8(buf.0).ok().filter(|value| value.len() < ROOM).ok_or_else(|| refusal(A::T_ERR_INVALID))?;
         raw::override_setting(bound(handle)?.name, value)?

@@ -43,7 +43,7 @@ struct Tools {
 }
 
 impl Tools {
-    fn new_handle<A: Abi>(&mut self) -> Result<crate::Handle<A>> {
+    fn new_handle<A: Abi>(&mut self) -> Result<crate::WideHandle<A>> {
         self.last_handle += 1;
         u32::try_from(self.last_handle).map(crate::Handle::new).map_err(|_| refusal(A::T_ERR_OUT_OF_HANDLES))
     }

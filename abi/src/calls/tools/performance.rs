@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{TOOLS, Tools, give, give_index, give_text, nth, refusal};
 use crate::argument::{Array, Out};
-use crate::{Abi, Calls, Handle};
+use crate::{Abi, Calls, Handle, WideHandle};
 
 /// The names of those that say how much there is, and not how often something has happened, end so.
 const LEVELS: [&str; 4] = [".rails", ".peers", ".routes", ".peak_bytes"];
@@ -58,15 +58,15 @@ impl Tools {
         &self.counters
     }
 
-    fn session<A: Abi>(&mut self, session: Handle<A>) -> Result<&mut BTreeMap<u64, Meter>> {
+    fn session<A: Abi>(&mut self, session: WideHandle<A>) -> Result<&mut BTreeMap<u64, Meter>> {
         self.sessions.get_mut(&session.bits()).ok_or_else(|| refusal(A::T_ERR_INVALID_SESSION))
     }
 }
 
 /// Gives `act` a meter and its counter's value. For a level it returns `if_level` instead, if there is one.
 fn with_meter<A: Abi>(
-    session: Handle<A>,
-    handle: Handle<A>,
+    session: WideHandle<A>,
+    handle: WideHandle<A>,
     if_level: Option<i32>,
     act: impl FnOnce(&mut Meter, u64) -> Result<()>,
 ) -> Result<()> {
@@ -82,7 +82,12 @@ fn with_meter<A: Abi>(
 }
 
 /// The same for a handle that may be `MPI_T_PVAR_ALL_HANDLES`, which leaves the levels out.
-fn with_meters<A: Abi>(session: Handle<A>, handle: Handle<A>, if_level: i32, act: fn(&mut Meter, u64)) -> Result<()> {
+fn with_meters<A: Abi>(
+    session: WideHandle<A>,
+    handle: WideHandle<A>,
+    if_level: i32,
+    act: fn(&mut Meter, u64),
+) -> Result<()> {
     if !handle.is(A::T_PVAR_ALL_HANDLES) {
         return with_meter(session, handle, Some(if_level), |meter, now| {
             act(meter, now);
@@ -132,7 +137,7 @@ impl<A: Abi> Calls<A> {
         verbosity: Option<Out<i32>>,
         var_class: Option<Out<i32>>,
         datatype: Option<Out<Handle<A>>>,
-        enumtype: Option<Out<Handle<A>>>,
+        enumtype: Option<Out<WideHandle<A>>>,
         desc: Array<c_char>,
         desc_len: Option<Out<i32>>,
         bind: Option<Out<i32>>,
@@ -153,7 +158,7 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_T_pvar_session_create`.
-    pub fn t_pvar_session_create(session: Out<Handle<A>>) -> Result<()> {
+    pub fn t_pvar_session_create(session: Out<WideHandle<A>>) -> Result<()> {
         let mut tools = TOOLS.lock();
         session.set(tools.new_handle()?);
         tools.sessions.insert(session.get().bits(), BTreeMap::new());
@@ -161,7 +166,7 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_T_pvar_session_free`.
-    pub fn t_pvar_session_free(session: Out<Handle<A>>) -> Result<()> {
+    pub fn t_pvar_session_free(session: Out<WideHandle<A>>) -> Result<()> {
         TOOLS.lock().sessions.remove(&session.get().bits()).ok_or_else(|| refusal(A::T_ERR_INVALID_SESSION))?;
         session.set(Handle::new(A::T_PVAR_SESSION_NULL));
         Ok(())
@@ -169,10 +174,10 @@ impl<A: Abi> Calls<A> {
 
     /// `MPI_T_pvar_handle_alloc`.
     pub fn t_pvar_handle_alloc(
-        session: Handle<A>,
+        session: WideHandle<A>,
         pvar_index: i32,
         _object: *mut c_void,
-        handle: Out<Handle<A>>,
+        handle: Out<WideHandle<A>>,
         count: Out<i32>,
     ) -> Result<()> {
         let mut tools = TOOLS.lock();
@@ -184,43 +189,43 @@ impl<A: Abi> Calls<A> {
     }
 
     /// `MPI_T_pvar_handle_free`.
-    pub fn t_pvar_handle_free(session: Handle<A>, handle: Out<Handle<A>>) -> Result<()> {
+    pub fn t_pvar_handle_free(session: WideHandle<A>, handle: Out<WideHandle<A>>) -> Result<()> {
         TOOLS.lock().session(session)?.remove(&handle.get().bits()).ok_or_else(|| refusal(A::T_ERR_INVALID_HANDLE))?;
         handle.set(Handle::new(A::T_PVAR_HANDLE_NULL));
         Ok(())
     }
 
     /// `MPI_T_pvar_start`.
-    pub fn t_pvar_start(session: Handle<A>, handle: Handle<A>) -> Result<()> {
+    pub fn t_pvar_start(session: WideHandle<A>, handle: WideHandle<A>) -> Result<()> {
         with_meters(session, handle, A::T_ERR_PVAR_NO_STARTSTOP, |meter, now| meter.since = meter.since.or(Some(now)))
     }
 
     /// `MPI_T_pvar_stop`.
-    pub fn t_pvar_stop(session: Handle<A>, handle: Handle<A>) -> Result<()> {
+    pub fn t_pvar_stop(session: WideHandle<A>, handle: WideHandle<A>) -> Result<()> {
         with_meters(session, handle, A::T_ERR_PVAR_NO_STARTSTOP, |meter, now| {
             (meter.total, meter.since) = (meter.read(now), None)
         })
     }
 
     /// `MPI_T_pvar_reset`.
-    pub fn t_pvar_reset(session: Handle<A>, handle: Handle<A>) -> Result<()> {
+    pub fn t_pvar_reset(session: WideHandle<A>, handle: WideHandle<A>) -> Result<()> {
         with_meters(session, handle, A::T_ERR_PVAR_NO_WRITE, |meter, now| meter.set(0, now))
     }
 
     /// `MPI_T_pvar_read`.
-    pub fn t_pvar_read(session: Handle<A>, handle: Handle<A>, buf: Array<c_void>) -> Result<()> {
+    pub fn t_pvar_read(session: WideHandle<A>, handle: WideHandle<A>, buf: Array<c_void>) -> Result<()> {
         with_meter(session, handle, None, |meter, now| buf.set_value(meter.read(now)))
     }
 
     /// `MPI_T_pvar_readreset`.
-    pub fn t_pvar_readreset(session: Handle<A>, handle: Handle<A>, buf: Array<c_void>) -> Result<()> {
+    pub fn t_pvar_readreset(session: WideHandle<A>, handle: WideHandle<A>, buf: Array<c_void>) -> Result<()> {
         with_meter(session, handle, Some(A::T_ERR_PVAR_NO_WRITE), |meter, now| {
             buf.set_value(meter.read(now)).map(|()| meter.set(0, now))
         })
     }
 
     /// `MPI_T_pvar_write`.
-    pub fn t_pvar_write(session: Handle<A>, handle: Handle<A>, buf: Array<c_void>) -> Result<()> {
+    pub fn t_pvar_write(session: WideHandle<A>, handle: WideHandle<A>, buf: Array<c_void>) -> Result<()> {
         with_meter(session, handle, Some(A::T_ERR_PVAR_NO_WRITE), |meter, now| {
             buf.value().map(|value| meter.set(value, now))
         })

@@ -1,20 +1,36 @@
 //! `mpi.h`.
 
-use crate::{Constant, Direction, Form, Function, Parameter, Passing, Value};
+use crate::{Abi, Constant, Direction, Form, Function, Parameter, Passing, Value};
 
 const OPENING: &str = "\
-/* Ironrail's mpi.h: the standard ABI of MPI 5.0. Licence: MIT OR Apache-2.0.
+/* Ironrail's mpi.h: the TITLE. Licence: MIT OR Apache-2.0.
  * Generated from abi/table/data: edit that, and not this file. */
 #ifndef IRONRAIL_MPI_H
 #define IRONRAIL_MPI_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern \"C\" {
+#endif
 ";
 
-/// The header of the standard ABI.
-pub fn standard_header() -> String {
-    let mut paragraphs = vec![OPENING.into(), include_str!("../../data/standard-abi.h").into()];
-    paragraphs.push("#ifdef __cplusplus\nextern \"C\" {\n#endif\n".into());
-    paragraphs.push(handle_types());
-    let constants = crate::standard_constants();
+const FORTRAN_SENTINELS: &str = "\
+/* Fortran's MPI_STATUS_IGNORE and MPI_STATUSES_IGNORE. They are null in a program that has no Fortran. */
+extern MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
+";
+
+/// The header of an ABI. Only the standard one's is installed; the other serves the tests.
+pub fn header(abi: Abi) -> String {
+    let (title, types) = match abi {
+        Abi::Standard => ("standard ABI of MPI 5.0", include_str!("../../data/standard-abi.h")),
+        Abi::Mpich => ("MPICH ABI", include_str!("../../data/mpich-abi.h")),
+    };
+    let mut paragraphs =
+        vec![OPENING.replace("TITLE", title), types.into(), FORTRAN_SENTINELS.into(), handle_types(abi)];
+    let mut constants = abi.constants();
+    constants.retain(|constant| !abi.is_linked(constant.name));
     let groups = || constants.chunk_by(|a, b| a.c_type == b.c_type);
     paragraphs.extend(groups().filter_map(enumeration));
     paragraphs.push(declarations(crate::callbacks(), |f, form| format!("typedef {}", prototype("", f, form))));
@@ -30,11 +46,14 @@ pub fn standard_header() -> String {
 }
 
 /// The structure tags are part of the ABI, because C++ puts them in the names of functions that take handles.
-fn handle_types() -> String {
+fn handle_types(abi: Abi) -> String {
     let handles = crate::kinds().iter().filter(|kind| kind.passing == Passing::Handle);
-    let define = |name: &str| match name.starts_with("MPI_T_") {
-        true => format!("typedef struct {name}_t *{name};\n"),
-        false => format!("typedef struct {} *{name};\n", name.replace("MPI_", "MPI_ABI_")),
+    let define = |name: &str| match (abi, name.strip_prefix("MPI_T_")) {
+        (Abi::Standard, Some(_)) => format!("typedef struct {name}_t *{name};\n"),
+        (Abi::Standard, None) => format!("typedef struct {} *{name};\n", name.replace("MPI_", "MPI_ABI_")),
+        (Abi::Mpich, Some(rest)) => format!("typedef struct MPIR_T_{rest}_s *{name};\n"),
+        (Abi::Mpich, None) if abi.is_wide(name) => format!("typedef struct ADIOI_FileD *{name};\n"),
+        (Abi::Mpich, None) => format!("typedef int {name};\n"),
     };
     handles.map(|kind| define(kind.c_type(Form::Plain))).collect()
 }

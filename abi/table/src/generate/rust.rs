@@ -1,10 +1,10 @@
 //! The Rust that joins an ABI to the generic interface in `ironrail-abi`.
 
-use crate::{Constant, Direction, Form, Function, Parameter, Passing, Value};
+use crate::{Abi, Constant, Direction, Form, Function, Parameter, Passing, Value};
 
 /// The trait `Constants`, through which generic code reads an ABI's values, and the enum `NamedDatatype`.
 pub fn constants_trait() -> String {
-    let constants = crate::standard_constants();
+    let constants = Abi::Standard.constants();
     let declare =
         |(name, rust_type, _)| format!("    /// `MPI_{name}`.\n    const {}: {rust_type};\n", identifier(name));
     let items: String = typed(&constants).map(declare).collect();
@@ -16,6 +16,8 @@ pub trait Constants {{
 {items}
     /// The predefined handles, with their names.
     const HANDLES: &[(u32, &str)];
+    /// The error classes' numbers, which are below 128, with their names.
+    const CLASSES: &[(i32, &str)];
 
     /// The predefined datatype that has this handle.
     fn named_datatype(handle: u32) -> Option<NamedDatatype>;
@@ -38,50 +40,79 @@ impl NamedDatatype {{
     )
 }
 
-/// The implementation of `Constants` for the type `abi`.
-pub fn constants_impl(abi: &str, constants: &[Constant]) -> String {
-    let define = |(name, rust_type, value)| format!("    const {}: {rust_type} = {value};\n", identifier(name));
-    let items: String = typed(constants).map(define).collect();
-    let handles = typed(constants).filter(|&(name, rust_type, _)| rust_type == "u32" && !name.starts_with("T_"));
+/// The constants and the exports of an ABI's C library, for the type that has the ABI's name.
+pub fn library(abi: Abi) -> String {
+    let name = format!("{abi:?}");
+    constants_impl(&name, abi.constants()) + &exports(&name)
+}
+
+fn constants_impl(abi: &str, mut constants: Vec<Constant>) -> String {
+    let handles = typed(&constants).filter(|&(name, rust_type, _)| rust_type == "u32" && !name.starts_with("T_"));
     let handles: String = handles.map(|(name, _, value)| format!("({value}, \"MPI_{name}\"), ")).collect();
-    // A table, because the compiler turns a `match` into an indirect jump, which every call with a datatype would take.
-    let first = datatypes(constants).map(|(_, value)| value).min().unwrap_or(0);
-    let last = datatypes(constants).map(|(_, value)| value).max().unwrap_or(0);
-    let entry = |handle| match datatypes(constants).find(|&(_, value)| value == handle) {
-        Some((name, _)) => format!("            Some(ironrail_abi::NamedDatatype::MPI_{name}),\n"),
-        None => "            None,\n".into(),
+    let classes = typed(&constants).filter(|&(name, ..)| name.starts_with("ERR_") && name != "ERR_LASTCODE");
+    let classes: String = classes.map(|(name, _, value)| format!("({value}, \"MPI_{name}\"), ")).collect();
+    let standard = Abi::Standard.constants();
+    constants.retain(|constant| standard.iter().any(|known| known.name == constant.name));
+    let define = |(name, rust_type, value): (_, _, i64)| {
+        format!("    const {}: {rust_type} = {value}_i64 as {rust_type};\n", identifier(name))
     };
-    let len = last - first + 1;
-    assert!(len <= 4096, "the datatypes' handles are too far apart for a table");
-    let entries: String = (first..=last).map(entry).collect();
+    let items: String = typed(&constants).map(define).collect();
     format!(
         "impl ironrail_abi::Constants for {abi} {{
 {items}
     const HANDLES: &[(u32, &str)] = &[{handles}];
+    const CLASSES: &[(i32, &str)] = &[{classes}];
 
     #[inline(always)]
     fn named_datatype(handle: u32) -> Option<ironrail_abi::NamedDatatype> {{
-        static BY_HANDLE: [Option<ironrail_abi::NamedDatatype>; {len}] = [
-{entries}        ];
-        *BY_HANDLE.get(handle.wrapping_sub({first}) as usize)?
+        use ironrail_abi::NamedDatatype::{{self, *}};
+{}
     }}
 }}
-"
+",
+        datatype_lookup(&datatypes(&constants).collect::<Vec<_>>())
+    )
+}
+
+/// A table, because the compiler turns a `match` into an indirect jump, which every call with a datatype would take.
+fn datatype_lookup(datatypes: &[(&str, i64)]) -> String {
+    let handles = || datatypes.iter().map(|&(_, handle)| handle);
+    let (first, last) = (handles().min().unwrap_or(0), handles().max().unwrap_or(0));
+    if last - first < 4096 {
+        let named = |handle| datatypes.iter().find(|&&(_, value)| value == handle);
+        let entry = |handle| named(handle).map_or("None, ".into(), |(name, _)| format!("Some(MPI_{name}), "));
+        let entries: String = (first..=last).map(entry).collect();
+        return format!(
+            "static BY_HANDLE: [Option<NamedDatatype>; {}] = [{entries}];
+            *BY_HANDLE.get(handle.wrapping_sub({first}) as usize)?",
+            last - first + 1
+        );
+    }
+    // The handles are far apart, but their lowest and highest bytes tell them from each other.
+    let mut slots = vec![None; 256];
+    for &(name, handle) in datatypes {
+        let slot = &mut slots[usize::from((handle ^ handle >> 24) as u8)];
+        assert!(slot.replace(format!("({handle}, Some(MPI_{name})), ")).is_none(), "MPI_{name} needs another hash");
+    }
+    let entries: String = slots.iter().map(|slot| slot.as_deref().unwrap_or("(0, None), ")).collect();
+    format!(
+        "static BY_HASH: [(u32, Option<NamedDatatype>); 256] = [{entries}];
+        let (expected, named) = BY_HASH[usize::from((handle ^ handle >> 24) as u8)];
+        named.filter(|_| handle == expected)"
     )
 }
 
 /// `MPI_2INT` and its kin cannot start with a digit.
-fn identifier(name: &str) -> String {
+pub(super) fn identifier(name: &str) -> String {
     name.strip_prefix('2').map_or(name.into(), |rest| format!("TWO_{rest}"))
 }
 
 /// The name, Rust type and value of each constant that is not a synonym.
-fn typed(constants: &[Constant]) -> impl Iterator<Item = (&'static str, &'static str, i64)> {
-    constants.iter().filter_map(|&Constant { name, c_type, value }| {
+pub(super) fn typed(constants: &[Constant]) -> impl Iterator<Item = (&'static str, &'static str, i64)> {
+    constants.iter().filter_map(|constant @ &Constant { name, c_type, value }| {
         let Value::Number(number) = value else { return None };
-        let handle = crate::kinds().iter().any(|k| k.passing == Passing::Handle && k.c_type(Form::Plain) == c_type);
         let rust_type = match c_type {
-            _ if handle => "u32",
+            _ if constant.is_handle() => "u32",
             _ if c_type.ends_with('*') => "usize",
             "MPI_Offset" => "i64",
             _ => "i32",
@@ -98,7 +129,7 @@ fn datatypes(constants: &[Constant]) -> impl Iterator<Item = (&'static str, i64)
 }
 
 /// An invocation of `ironrail_abi::export!` for each form of each function, for the type `abi`.
-pub fn exports(abi: &str) -> String {
+fn exports(abi: &str) -> String {
     let forms = crate::functions().flat_map(|function| function.forms().iter().map(move |&form| (function, form)));
     forms.map(|(function, form)| export(abi, function, form)).collect()
 }
@@ -173,8 +204,9 @@ fn scalar(abi: &str, passing: Passing, c_type: &str) -> String {
         return format!("*mut {}", scalar(abi, passing, target.trim_end()));
     }
     match (passing, c_type) {
+        (Passing::Handle, _) if Abi::Mpich.is_wide(c_type) => format!("ironrail_abi::WideHandle<{abi}>"),
         (Passing::Handle, _) => format!("ironrail_abi::Handle<{abi}>"),
-        (_, "MPI_Status") => format!("<{abi} as ironrail_abi::Abi>::Status"),
+        (_, "MPI_Status" | "MPI_F08_status") => format!("<{abi} as ironrail_abi::Abi>::Status"),
         (Passing::Enum, _) | (_, "int" | "MPI_Fint") => "i32".into(),
         (_, "MPI_Aint") => "isize".into(),
         (_, "MPI_Count" | "MPI_Offset") => "i64".into(),

@@ -3,14 +3,13 @@
 //! The leaders swap lists of members. If those are of several jobs, and no realm has them all, three rounds follow, in each
 //! of which everybody hears from everybody: where they are, their cards, and that their channels are open.
 
-use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use ironrail_bootstrap::HostId;
 use ironrail_collectives::Halves;
 use ironrail_transport::{AnnexDraft, ContextId, PeerId, Rank, Team};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -127,8 +126,9 @@ impl Meeting<'_> {
         let (runtime, job) = (self.comm.runtime(), self.comm.endpoint().job());
         let everybody =
             self.round(is_second, Ok(Whereabouts { machine: machine(), host: job.host_of(job.rank()).0 }))?;
-        let machines = numbered(everybody.iter().map(|member| member.machine));
-        let hosts = numbered(terms.members.iter().zip(&everybody).map(|(process, member)| (process.job, member.host)));
+        let machines = HostId::number(everybody.iter().map(|member| member.machine));
+        let hosts =
+            HostId::number(terms.members.iter().zip(&everybody).map(|(process, member)| (process.job, member.host)));
 
         let draft = AnnexDraft::new(rank, machines, &runtime.settings).map_err(Error::transport);
         let cards = self.round(is_second, draft.as_ref().map(AnnexDraft::card).map_err(Error::clone))?;
@@ -158,16 +158,6 @@ impl Meeting<'_> {
             first.into_iter().chain(second).map(|value| Ok(value?)).collect()
         })
     }
-}
-
-/// Gives equal keys equal numbers, from 0.
-fn numbered<K: Eq + Hash>(keys: impl Iterator<Item = K>) -> Vec<HostId> {
-    let mut numbers = FxHashMap::default();
-    let number = |key| {
-        let next = HostId(numbers.len() as u32);
-        *numbers.entry(key).or_insert(next)
-    };
-    keys.map(number).collect()
 }
 
 /// The same for processes that one kernel runs for one user, and that see each other's sockets and process numbers.

@@ -29,7 +29,8 @@ use crate::raw::{Comm, Info, Runtime};
 pub const MAX_PORT_NAME_LEN: usize = 1023;
 
 const SCHEME: &str = "ironrail1";
-const MOST_ADDRESSES: usize = 16;
+/// The longest name that we give a port, so that it fits the MPICH ABI. The addresses that find no room are left out.
+const LONGEST_OWN_NAME: usize = 255;
 /// Beyond so many callers who have not given the secret, the oldest is dropped.
 const MOST_STRANGERS: usize = 256;
 /// For a TCP connection to be made, and for a caller to answer.
@@ -104,9 +105,13 @@ impl Port {
         let hosts = if networked { tcp_addresses(&settings.tcp).unwrap_or_default() } else { Vec::new() };
         let mut listen = || {
             let mut listeners = vec![OwnedFd::from(UnixListener::bind_addr(&name.local()?)?)];
-            for &(_, host) in hosts.iter().take(MOST_ADDRESSES) {
+            for &(_, host) in &hosts {
                 let listener = listen_on(host, settings)?;
                 name.addresses.push(listener.local_addr()?);
+                if name.text().len() > LONGEST_OWN_NAME {
+                    name.addresses.pop();
+                    break;
+                }
                 listeners.push(listener.into());
             }
             listeners.iter().try_for_each(|listener| rustix::io::ioctl_fionbio(listener, true))?;
