@@ -75,7 +75,9 @@ contains
     words = ['one', 'two', 'six', 'ten']
     if (rank > 0) words = '   '
     ids => points%id
-    call MPI_Ibcast(ids, 4, MPI_INTEGER, 0, MPI_COMM_WORLD, requests(1))
+    ! gfortran passes a copy of components, so only a blocking call can take them.
+    call MPI_Bcast(ids, 4, MPI_INTEGER, 0, MPI_COMM_WORLD)
+    requests(1) = MPI_REQUEST_NULL
     call MPI_Ibcast(words(1:4:2), 6, MPI_CHARACTER, 0, MPI_COMM_WORLD, requests(2))
     call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
     call check(all(ids == 0) .and. all(abs(points%x - 0.5d0) < 1d-9), 'components')

@@ -74,11 +74,13 @@ impl Procedure {
 
     fn declare(self, parameter: &Parameter, is_twin: bool) -> String {
         let (name, type_name) = (parameter.name, self.type_of(parameter, is_twin));
+        // Otherwise gfortran assumes that the library forgets the address, and keeps the buffer in registers over a wait.
+        let target = if type_name == ANY && outlives_the_call(self) { ", target" } else { "" };
         if parameter.kind.passing == Passing::Callback {
             return format!("{type_name} :: {name}");
         } else if self.style == Style::Classic {
             return match &*type_name {
-                ANY => format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)"),
+                ANY => format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*){target} :: {name}(*)"),
                 _ => format!("{type_name} :: {name}{}", self.shape_of(parameter)),
             };
         }
@@ -91,8 +93,8 @@ impl Procedure {
             Direction::InOut if may_be_sentinel => "",
             Direction::InOut => ", intent(inout)",
         };
-        let asynchronous = if type_name == ANY && outlives_the_call(self) { ", asynchronous" } else { "" };
-        format!("{type_name}{intent}{asynchronous} :: {name}{}", self.shape_of(parameter))
+        let asynchronous = if target.is_empty() { "" } else { ", asynchronous" };
+        format!("{type_name}{intent}{asynchronous}{target} :: {name}{}", self.shape_of(parameter))
     }
 
     fn type_of(self, parameter: &Parameter, is_twin: bool) -> String {
