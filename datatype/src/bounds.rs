@@ -12,16 +12,16 @@ pub(crate) struct Bounds {
     /// The offsets of the lowest byte of data and of the end of the highest; both 0 if there is none.
     pub low: isize,
     pub high: isize,
-    /// Where the last part ends, with its own padding. It counts only if there is data, and there are no markers.
+    /// Where the last part ends, with its own padding. It counts only if there is data, and no upper marker.
     pub end: isize,
-    /// The lower and upper markers that resizing leaves. They bound every type made of this one, whatever its data.
-    pub markers: Option<(isize, isize)>,
+    /// The lower and upper marker. They bound every type made of this one, whatever its data.
+    pub markers: (Option<isize>, Option<isize>),
     /// The strictest alignment of any member.
     pub align: usize,
 }
 
 impl Bounds {
-    pub const EMPTY: Bounds = Bounds { size: 0, low: 0, high: 0, end: 0, markers: None, align: 1 };
+    pub const EMPTY: Bounds = Bounds { size: 0, low: 0, high: 0, end: 0, markers: (None, None), align: 1 };
 
     /// The bounds of `count` copies, `stride` bytes apart, of which the first is moved by `offset`.
     pub fn repeat(&self, count: usize, stride: isize, offset: isize) -> Result<Bounds, Error> {
@@ -34,11 +34,8 @@ impl Bounds {
         let up = |bound: isize| fit(bound as i128 + offset as i128 + last.max(0) as i128);
         let (low, high) = if size == 0 { (0, 0) } else { (down(self.low)?, up(self.high)?) };
         fit(high as i128 - low as i128)?;
-        let markers = match self.markers {
-            Some((lower, upper)) => Some((down(lower)?, up(upper)?)),
-            None => None,
-        };
-        let end = if size == 0 || markers.is_some() { high } else { up(self.end)? };
+        let markers = (self.markers.0.map(down).transpose()?, self.markers.1.map(up).transpose()?);
+        let end = if size == 0 || markers.1.is_some() { high } else { up(self.end)? };
         Ok(Bounds { size, low, high, end, markers, align: self.align })
     }
 
@@ -55,18 +52,18 @@ impl Bounds {
             low,
             high,
             end,
-            markers: self.markers.into_iter().chain(other.markers).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+            markers: (self.markers.0.into_iter().chain(other.markers.0).min(), self.markers.1.max(other.markers.1)),
             align: self.align.max(other.align),
         })
     }
 
-    /// The lower and upper bound. Without markers, the upper is padded so that the next element is aligned.
+    /// The lower and upper bound. Without its marker, the upper is padded so that the next element is aligned.
     pub fn outer(&self) -> Result<Range<isize>, Error> {
-        let (low, end) = (self.low as i128, self.end as i128);
-        let (lower, upper) = match self.markers {
-            Some((lower, upper)) => (lower as i128, upper as i128),
-            None => (low, end + (low - end).rem_euclid(self.align as i128)),
-        };
+        let (lower, upper) = self.markers;
+        let data = Some((self.low, self.end)).filter(|_| self.size > 0);
+        let lower = lower.or_else(|| data.map(|(low, _)| low).into_iter().chain(upper).min()).unwrap_or(0) as i128;
+        let end = data.map_or(lower, |(_, end)| lower.max(end as i128));
+        let upper = upper.map_or(end + (lower - end).rem_euclid(self.align as i128), |upper| upper as i128);
         fit(upper - lower)?;
         Ok(lower as isize..fit(upper)?)
     }

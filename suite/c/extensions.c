@@ -44,7 +44,7 @@ static void generalized_requests(int own_code) {
     pthread_t thread;
     int flag;
     MPI_Test(&request, &flag, &status);
-    CHECK(!flag && errand.queries == 0);
+    CHECK(!flag && !MPIX_Request_is_complete(request) && errand.queries == 0);
     MPI_Cancel(&request);
     pthread_create(&thread, NULL, complete_later, &errand);
     MPI_Wait(&request, &status);

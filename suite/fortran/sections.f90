@@ -75,9 +75,7 @@ contains
     words = ['one', 'two', 'six', 'ten']
     if (rank > 0) words = '   '
     ids => points%id
-    ! gfortran passes a copy of components, so only a blocking call can take them.
-    call MPI_Bcast(ids, 4, MPI_INTEGER, 0, MPI_COMM_WORLD)
-    requests(1) = MPI_REQUEST_NULL
+    call MPI_Ibcast(ids, 4, MPI_INTEGER, 0, MPI_COMM_WORLD, requests(1))
     call MPI_Ibcast(words(1:4:2), 6, MPI_CHARACTER, 0, MPI_COMM_WORLD, requests(2))
     call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
     call check(all(ids == 0) .and. all(abs(points%x - 0.5d0) < 1d-9), 'components')
@@ -132,6 +130,11 @@ contains
       expected(4, 1:2, other + 1) = 1000 * other + [1, 8]
     end do
     call compare('a block for each rank')
+
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
+    call MPI_Allreduce(own(3, :, 1), got(3, :, 1), 7, MPI_INTEGER, MPI_SUM, MPI_COMM_SELF, other)
+    call check(other /= MPI_SUCCESS, 'a count beyond a copied section')
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL)
 
     call MPI_Op_create(add, .true., op)
     call MPI_Allreduce_init(MPI_IN_PLACE, got(2, :, 2), 6, MPI_INTEGER, op, MPI_COMM_WORLD, MPI_INFO_NULL, request)

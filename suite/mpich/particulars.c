@@ -24,6 +24,16 @@ int main(void) {
     MPI_Type_get_extent(marked, &lower, &extent);
     CHECK(lower == -8 && extent == 32);
 
+    /* A marker that stands alone sticks alone. */
+    MPI_Type_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 16}, (MPI_Datatype[]){MPI_INT, MPI_UB}, &marked);
+    MPI_Type_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){MPI_INT, marked}, &marked);
+    MPI_Type_get_extent(marked, &lower, &extent);
+    CHECK(lower == 0 && extent == 24);
+    MPI_Type_struct(2, (int[]){1, 1}, (MPI_Aint[]){-4, 0}, (MPI_Datatype[]){MPI_LB, MPI_INT}, &marked);
+    MPI_Type_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){marked, MPI_INT}, &marked);
+    MPI_Type_get_extent(marked, &lower, &extent);
+    CHECK(lower == -4 && extent == 16);
+
     MPI_Comm copy;
     void *value;
     MPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);

@@ -25,7 +25,8 @@ fn script(folder: &Path, program: &Path) -> PathBuf {
 
 #[test]
 fn the_chapters_pass() {
-    for name in ["point_to_point", "requests", "collective_forms", "reductions", "window_objects", "sessions", "processes"]
+    for name in
+        ["point_to_point", "requests", "collective_forms", "reductions", "window_objects", "sessions", "processes"]
     {
         Job::ranks(2).program(mpich_program(&format!("c/{name}.c"))).passed();
     }
@@ -79,6 +80,13 @@ fn mpi_is_found_behind_a_library_and_a_tool_keeps_its_place() {
         cc main.c -o main -L. -Wl,--no-as-needed,-rpath,'$ORIGIN' -ltool -lsolver"#;
     shell(folder.path(), build);
     assert_eq!(Job::ranks(2).program(folder.path().join("main")).success().stdout(), "seen\nseen\n");
+    let wrapped = Job::ranks(2).arg("A=b").arg(folder.path().join("main"));
+    assert_eq!(wrapped.program("env").success().stdout(), "seen\nseen\n");
+
+    let mpicc = prefix().join("bin/mpicc");
+    shell(folder.path(), &format!("'{}' main.c -o both -L. -Wl,--no-as-needed,-rpath,$PWD -lsolver", mpicc.display()));
+    let outcome = Job::ranks(2).program(folder.path().join("both"));
+    assert!(outcome.code() == 1 && outcome.stderr().contains("needs both"), "{outcome}");
 }
 
 #[test]

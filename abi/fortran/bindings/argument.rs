@@ -55,6 +55,17 @@ pub(super) unsafe fn report(ierror: *mut i32, code: i32) {
     }
 }
 
+/// Writes only a change, since a constant such as `MPI_REQUEST_NULL` lies in memory that cannot be written.
+#[inline(always)]
+unsafe fn update(place: *mut i32, value: i32) {
+    // SAFETY: the module's contract.
+    unsafe {
+        if place.read_volatile() != value {
+            place.write_volatile(value);
+        }
+    }
+}
+
 /// A default integer that C changes, as a handle or an address.
 pub(super) struct Widened<W: Word> {
     place: *mut i32,
@@ -78,7 +89,7 @@ impl<W: Word> Drop for Widened<W> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the promise of `new`.
-        unsafe { self.place.write(self.value.get() as i32) }
+        unsafe { update(self.place, self.value.get() as i32) }
     }
 }
 
@@ -111,7 +122,7 @@ impl<H: Word> Drop for Handles<H> {
     fn drop(&mut self) {
         if self.is_changed {
             // SAFETY: the promise of `new`.
-            self.copy.iter().zip(0..).for_each(|(it, index)| unsafe { self.given.add(index).write(it.get() as i32) });
+            self.copy.iter().zip(0..).for_each(|(it, index)| unsafe { update(self.given.add(index), it.get() as i32) });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The procedures that C has no function for.
 
 use super::argument::report;
-use super::{Descriptor, c};
+use super::{Array, Descriptor, c};
 
 /// Exports a subroutine under several names.
 macro_rules! subroutines {
@@ -47,7 +47,7 @@ subroutines! {
         unsafe { report(ierror, c::SUCCESS) }
     }
     // Its whole effect is that the compiler cannot see into it.
-    ["mpi_f_sync_reg_", "pmpi_f_sync_reg_", "mpi_f_sync_reg_f08ts_"] () {}
+    ["mpi_f_sync_reg_", "pmpi_f_sync_reg_", "mpi_f_sync_reg_f08ts_", "pmpir_f_sync_reg_f08ts_"] () {}
 }
 
 /// Exports the names of `MPI_CONVERSION_FN_NULL`, which only its address tells from a program's procedure.

@@ -12,6 +12,7 @@
 
 mod argument;
 mod attributes;
+mod descriptor;
 pub(crate) mod extras;
 mod generalized;
 mod representations;
@@ -21,7 +22,7 @@ mod staging;
 mod state;
 mod strings;
 
-pub(crate) use section::Descriptor;
+pub(crate) use descriptor::{Array, Descriptor};
 
 /// The C library that is loaded beside this one. What is only passed on is declared as bytes.
 #[allow(dead_code, non_camel_case_types, clippy::all)]
@@ -33,7 +34,8 @@ pub(crate) mod c {
 mod procedures {
     use super::argument::*;
     use super::c::*;
-    use super::section::{Descriptor, Section, refuse};
+    use super::descriptor::*;
+    use super::section::{Section, refuse};
     use super::staging::{Purpose, Watch, adopt};
     use super::state::State;
     use super::strings::*;

@@ -4,67 +4,14 @@
 //! call has one message whose datatype fits an element; and otherwise it is [copied](super::staging).
 
 use std::collections::BTreeMap;
-use std::slice;
 
 use parking_lot::Mutex;
 
 use super::argument::{Word, handle};
+use super::c;
+use super::descriptor::{Array, Axis};
 use super::staging::Stage;
 use super::strings::terminated;
-use super::{c, sentinel};
-
-/// How gfortran, from version 8, passes an array of any rank.
-#[repr(C)]
-pub(crate) struct Descriptor {
-    base: *mut u8,
-    offset: usize,
-    element_len: usize,
-    version: i32,
-    rank: u8,
-    type_code: u8,
-    attribute: u16,
-    /// The bytes in a unit of stride.
-    span: isize,
-    /// As many as the rank: a stride, a lower bound and an upper one.
-    dimensions: [[isize; 3]; 0],
-}
-
-/// How many elements lie along an axis, and how many bytes apart.
-#[derive(Clone, Copy)]
-pub(super) struct Axis {
-    pub len: usize,
-    pub stride: isize,
-}
-
-impl Descriptor {
-    /// Of its first element, or C's sentinel.
-    #[inline(always)]
-    pub(super) fn address(&self) -> *mut u8 {
-        sentinel::buffer(self.base)
-    }
-
-    pub(crate) fn element_len(&self) -> usize {
-        self.element_len
-    }
-
-    /// Its axes, the fastest first, if it has gaps.
-    #[inline]
-    unsafe fn gapped(this: *const Descriptor) -> Option<Vec<Axis>> {
-        // SAFETY: the module's contract.
-        let (head, dimensions) =
-            unsafe { (&*this, slice::from_raw_parts((&raw const (*this).dimensions).cast(), (*this).rank.into())) };
-        // The last axis of an array of assumed size has a negative length, and such an array is contiguous.
-        let axis = |&[stride, lower, upper]: &[isize; 3]| Axis {
-            len: (upper - lower + 1).max(0) as usize,
-            stride: stride * head.span,
-        };
-        let axes = || dimensions.iter().map(axis);
-        let extend =
-            |dense: isize, axis: Axis| (axis.len == 1 || axis.stride == dense).then(|| dense * axis.len as isize);
-        let is_empty = || head.element_len == 0 || axes().any(|axis| axis.len == 0);
-        (axes().try_fold(head.element_len as isize, extend).is_none() && !is_empty()).then(|| axes().collect())
-    }
-}
 
 /// A buffer as C is to have it.
 pub(super) enum Section {
@@ -75,40 +22,51 @@ pub(super) enum Section {
 }
 
 impl Section {
-    /// `message` is the count and the datatype that a description may replace. The error says why there is no way.
+    /// `size` is the count and the datatype of what the call uses, which a description may replace if `may_describe`. The
+    /// error says why there is no way.
     #[inline(always)]
-    pub unsafe fn new(
-        given: *const Descriptor,
-        message: Option<(i64, c::Datatype)>,
+    pub unsafe fn new<A: Array>(
+        given: *const A,
+        size: Option<(i64, c::Datatype)>,
+        may_describe: bool,
         may_copy: bool,
         is_written: bool,
     ) -> Result<Section, &'static str> {
         // SAFETY: the module's contract.
         unsafe {
-            match Descriptor::gapped(given).filter(|_| message.is_none_or(|(count, _)| count > 0)) {
-                None => Ok(Section::Contiguous((*given).address())),
-                Some(axes) => Section::with_gaps(&*given, axes, message, may_copy, is_written),
+            let (base, element_len) = ((*given).address(), (*given).element_len());
+            match A::gapped(given).filter(|_| size.is_none_or(|(count, _)| count > 0)) {
+                None => Ok(Section::Contiguous(base)),
+                Some(axes) => Section::with_gaps(base, element_len, axes, size, [may_describe, may_copy, is_written]),
             }
         }
     }
 
     #[inline(never)]
     unsafe fn with_gaps(
-        &Descriptor { base, element_len, .. }: &Descriptor,
+        base: *mut u8,
+        element_len: usize,
         mut axes: Vec<Axis>,
-        message: Option<(i64, c::Datatype)>,
-        may_copy: bool,
-        is_written: bool,
+        size: Option<(i64, c::Datatype)>,
+        [may_describe, may_copy, is_written]: [bool; 3],
     ) -> Result<Section, &'static str> {
-        if let Some((count, datatype)) = message
-            && let Some(extent) = own_extent(datatype).filter(|&extent| element_len.is_multiple_of(extent))
+        let len = axes.iter().map(|axis| axis.len).product::<usize>() * element_len;
+        if let Some((count, datatype)) = size
+            && let Some([extent, start, end]) = bounds(datatype)
         {
-            axes.insert(0, Axis { len: element_len / extent, stride: extent as isize });
-            Ok(Section::Described(base, describe(&axes, count as usize, datatype)?))
-        } else if may_copy {
+            let last = (i128::from(count) - 1) * extent as i128;
+            if last.min(0) + (start as i128) < 0 || last.max(0) + end as i128 > len as i128 {
+                return Err("is shorter than the count says");
+            }
+            if may_describe && extent > 0 && end <= extent && element_len.is_multiple_of(extent as usize) {
+                axes.insert(0, Axis { len: element_len / extent as usize, stride: extent });
+                return Ok(Section::Described(base, describe(&axes, count as usize, datatype)?));
+            }
+        }
+        if may_copy {
             // SAFETY: the module's contract.
             Ok(Section::Copied(Box::new(unsafe { Stage::new(base, element_len, axes, is_written) })))
-        } else if message.is_some() {
+        } else if may_describe {
             Err("has gaps, and the datatype reaches across its elements; give a contiguous array")
         } else {
             Err("has gaps, which this call cannot take; give a contiguous array")
@@ -153,8 +111,8 @@ impl Drop for OwnType {
     }
 }
 
-/// The extent of a datatype, if its data lies within that.
-fn own_extent(datatype: c::Datatype) -> Option<usize> {
+/// The extent of a datatype, and where its data starts and ends.
+fn bounds(datatype: c::Datatype) -> Option<[isize; 3]> {
     let [mut lower, mut extent, mut start, mut len] = [0; 4];
     // SAFETY: C checks the handle, and the pointers are to locals.
     let is_known = datatype != c::DATATYPE_NULL as c::Datatype
@@ -162,14 +120,11 @@ fn own_extent(datatype: c::Datatype) -> Option<usize> {
             c::PMPI_Type_get_extent(datatype, &mut lower, &mut extent) == c::SUCCESS
                 && c::PMPI_Type_get_true_extent(datatype, &mut start, &mut len) == c::SUCCESS
         };
-    (is_known && extent > 0 && start >= 0 && start + len <= extent).then_some(extent as usize)
+    (is_known && len > 0).then_some([extent, start, start + len])
 }
 
 /// The datatype of the first `count` places on `axes`: some whole planes, then some whole rows, and so on.
 fn describe(axes: &[Axis], mut count: usize, datatype: c::Datatype) -> Result<OwnType, &'static str> {
-    if count > axes.iter().map(|axis| axis.len).product() {
-        return Err("is shorter than the count says");
-    }
     let repeat = |times: usize, axis: &Axis, unit| {
         // SAFETY: C checks the handle, and the pointer is to a local.
         OwnType::make(|made| unsafe { c::PMPI_Type_create_hvector_c(times as i64, 1, axis.stride as i64, unit, made) })

@@ -7,15 +7,16 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{mem, ptr};
 
 use parking_lot::Mutex;
 
 use super::argument::handle;
 use super::c;
-use super::section::{Axis, Section};
+use super::descriptor::Axis;
+use super::section::Section;
 
 /// A section and its copy. Dropping it puts the changes back.
 pub(super) struct Stage {
@@ -113,10 +114,8 @@ fn with_staged<T>(change: impl FnOnce(&mut BTreeMap<i32, Vec<Stage>>) -> T) -> T
 
 /// True also of a persistent request that is not active.
 fn is_complete(request: i32) -> bool {
-    let mut flag = 0;
-    // SAFETY: C checks the handle, and the pointer is to a local.
-    unsafe { c::PMPI_Request_get_status(handle(request), &mut flag, ptr::without_provenance_mut(c::STATUS_IGNORE)) };
-    flag != 0
+    // SAFETY: C checks the handle.
+    unsafe { c::PMPIX_Request_is_complete(handle(request)) != 0 }
 }
 
 /// Has a new request keep the copies among its call's sections.

@@ -41,7 +41,7 @@ unsupported! {
     MPIX_Delete_error_class MPIX_Delete_error_code MPIX_Delete_error_string MPIX_File_create_errhandler_x
     MPIX_Grequest_class_allocate MPIX_Grequest_class_create MPIX_Grequest_start MPIX_Info_set_hex MPIX_Irecv_enqueue
     MPIX_Irecv_enqueue_c MPIX_Isend_enqueue MPIX_Isend_enqueue_c MPIX_Op_create_x MPIX_Recv_enqueue
-    MPIX_Recv_enqueue_c MPIX_Request_is_complete MPIX_Send_enqueue MPIX_Send_enqueue_c
+    MPIX_Recv_enqueue_c MPIX_Send_enqueue MPIX_Send_enqueue_c
     MPIX_Session_create_errhandler_x MPIX_Start_progress_thread MPIX_Stop_progress_thread MPIX_Stream_comm_create
     MPIX_Stream_comm_create_multiplex MPIX_Stream_create MPIX_Stream_free MPIX_Stream_irecv MPIX_Stream_irecv_c
     MPIX_Stream_isend MPIX_Stream_isend_c MPIX_Stream_progress MPIX_Stream_recv MPIX_Stream_recv_c MPIX_Stream_send

@@ -141,8 +141,7 @@ impl<A: Abi> Calls<A> {
             if lower.or(upper).is_none() {
                 return Ok(whole);
             }
-            let (lower, upper) = (lower.unwrap_or(whole.lower_bound()), upper.unwrap_or(whole.upper_bound()));
-            constructed(whole.resized(lower, upper.saturating_sub(lower)))
+            constructed(whole.marked(lower, upper))
         })
     }
 

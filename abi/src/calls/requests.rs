@@ -46,6 +46,11 @@ impl<A: Abi> Calls<A> {
         outcome.map_or(Ok(()), |outcome| status.report(outcome))
     }
 
+    /// `MPIX_Request_is_complete`, which makes no progress and raises no error.
+    pub fn x_request_is_complete(request: Handle<A>) -> i32 {
+        request.stored("request").is_ok_and(|request| request.is_none_or(|request| request.is_complete())).into()
+    }
+
     /// `MPI_Waitall`.
     #[inline(always)]
     pub fn waitall(count: Length, requests: Array<Handle<A>>, statuses: Status<A>) -> Result<()> {

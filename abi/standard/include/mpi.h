@@ -1208,6 +1208,9 @@ int MPI_Status_f082c(const MPI_F08_status *f08_status, MPI_Status *c_status);
 int MPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint *f_status);
 int MPI_Status_f2f08(const MPI_Fint f_status[], MPI_F08_status *f08_status);
 
+/* Extensions */
+int MPIX_Request_is_complete(MPI_Request request);
+
 /* Point-to-point communication */
 int PMPI_Send(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm);
 int PMPI_Send_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm);
@@ -1937,6 +1940,9 @@ int PMPI_Status_c2f08(const MPI_Status *c_status, MPI_F08_status *f08_status);
 int PMPI_Status_f082c(const MPI_F08_status *f08_status, MPI_Status *c_status);
 int PMPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint *f_status);
 int PMPI_Status_f2f08(const MPI_Fint f_status[], MPI_F08_status *f08_status);
+
+/* Extensions */
+int PMPIX_Request_is_complete(MPI_Request request);
 
 #ifdef __cplusplus
 }

@@ -72,7 +72,7 @@ impl Function {
 
     /// The name of one form in C.
     pub fn c_name(&self, form: Form) -> String {
-        format!("MPI_{}{}", self.name, if form == Form::Large { "_c" } else { "" })
+        crate::public_name(self.name) + if form == Form::Large { "_c" } else { "" }
     }
 
     /// The parameters of one form.
@@ -90,7 +90,7 @@ pub fn chapters() -> &'static [Chapter] {
         let known: Vec<Kind> = kinds().iter().cloned().chain(callbacks().iter().map(Kind::of_callback)).collect();
         let files = files!(
             "point-to-point" "partitioned" "datatypes" "collectives" "communicators" "topologies" "environment"
-            "info" "processes" "one-sided" "external" "io" "tools" "abi" "beyond"
+            "info" "processes" "one-sided" "external" "io" "tools" "abi" "beyond" "extensions"
         );
         files.iter().map(|file| parse_chapter(file, &known)).collect()
     });

@@ -19,6 +19,7 @@
 //! | `anytime` | it may be called before `MPI_Init` and after `MPI_Finalize` |
 //! | `as NAME` | it shares the implementation `NAME` |
 //!
+//! The name of a function or a constant that begins with `X_` is an extension's, and in C begins with `MPIX_`.
 //! Each function needs a method of its name in `ironrail_abi::Calls`, or the library does not compile.
 
 mod constants;
@@ -30,3 +31,8 @@ mod text;
 pub use constants::{Abi, Constant, Value};
 pub use functions::{Chapter, Direction, Form, Function, Parameter, callbacks, chapters, functions};
 pub use kinds::{Kind, Passing, kinds};
+
+/// What C and Fortran call a function or a constant of the table.
+fn public_name(name: &str) -> String {
+    name.strip_prefix("X_").map_or_else(|| format!("MPI_{name}"), |rest| format!("MPIX_{rest}"))
+}

@@ -11,6 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::libraries::Linked;
+use super::locate;
 use crate::installation::Installation;
 use crate::link::protocol::{Abi, Program, Refusal};
 
@@ -18,13 +19,26 @@ use crate::link::protocol::{Abi, Program, Refusal};
 const MPICH: [&str; 6] =
     ["libmpi.so.12", "libmpich.so.12", "libmpi.so.0", "libmpifort.so.12", "libmpichfort.so.12", "libmpifort.so.0"];
 
+const STANDARD: [&str; 2] = ["libmpi_abi.so.1", "libmpi_abi_fortran.so.1"];
+
 /// How the names of Open MPI's libraries begin. Its early versions took `libmpi.so.12` too, but needed one of these.
 const OPEN_MPI: [&str; 7] =
     ["libmpi.so.20", "libmpi.so.40", "libmpi.so.80", "libmpi_mpifh.", "libmpi_usempi", "libopen-pal.", "libopen-rte."];
 
 /// Those of libraries that lead to no MPI.
-const RUNTIMES: [&str; 9] =
-    ["libc.", "libm.", "libdl.", "libpthread.", "librt.", "libgcc_s.", "libstdc++.", "ld-linux", "linux-vdso."];
+const RUNTIMES: [&str; 11] = [
+    "libgfortran.",
+    "libgomp.",
+    "libc.",
+    "libm.",
+    "libdl.",
+    "libpthread.",
+    "librt.",
+    "libgcc_s.",
+    "libstdc++.",
+    "ld-linux",
+    "linux-vdso.",
+];
 
 /// How many of a wrapper's arguments may be the program, as in `valgrind -q ./program`.
 const WRAPPER_ARGUMENTS: usize = 16;
@@ -35,14 +49,19 @@ const OPEN_MPI_GUARD: (&str, &str) = ("OMPI_MCA_pml", "this_program_is_built_for
 enum Wish {
     Ours(Abi),
     OpenMpi(String),
+    /// Some of its libraries were built for one of our ABIs, and some for the other.
+    Both,
 }
 
 fn wish(libraries: &[String]) -> Option<Wish> {
     let foreign = libraries.iter().find(|name| OPEN_MPI.iter().any(|start| name.starts_with(start)));
     let has = |names: &[&str]| libraries.iter().any(|name| names.contains(&name.as_str()));
-    (has(&["libmpi_abi.so.1", "libmpi_abi_fortran.so.1"]).then_some(Wish::Ours(Abi::Standard)))
-        .or(foreign.cloned().map(Wish::OpenMpi))
-        .or(has(&MPICH).then_some(Wish::Ours(Abi::Mpich)))
+    match (has(&STANDARD), foreign, has(&MPICH)) {
+        (_, Some(library), _) => Some(Wish::OpenMpi(library.clone())),
+        (true, _, true) => Some(Wish::Both),
+        (true, ..) => Some(Wish::Ours(Abi::Standard)),
+        (.., is_mpich) => is_mpich.then_some(Wish::Ours(Abi::Mpich)),
+    }
 }
 
 /// What the ranks of one program need in order to load our library.
@@ -60,11 +79,18 @@ pub struct Candidate<'a> {
 impl Candidate<'_> {
     /// `chosen` is the user's word.
     pub fn prepare(&self, chosen: Option<Abi>, job_size: u32) -> Result<Variables, Refusal> {
-        let own = match self.own_wish() {
+        let own = match self.wish_of(self.file) {
             Some(Wish::OpenMpi(library)) => {
                 return Err(Refusal::new(format!(
                     "cannot run {:?}: it needs {library}, so it was built for Open MPI's own ABI, which Ironrail does \
                      not have; rebuild it with Ironrail's mpicc or mpifort, or take a build for MPICH",
+                    self.program.name
+                )));
+            }
+            Some(Wish::Both) => {
+                return Err(Refusal::new(format!(
+                    "cannot run {:?}: it needs both libmpi_abi.so.1 and MPICH's library, whose handles differ; build it \
+                     and its libraries all with Ironrail's mpicc, or all with MPICH's",
                     self.program.name
                 )));
             }
@@ -110,20 +136,27 @@ impl Candidate<'_> {
         ("LD_LIBRARY_PATH", [folder.into()].into_iter().chain(others).collect::<Vec<OsString>>().join(OsStr::new(":")))
     }
 
-    fn own_wish(&self) -> Option<Wish> {
-        let linked = Linked::read(self.file)?;
-        let is_plain = linked.needed.iter().all(|name| RUNTIMES.iter().any(|start| name.starts_with(start)));
-        // A program may reach MPI only through another library.
-        let further = || wish(&linked.all(self.directory, (self.variable)("LD_LIBRARY_PATH")));
-        wish(&linked.needed).or_else(|| if is_plain { None } else { further() })
+    fn wish_of(&self, file: &Path) -> Option<Wish> {
+        let linked = Linked::read(file)?;
+        let is_known = |name: &String| RUNTIMES.iter().chain(&STANDARD).any(|start| name.starts_with(start));
+        // Any other library may lead to an MPI.
+        let is_plain = linked.needed.iter().all(is_known);
+        let further =
+            if is_plain { Vec::new() } else { linked.all(self.directory, (self.variable)("LD_LIBRARY_PATH")) };
+        match (wish(&linked.needed), wish(&further)) {
+            // Another library's standard ABI may be a layer on its own.
+            (own @ Some(Wish::Ours(Abi::Standard)), Some(Wish::OpenMpi(_))) => own,
+            (own, further) => further.or(own),
+        }
     }
 
     /// The ABI of a program that is among the arguments.
     fn wrapped(&self) -> Option<Abi> {
+        let search_path = (self.variable)("PATH").unwrap_or_default();
         self.program.arguments.iter().take(WRAPPER_ARGUMENTS).find_map(|argument| {
-            match wish(&Linked::read(&self.directory.join(argument))?.needed)? {
+            match self.wish_of(&locate::executable(argument, &search_path, self.directory, self.directory).ok()?)? {
                 Wish::Ours(abi) => Some(abi),
-                Wish::OpenMpi(_) => None,
+                Wish::OpenMpi(_) | Wish::Both => None,
             }
         })
     }

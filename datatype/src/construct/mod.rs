@@ -63,8 +63,15 @@ impl Datatype {
     /// `MPI_Type_create_resized`: the same data within other bounds, which then stick to every type made of it.
     pub fn resized(&self, lower_bound: isize, extent: isize) -> Result<Datatype, Error> {
         let layout = self.layout();
-        let markers = Some((lower_bound, fit(lower_bound as i128 + extent as i128)?));
+        let markers = (Some(lower_bound), Some(fit(lower_bound as i128 + extent as i128)?));
         Datatype::assemble(Bounds { markers, ..layout.bounds }, layout.signature.clone(), layout.element.clone())
+    }
+
+    /// The same data, with MPI 1's `MPI_LB` or `MPI_UB` among it. Each sticks by itself.
+    pub fn marked(&self, lower: Option<isize>, upper: Option<isize>) -> Result<Datatype, Error> {
+        let layout = self.layout();
+        let bounds = layout.bounds.join(&Bounds { markers: (lower, upper), ..Bounds::EMPTY })?;
+        Datatype::assemble(bounds, layout.signature.clone(), layout.element.clone())
     }
 
     pub(crate) fn assemble(bounds: Bounds, signature: Signature, element: Piece) -> Result<Datatype, Error> {

@@ -5,7 +5,7 @@ mod bindings;
 
 use bindings::extras::{attribute_callbacks, subroutines};
 use bindings::sentinel::Sentinel;
-use bindings::{Descriptor, c};
+use bindings::{Array, Descriptor, c};
 
 const STATUS: usize = c::F_STATUS_SIZE as usize;
 

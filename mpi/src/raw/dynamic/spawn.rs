@@ -89,9 +89,12 @@ fn launcher() -> PathBuf {
             (libc::dladdr(launcher as *const _, found.as_mut_ptr()) != 0)
                 .then(|| CStr::from_ptr(found.assume_init().dli_fname))?
         };
-        Some(Path::new(OsStr::from_bytes(library.to_bytes())).parent()?.join("../bin/ironrail"))
+        let folder = Path::new(OsStr::from_bytes(library.to_bytes())).parent()?;
+        // The MPICH ABI lies a folder deeper.
+        Some(["../bin/ironrail", "../../bin/ironrail"].map(|path| folder.join(path)))
     };
-    let candidates = std::env::var_os(LAUNCHER_VARIABLE).map(PathBuf::from).into_iter().chain(installed());
+    let candidates =
+        std::env::var_os(LAUNCHER_VARIABLE).map(PathBuf::from).into_iter().chain(installed().into_iter().flatten());
     candidates.into_iter().find(|path| is_program(path)).unwrap_or_else(|| "ironrail".into())
 }
 

@@ -7,6 +7,8 @@ use crate::{Direction, Parameter};
 pub(super) struct Means {
     /// The count and the datatype, which a datatype of the section can stand in for.
     pub described_by: Option<[&'static Parameter; 2]>,
+    /// Those that say how long it must be, where one pair does on every rank.
+    pub sized_by: Option<[&'static Parameter; 2]>,
     /// Whether a contiguous copy will do.
     pub may_copy: bool,
 }
@@ -36,8 +38,12 @@ pub(super) fn means(procedure: Procedure, buffer: &Parameter) -> Option<Means> {
     let has_own_request = procedure.find("request").is_some_and(|request| request.direction == Direction::Out)
         && procedure.find("win").is_none()
         && !["Psend_init", "Precv_init"].contains(&name);
+    let described_by = pair.filter(|_| is_one_message).map(<[_; 2]>::from);
+    let is_vector = ["allreduce", "scan", "reduce_local"].iter().any(|it| name.to_lowercase().contains(it));
+    let shared = procedure.find("count").zip(procedure.find("datatype")).filter(|_| is_vector).map(<[_; 2]>::from);
     Some(Means {
-        described_by: pair.filter(|_| is_one_message).map(<[_; 2]>::from),
+        described_by,
+        sized_by: described_by.or(shared),
         may_copy: has_own_request || !outlives_the_call(procedure),
     })
 }

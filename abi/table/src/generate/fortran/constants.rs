@@ -112,7 +112,7 @@ pub(super) fn of_style(abi: Abi, style: Style) -> Vec<String> {
 pub fn include_file(abi: Abi) -> String {
     let mut lines = [numbers(abi), of_style(abi, Style::Classic)].concat();
     for prefix in ["MPI", "PMPI"] {
-        lines.push(format!("double precision, external :: {prefix}_WTIME, {prefix}_WTICK"));
+        lines.push(format!("real(8), external :: {prefix}_WTIME, {prefix}_WTICK"));
         lines
             .extend(["ADD", "DIFF"].map(|name| format!("integer(MPI_ADDRESS_KIND), external :: {prefix}_AINT_{name}")));
     }

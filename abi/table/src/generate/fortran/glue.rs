@@ -71,8 +71,12 @@ fn scalar(parameter: &Parameter, form: Form) -> &str {
 impl Procedure {
     fn definitions(self, abi: Abi) -> String {
         let (body, result) = (self.name().to_lowercase(), result(self.function));
+        let pointee = |parameter| match self.pointee(parameter) {
+            "Descriptor" if abi == Abi::Standard && self.is_interoperable() => "StandardDescriptor",
+            other => other,
+        };
         let typed =
-            self.parameters().map(|parameter| (parameter.name.to_owned(), format!("*mut {}", self.pointee(parameter))));
+            self.parameters().map(|parameter| (parameter.name.to_owned(), format!("*mut {}", pointee(parameter))));
         // Fortran passes the lengths of strings after all else.
         let has_length = |parameter: &&Parameter| ["string", "argv", "argvs"].contains(&&*parameter.kind.name);
         let lengths = self.parameters().filter(has_length).map(|it| (format!("{}_len", it.name), "usize".to_owned()));
@@ -129,17 +133,22 @@ impl Procedure {
             |name, new: String| arguments.iter_mut().filter(|it| it.0 == name).for_each(|it| it.1 = new.clone());
         for buffer in self.parameters().filter(|it| self.style == Style::F08 && is_choice(it)) {
             let name = buffer.name;
-            let Some(Means { described_by, may_copy }) = means(self, buffer) else {
+            let Some(Means { described_by, sized_by, may_copy }) = means(self, buffer) else {
                 replace(name, format!("(*{name}).address()"));
                 continue;
             };
-            let message = described_by.map_or("None".into(), |[count, datatype]| {
+            if let Some([count, datatype]) = described_by {
                 replace(count.name, format!("{name}.count(*{})", count.name));
                 replace(datatype.name, format!("{name}.datatype(*{})", datatype.name));
+            }
+            let may_describe = described_by.is_some();
+            let size = sized_by.map_or("None".into(), |[count, datatype]| {
                 format!("Some((i64::from(*{}), handle(*{})))", count.name, datatype.name)
             });
             let is_written = buffer.direction != Direction::In;
-            text += &format!("let {name} = match Section::new({name}, {message}, {may_copy}, {is_written}) {{");
+            text += &format!(
+                "let {name} = match Section::new({name}, {size}, {may_describe}, {may_copy}, {is_written}) {{"
+            );
             text += &format!("Ok(section) => section, Err(why) => return {} }};\n", self.refusal(name));
             replace(name, format!("{name}.address()"));
             sections.push(name);

@@ -45,21 +45,21 @@ pub(super) fn of_callbacks() -> String {
             };
             let mut dummies: Vec<_> = procedure.parameters().map(|it| (it.name, declare(it))).collect();
             dummies.extend(procedure.has_ierror().then(|| ("ierror", "integer :: ierror".into())));
-            text += &body(&function.c_name(form), None, &dummies);
+            text += &body(&function.c_name(form), None, "", &dummies);
         }
     }
     format!("abstract interface\n{text}end interface\n")
 }
 
 /// `dummies` are the names and their declarations.
-fn body(name: &str, result: Option<&str>, dummies: &[(&str, String)]) -> String {
+fn body(name: &str, result: Option<&str>, binding: &str, dummies: &[(&str, String)]) -> String {
     let names: Vec<_> = dummies.iter().map(|&(name, _)| name).collect();
     let names: Vec<_> = names.chunks(4).map(|names| names.join(", ")).collect();
     let unit = if result.is_some() { "function" } else { "subroutine" };
     let mut lines = vec!["import".to_owned(), "implicit none".into()];
     lines.extend(dummies.iter().map(|(_, declaration)| declaration.clone()));
     lines.extend(result.map(|result| format!("{result} :: {name}")));
-    format!("  {unit} {name}({})\n    {}\n  end {unit}\n", names.join(", &\n      "), lines.join("\n    "))
+    format!("  {unit} {name}({}){binding}\n    {}\n  end {unit}\n", names.join(", &\n      "), lines.join("\n    "))
 }
 
 impl Procedure {
@@ -67,9 +67,9 @@ impl Procedure {
         let mut dummies: Vec<_> = self.parameters().map(|it| (it.name, self.declare(it, is_twin))).collect();
         let ierror = if self.style == Style::F08 { "integer, optional, intent(out)" } else { "integer" };
         dummies.extend(self.has_ierror().then(|| ("ierror", format!("{ierror} :: ierror"))));
-        let result =
-            self.function.returns.as_ref().map(|it| if it.name == "aint" { ADDRESS } else { "double precision" });
-        body(name, result, &dummies)
+        let result = self.function.returns.as_ref().map(|it| if it.name == "aint" { ADDRESS } else { "real(8)" });
+        let binding = format!(" &\n      bind(c, name='{}_')", name.to_lowercase());
+        body(name, result, if self.is_interoperable() { &binding } else { "" }, &dummies)
     }
 
     fn declare(self, parameter: &Parameter, is_twin: bool) -> String {
@@ -87,6 +87,7 @@ impl Procedure {
         let may_be_sentinel = ["buffer", "status", "weight"].contains(&&*parameter.kind.name) || parameter.array;
         let intent = match parameter.direction {
             Direction::In => ", intent(in)",
+            _ if self.function.name == "Cancel" => ", intent(in)",
             // A call leaves these alone when it finds nothing.
             Direction::Out if may_be_sentinel || ["value", "valuelen", "attribute_val"].contains(&name) => "",
             Direction::Out => ", intent(out)",

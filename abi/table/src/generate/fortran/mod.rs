@@ -58,7 +58,7 @@ impl Procedure {
         let Function { name, implementation, .. } = *self.function;
         let is_for_c = name.starts_with("T_")
             || ["toint", "fromint", "Status_copy"].contains(&implementation)
-            || ["Status_c2f", "Status_f2c"].contains(&name);
+            || ["Status_c2f", "Status_f2c", "X_Request_is_complete"].contains(&name);
         // Where only addresses become counts, the two forms have the same kinds.
         let differs = |parameter: &Parameter| parameter.kind.has_large_form() && parameter.kind.name != "span";
         !is_for_c
@@ -94,6 +94,12 @@ impl Procedure {
 
     fn has_ierror(&self) -> bool {
         self.function.returns.is_none() && !self.function.variadic
+    }
+
+    /// Whether our `mpi_f08` declares it `BIND(C)`. Otherwise gfortran passes a copy of a section such as `points%id`, which
+    /// would be gone before the operation is.
+    fn is_interoperable(self) -> bool {
+        self.style == Style::F08 && self.parameters().any(is_choice) && buffers::outlives_the_call(self)
     }
 
     /// Whether `use mpi` has a second procedure, whose address is a `TYPE(C_PTR)`.
