@@ -127,6 +127,9 @@ static void slabs(const char *stripe, const char *aggregators, const char *buffe
     MPI_File_get_info(file, &info);
     MPI_Info_get_string(info, "cb_buffer_size", &(int){sizeof value}, value, &flag);
     CHECK(flag && strcmp(value, stripe) == 0);
+    char name[sizeof path];
+    MPI_Info_get_string(info, "filename", &(int){sizeof name}, name, &flag);
+    CHECK(flag && strcmp(name, path) == 0);
     MPI_Info_free(&info);
     for (int i = 0; rank == 0 && i < X * Y; i++)
         MPI_File_write_at(file, (i * row + row - 1) * sizeof(int), &(int){i * row + row - 1}, 1, MPI_INT, IGNORE);

@@ -18,6 +18,10 @@ int main(void) {
     MPI_Get_count_c(&status, MPI_BYTE, &count);
     EQUAL(count, (3LL << 32) + 5);
 
+    uint16_t halves[2] = {0x3c00, 0x4000}; /* 1.0 and 2.0 */
+    MPI_Reduce_local(&halves[0], &halves[1], 1, MPIX_C_FLOAT16, MPI_SUM);
+    EQUAL(halves[1], 0x4200);
+
     MPI_Datatype marked;
     MPI_Aint lower, extent;
     MPI_Type_struct(3, (int[]){1, 1, 1}, (MPI_Aint[]){-8, 0, 24}, (MPI_Datatype[]){MPI_LB, MPI_INT, MPI_UB}, &marked);

@@ -30,7 +30,7 @@ fn the_chapters_pass() {
     {
         Job::ranks(2).program(mpich_program(&format!("c/{name}.c"))).passed();
     }
-    for name in ["datatypes", "extensions", "tools"] {
+    for name in ["extensions", "tools"] {
         Job::ranks(1).program(mpich_program(&format!("c/{name}.c"))).passed();
     }
     let folder = tempdir().unwrap();

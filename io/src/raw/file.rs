@@ -1,6 +1,6 @@
 //! A file's life, and what its ranks set together.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ironrail::Result;
@@ -24,6 +24,8 @@ pub struct File {
     /// For independent accesses, and for collective ones, which wait for other ranks.
     pub(super) workers: [Worker; 2],
     pub(super) common: Arc<Common>,
+    /// As the program has given it.
+    name: PathBuf,
     pub(super) mode: Mode,
     pub(super) state: Mutex<State>,
 }
@@ -71,8 +73,8 @@ impl File {
         }
         let keeper = comm.duplicate(None)?;
         keeper.choose_handler(ObjectKind::File, handler)?;
-        let (path, mode) =
-            keeper.agree(arguments.and_then(|(name, mode)| Ok((storage::path_of(name)?, mode.checked()?))))?;
+        let (name, path, mode) =
+            keeper.agree(arguments.and_then(|(name, mode)| Ok((name.to_owned(), storage::path_of(name)?, mode.checked()?))))?;
         require_same(&keeper, "the access mode", mode.bits().into())?;
 
         let mut created = None;
@@ -91,7 +93,7 @@ impl File {
         let state =
             State { view: View::whole().into(), hints: hints.into(), pointer: start, is_atomic: false, split: None };
         let common = Arc::new(Common { storage, ledger, failures: Mutex::default() });
-        Ok(File { keeper, background, workers: Default::default(), common, mode, state: state.into() })
+        Ok(File { keeper, background, workers: Default::default(), common, name, mode, state: state.into() })
     }
 
     /// `MPI_File_close`. Collective. It waits for accesses that are still running, and not for the disk.
@@ -133,7 +135,7 @@ impl File {
     /// The hints in force.
     pub fn info(&self) -> Info {
         let mut info = self.state.lock().hints.info();
-        info.offer("filename", self.common.storage.path().as_os_str().as_encoded_bytes());
+        info.offer("filename", self.name.as_os_str().as_encoded_bytes());
         info
     }
 

@@ -1,6 +1,6 @@
 //! `mpi.h`.
 
-use crate::{Abi, Constant, Direction, Form, Function, Parameter, Passing, Value};
+use crate::{Abi, Constant, Direction, Form, Function, Parameter, Passing, Value, public_name};
 
 const OPENING: &str = "\
 /* Ironrail's mpi.h: the TITLE. Licence: MIT OR Apache-2.0.
@@ -62,7 +62,7 @@ fn handle_types(abi: Abi) -> String {
 fn enumeration(constants: &[Constant]) -> Option<String> {
     let c_type = constants[0].c_type;
     let named = crate::kinds().iter().any(|kind| kind.passing == Passing::Enum && kind.c_type(Form::Plain) == c_type);
-    let members: Vec<_> = constants.iter().map(|c| format!("    MPI_{} = {}", c.name, value(c))).collect();
+    let members: Vec<_> = constants.iter().map(|c| format!("    {} = {}", public_name(c.name), value(c))).collect();
     let members = members.join(",\n");
     match named {
         true => Some(format!("typedef enum {c_type} {{\n{members}\n}} {c_type};\n")),
@@ -72,8 +72,8 @@ fn enumeration(constants: &[Constant]) -> Option<String> {
 
 fn macros(constants: &[Constant]) -> String {
     let define = |constant: &Constant| match (constant.c_type, constant.value) {
-        ("macro", _) | (_, Value::Synonym(_)) => format!("#define MPI_{} {}\n", constant.name, value(constant)),
-        (c_type, _) => format!("#define MPI_{} (({c_type}){})\n", constant.name, value(constant)),
+        ("macro", _) | (_, Value::Synonym(_)) => format!("#define {} {}\n", public_name(constant.name), value(constant)),
+        (c_type, _) => format!("#define {} (({c_type}){})\n", public_name(constant.name), value(constant)),
     };
     constants.iter().map(define).collect()
 }

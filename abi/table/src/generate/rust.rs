@@ -1,6 +1,6 @@
 //! The Rust that joins an ABI to the generic interface in `ironrail-abi`.
 
-use crate::{Abi, Constant, Direction, Form, Function, Parameter, Passing, Value};
+use crate::{Abi, Constant, Direction, Form, Function, Parameter, Passing, Value, public_name};
 
 /// The trait `Constants`, through which generic code reads an ABI's values, and the enum `NamedDatatype`.
 pub fn constants_trait() -> String {
@@ -48,10 +48,12 @@ pub fn library(abi: Abi) -> String {
 
 fn constants_impl(abi: &str, mut constants: Vec<Constant>) -> String {
     let handles = typed(&constants).filter(|&(name, rust_type, _)| rust_type == "u32" && !name.starts_with("T_"));
-    let handles: String = handles.map(|(name, _, value)| format!("({value}, \"MPI_{name}\"), ")).collect();
-    let classes = typed(&constants).filter(|&(name, ..)| name.starts_with("ERR_") && name != "ERR_LASTCODE");
-    let classes: String = classes.map(|(name, _, value)| format!("({value}, \"MPI_{name}\"), ")).collect();
+    let handles: String = handles.map(|(name, _, value)| format!("({value}, {:?}), ", public_name(name))).collect();
+    let classes = typed(&constants).filter(|&(name, ..)| name.trim_start_matches("X_").starts_with("ERR_") && name != "ERR_LASTCODE");
+    let classes: String = classes.map(|(name, _, value)| format!("({value}, {:?}), ", public_name(name))).collect();
     let standard = Abi::Standard.constants();
+    // MPICH has two handles for half precision.
+    let float16 = datatypes(&constants).find(|&(name, _)| name == "X_C_FLOAT16").map(|(_, handle)| ("REAL2", handle));
     constants.retain(|constant| standard.iter().any(|known| known.name == constant.name));
     let define = |(name, rust_type, value): (_, _, i64)| {
         format!("    const {}: {rust_type} = {value}_i64 as {rust_type};\n", identifier(name))
@@ -70,7 +72,7 @@ fn constants_impl(abi: &str, mut constants: Vec<Constant>) -> String {
     }}
 }}
 ",
-        datatype_lookup(&datatypes(&constants).collect::<Vec<_>>())
+        datatype_lookup(&datatypes(&constants).chain(float16).collect::<Vec<_>>())
     )
 }
 

@@ -1,7 +1,7 @@
 //! Named constants, the sentinels' common blocks, and `mpif.h`.
 
 use super::Style;
-use crate::{Abi, Constant, Value};
+use crate::{Abi, Constant, Value, public_name};
 
 /// The predefined callbacks, with their types.
 pub(super) const CALLBACKS: [(&str, &str); 14] = [
@@ -58,8 +58,8 @@ pub(super) fn numbers(abi: Abi) -> Vec<String> {
     let kinds = [("INTEGER", 4), ("ADDRESS", size_of::<isize>()), ("OFFSET", 8), ("COUNT", 8)];
     let kinds = kinds.map(|(name, bytes)| format!("integer, parameter :: MPI_{name}_KIND = {bytes}"));
     let declare = |(Constant { name, c_type, .. }, value)| match c_type {
-        "MPI_Offset" => format!("integer(8), parameter :: MPI_{name} = {value}"),
-        _ => format!("integer, parameter :: MPI_{name} = {value}"),
+        "MPI_Offset" => format!("integer(8), parameter :: {} = {value}", public_name(name)),
+        _ => format!("integer, parameter :: {} = {value}", public_name(name)),
     };
     kinds
         .into_iter()
@@ -70,8 +70,8 @@ pub(super) fn numbers(abi: Abi) -> Vec<String> {
 /// The declarations of the other constants: handles, and the variables whose addresses are sentinels.
 pub(super) fn of_style(abi: Abi, style: Style) -> Vec<String> {
     let declare = |(Constant { name, c_type, .. }, value)| match style {
-        Style::Classic => format!("integer, parameter :: MPI_{name} = {value}"),
-        Style::F08 => format!("type({c_type}), parameter :: MPI_{name} = {c_type}({value})"),
+        Style::Classic => format!("integer, parameter :: {} = {value}", public_name(name)),
+        Style::F08 => format!("type({c_type}), parameter :: {} = {c_type}({value})", public_name(name)),
     };
     let mut lines: Vec<_> = values(abi).into_iter().filter(|(constant, _)| constant.is_handle()).map(declare).collect();
     for name in ["SUBARRAYS_SUPPORTED", "ASYNC_PROTECTS_NONBLOCKING"] {

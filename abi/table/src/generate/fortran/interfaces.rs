@@ -81,6 +81,9 @@ impl Procedure {
         } else if self.style == Style::Classic {
             return match &*type_name {
                 ANY => format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*){target} :: {name}(*)"),
+                _ if self.is_lenient_with(parameter) => {
+                    format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    {type_name} :: {name}(*)")
+                }
                 _ => format!("{type_name} :: {name}{}", self.shape_of(parameter)),
             };
         }
@@ -96,6 +99,12 @@ impl Procedure {
         };
         let asynchronous = if target.is_empty() { "" } else { ", asynchronous" };
         format!("{type_name}{intent}{asynchronous}{target} :: {name}{}", self.shape_of(parameter))
+    }
+
+    /// MPICH's `use mpi` checks none of these, so programs pass a scalar for an array that is ignored, or the other way round.
+    fn is_lenient_with(self, parameter: &Parameter) -> bool {
+        let has_arrays = self.parameters().any(|it| it.array) && self.parameters().any(|it| it.name == "recvbuf");
+        has_arrays && (parameter.array || ["sendtype", "recvtype"].contains(&parameter.name))
     }
 
     fn type_of(self, parameter: &Parameter, is_twin: bool) -> String {
