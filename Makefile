@@ -10,7 +10,7 @@ product := --locked -p ironrail-cli $(foreach abi,standard mpich,-p ironrail-abi
 release := $(out)/release-stage
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install run run-rxe overlap rails test test-fabrics test-collectives conformance compatibility stage check-abi race bench help
+.PHONY: build install dist test-dist test-launchers chaos fuzz run run-rxe overlap rails test test-fabrics test-collectives conformance compatibility stage check-abi race bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
@@ -21,6 +21,10 @@ build: ## Build the library and the ironrail program, optimised
 # Under sudo there is seldom a cargo, so `make && sudo make install` installs what is built.
 install: $(if $(shell command -v cargo),build) ## Install under PREFIX (default /usr/local), below DESTDIR if it is set
 	@ci/install $(out)/release "$$PREFIX" "$$DESTDIR"
+
+dist: build ## Build a relocatable tarball and a Debian package, in target/dist
+	@rm -rf $(out)/dist
+	@ci/dist $(out)/release $(out)/dist
 
 run: build ## Measure latency, bandwidth and overlap on the best channel present; ARGS go to `ironrail bench`
 	@$(bench_job)
@@ -50,6 +54,22 @@ test-fabrics: ## Run the whole MPI suite on iWARP, UD, two rails, TCP and two ho
 test-collectives: ## Check every collective algorithm at all sizes, above 2 GiB and on 1,024 ranks; it needs 20 GB
 	@ci/setup build
 	ulimit -n "$$(ulimit -Hn)"; TEST_THOROUGH=1 cargo test --locked -p ironrail-collectives --lib -- --include-ignored --nocapture $(ARGS)
+
+test-dist: dist ## Build and run programs with the tarball, the package, and cargo's way of installing
+	@suite/packages $(out)/dist
+
+test-launchers: build ## Run jobs under Slurm, and under MPICH's and Open MPI's launchers; it needs root
+	@suite/launchers $(release)
+
+chaos: build ## Kill and stop ranks at random, in 500 jobs on shared memory and 50 on soft-RoCE
+	@ci/setup guest
+	@$(release)/bin/mpicc -O2 suite/c/chaos.c -o $(out)/chaos
+	@suite/chaos $(release) $(out)/chaos shm 40 1 500
+	@ci/softrdma/run --timeout 0 -- suite/chaos $(release) $(out)/chaos rc 600 1 50
+
+fuzz: ## Fuzz each parser for ten minutes, or for ARGS seconds
+	@ci/setup build test
+	@fuzz/run $(ARGS)
 
 conformance: build ## Download and run mpi4py's and MPICH's suites; ARGS may name the steps that ARGS=help lists
 	@cargo build --release --locked -p ironrail-conformance

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use ironrail::raw::note_call;
 use ironrail::raw::{self, Comm, ErrorHandler, ObjectKind, Session};
 use ironrail::{Error, ErrorClass, Result};
 
@@ -20,6 +21,9 @@ macro_rules! export {
     ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*),
         call $method:ident on $recipient:ident $(($object:ident))? $(if $check:ident)? $(, making $made:ident)?) => {
         $crate::export!(@both $name, $profiled, ($($parameter: $type),*) -> i32 {
+            if const { $crate::entry::may_wait(stringify!($name)) } {
+                $crate::entry::note_call(&stringify!($name));
+            }
             $crate::entry::call::<$abi>(stringify!($name), $crate::entry::Recipient::$recipient$(($object))?, || {
                 $($crate::entry::$check()?;)?
                 $(
@@ -81,6 +85,17 @@ pub enum Recipient<A: Abi> {
     NewComm(Handle<A>),
     /// The handler that a new session is to have.
     NewSession(Handle<A>),
+}
+
+/// Whether a report on a hang should know of this function. The frequent ones that only start or test something are spared that.
+pub const fn may_wait(function: &str) -> bool {
+    match function.as_bytes().split_at("MPI_".len()).1 {
+        [b'I', b'n', b't', ..] => true,
+        [b'I', ..] | [b'T', b'e', ..] | [b'P', b'u', b't', ..] | [b'G', b'e', b't', ..] | [b'S', b't', b'a', ..] => {
+            false
+        }
+        _ => true,
+    }
 }
 
 /// Runs the body of `function`, and gives its error to a handler.

@@ -15,10 +15,14 @@ pub enum Error {
 
     /// The process is one of several that were started together, but it has no way to find the others.
     #[error(
-        "this process was started by {launcher} ({variable} is set), which does not offer the PMI-1 protocol that \
-         Ironrail needs to find the other ranks; {cure}"
+        "this process was started by {launcher} ({variable} is set), which offers neither PMI nor PMIx, one of \
+         which Ironrail needs to find the other ranks; {cure}"
     )]
     ForeignLauncher { launcher: &'static str, variable: &'static str, cure: &'static str },
+
+    /// The launcher offers PMIx, and its library is missing or fails. The text names the cause and the cure.
+    #[error("{0}")]
+    Pmix(String),
 
     /// `PMI_FD` does not lead to a launcher.
     #[error(

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use crate::card::Card;
 use crate::job::check_key;
 use crate::{Error, HostId, Job, exit};
 
@@ -13,9 +14,8 @@ pub struct Gathering {
     rank: u32,
     hosts: Vec<HostId>,
     neighbours: Vec<u32>,
-    /// For each value: the length of its key in a byte, the key, its own length in four bytes, and the value.
-    card: Mutex<Vec<u8>>,
-    cards: OnceLock<Vec<Vec<u8>>>,
+    card: Mutex<Card>,
+    cards: OnceLock<Vec<Card>>,
 }
 
 impl Gathering {
@@ -28,25 +28,12 @@ impl Gathering {
 
     /// All that this member has published.
     pub fn card(&self) -> Vec<u8> {
-        self.card.lock().clone()
+        self.card.lock().0.clone()
     }
 
     /// Takes every member's card, in order. Only the first call counts.
     pub fn take_cards(&self, cards: Vec<Vec<u8>>) {
-        _ = self.cards.set(cards);
-    }
-}
-
-fn find<'a>(mut card: &'a [u8], key: &str) -> Option<&'a [u8]> {
-    loop {
-        let (&len, rest) = card.split_first()?;
-        let (found, rest) = rest.split_at_checked(len.into())?;
-        let (&len, rest) = rest.split_first_chunk()?;
-        let (value, rest) = rest.split_at_checked(u32::from_le_bytes(len) as usize)?;
-        if found == key.as_bytes() {
-            return Some(value);
-        }
-        card = rest;
+        _ = self.cards.set(cards.into_iter().map(Card).collect());
     }
 }
 
@@ -72,13 +59,7 @@ impl Job for Gathering {
     }
 
     fn publish(&self, key: &str, value: &[u8]) -> Result<(), Error> {
-        check_key(key)?;
-        let mut card = self.card.lock();
-        if find(&card, key).is_some() {
-            return Err(Error::DuplicateKey { key: key.to_owned() });
-        }
-        card.extend([&[key.len() as u8], key.as_bytes(), &(value.len() as u32).to_le_bytes(), value].concat());
-        Ok(())
+        self.card.lock().add(key, value)
     }
 
     fn barrier(&self, _: &mut dyn FnMut()) -> Result<(), Error> {
@@ -87,7 +68,7 @@ impl Job for Gathering {
 
     fn lookup(&self, rank: u32, key: &str) -> Result<Option<Vec<u8>>, Error> {
         check_key(key)?;
-        Ok(self.cards.get().and_then(|cards| find(cards.get(rank as usize)?, key)).map(Vec::from))
+        Ok(self.cards.get().and_then(|cards| cards.get(rank as usize)?.find(key)).map(Vec::from))
     }
 
     fn abort(&self, code: i32, message: &str) -> ! {

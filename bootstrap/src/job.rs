@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use crate::Error;
+use crate::hotline::Hotline;
 
 /// The most ranks that a job can have.
 pub const MAX_RANKS: u32 = 1 << 24;
@@ -76,6 +77,11 @@ pub trait Job: Send + Sync {
 
     /// Tells the launcher that this rank needs the others no longer, so that its exit is not a failure.
     fn finalize(&self) -> Result<(), Error>;
+
+    /// The hotline, if our own launcher has started the job.
+    fn hotline(&self) -> Option<Hotline> {
+        None
+    }
 }
 
 pub(crate) fn check_key(key: &str) -> Result<(), Error> {

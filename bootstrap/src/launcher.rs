@@ -4,7 +4,7 @@ use std::env;
 use std::sync::Arc;
 
 use crate::pmi::client::Client;
-use crate::{Error, Job, MAX_RANKS, in_process, settings, warn};
+use crate::{Error, Job, MAX_RANKS, in_process, pmix, settings, warn};
 
 /// The variable in which our launcher gives its ranks its own path, so that they can spawn.
 pub const LAUNCHER_VARIABLE: &str = "_IRONRAIL_LAUNCHER";
@@ -22,6 +22,7 @@ pub fn join() -> Result<Arc<dyn Job>, Error> {
     let job = match detect(variable)? {
         Start::Alone => in_process(&[0]).remove(0),
         Start::Pmi { fd, rank, size } => Arc::new(Client::inherit(fd, rank, size)?),
+        Start::Pmix => Arc::new(pmix::Client::join()?),
     };
     if job.rank() == 0 {
         settings::unknown_names(env::vars_os()).into_iter().for_each(warn);
@@ -42,19 +43,19 @@ fn variable(name: &str) -> Option<String> {
 enum Start {
     Alone,
     Pmi { fd: i32, rank: u32, size: u32 },
+    Pmix,
 }
 
 const USE_OURS: &str = "start it with Ironrail's mpiexec";
 
 /// The variable that betrays a launcher, its name, and what to do. The first that is set decides. Those that hold the
 /// job's size come first, since a job of one rank needs no launcher.
-const FOREIGN: [(&str, &str, &str); 6] = [
+const FOREIGN: [(&str, &str, &str); 5] = [
     ("OMPI_COMM_WORLD_SIZE", "Open MPI's mpiexec", USE_OURS),
     ("MV2_COMM_WORLD_SIZE", "MVAPICH's mpirun_rsh", USE_OURS),
-    ("SLURM_STEP_NUM_TASKS", "Slurm's srun", "use `srun --mpi=pmi2`, or Ironrail's mpiexec"),
+    ("SLURM_STEP_NUM_TASKS", "Slurm's srun", "use `srun --mpi=pmi2` or `srun --mpi=pmix`, or Ironrail's mpiexec"),
     ("PMI_SIZE", "a launcher that gave it no PMI_FD", USE_OURS),
     ("PMI_PORT", "a launcher that gave it no PMI_FD", USE_OURS),
-    ("PMIX_NAMESPACE", "a PMIx launcher", USE_OURS),
 ];
 
 fn detect(variable: impl Fn(&str) -> Option<String>) -> Result<Start, Error> {
@@ -74,10 +75,10 @@ fn detect(variable: impl Fn(&str) -> Option<String>) -> Result<Start, Error> {
         return Ok(Start::Pmi { fd, rank: number("PMI_RANK", 0, size - 1)?, size });
     }
     match FOREIGN.into_iter().find(|(name, ..)| is_set(name)) {
-        Some((name, launcher, cure)) if number(name, 1, 1).is_err() => {
-            Err(Error::ForeignLauncher { launcher, variable: name, cure })
-        }
-        _ => Ok(Start::Alone),
+        Some((name, ..)) if number(name, 1, 1).is_ok() && !is_set("PMIX_NAMESPACE") => Ok(Start::Alone),
+        _ if is_set("PMIX_NAMESPACE") => Ok(Start::Pmix),
+        Some((name, launcher, cure)) => Err(Error::ForeignLauncher { launcher, variable: name, cure }),
+        None => Ok(Start::Alone),
     }
 }
 
@@ -98,16 +99,16 @@ mod tests {
 
     #[test]
     fn foreign_launchers_are_named() {
-        assert!(start(&[("OMPI_COMM_WORLD_SIZE", "2"), ("PMIX_NAMESPACE", "x")]).unwrap_err().contains("Open MPI"));
+        assert!(start(&[("OMPI_COMM_WORLD_SIZE", "2")]).unwrap_err().contains("Open MPI"));
         assert!(start(&[("SLURM_STEP_NUM_TASKS", "4")]).unwrap_err().contains("--mpi=pmi2"));
-        assert!(start(&[("PMIX_NAMESPACE", "x")]).unwrap_err().contains("PMIx"));
+        assert_eq!(start(&[("OMPI_COMM_WORLD_SIZE", "2"), ("PMIX_NAMESPACE", "x")]), Ok(Start::Pmix));
         assert!(start(&[("PMI_SIZE", "2")]).unwrap_err().contains("no PMI_FD"));
     }
 
     #[test]
     fn one_process_needs_no_launcher() {
         assert_eq!(start(&[]), Ok(Start::Alone));
-        assert_eq!(start(&[("SLURM_STEP_NUM_TASKS", "1"), ("PMIX_NAMESPACE", "x")]), Ok(Start::Alone));
+        assert_eq!(start(&[("SLURM_STEP_NUM_TASKS", "1")]), Ok(Start::Alone));
     }
 
     #[test]

@@ -12,13 +12,17 @@
 //! # Ok::<(), ironrail_bootstrap::Error>(())
 //! ```
 
+mod card;
 mod error;
 mod exit;
 mod gathering;
+pub mod hotline;
 mod in_process;
 mod job;
 mod launcher;
 pub mod pmi;
+mod pmix;
+mod reunion;
 pub mod settings;
 mod thread;
 mod warning;
@@ -29,6 +33,7 @@ pub use gathering::Gathering;
 pub use in_process::in_process;
 pub use job::{HostId, Job, MAX_KEY_LEN, MAX_RANKS};
 pub use launcher::{LAUNCHER_VARIABLE, PARENT_VARIABLE, is_launched, join};
+pub use reunion::Reunion;
 pub use settings::{
     ChannelKind, ChannelSet, Noncontiguous, RcSettings, Rendezvous, RmaSettings, Settings, TransportSettings,
 };

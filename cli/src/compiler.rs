@@ -69,6 +69,21 @@ impl Query {
     }
 }
 
+/// Adds what the manual says of a wrapper.
+pub fn definition(wrapper: clap::Command) -> clap::Command {
+    let queries = [
+        ("show", "Print the whole command, and run nothing"),
+        ("compile-info", "Print the command that compiles"),
+        ("link-info", "Print the command that links"),
+        ("showme:compile", "Print only the flags that compile"),
+        ("showme:link", "Print only the flags that link"),
+    ];
+    let query = |(name, help)| clap::Arg::new(name).long(name).help(help).action(clap::ArgAction::SetTrue);
+    let others = clap::Arg::new("ARGUMENTS").num_args(0..).help("For the compiler");
+    let compilers = "It runs cc, c++ or gfortran, or the command in IRONRAIL_CC, IRONRAIL_CXX or IRONRAIL_FC.";
+    wrapper.disable_help_flag(true).args(queries.map(query)).arg(others).after_help(compilers)
+}
+
 /// Becomes the compiler, or answers a query and returns the exit status.
 pub fn main(language: Language, arguments: &[OsString]) -> u8 {
     let (name, variable) = match language {

@@ -192,10 +192,8 @@ fn describe_device(page: &mut Page, device: &Device, settings: &Settings) -> Vec
     for port in &ports {
         page.paragraph(4, &describe_port(device, port));
         let label = format!("{name}:{}", port.number);
-        let means_it = |entry: &String| entry.eq_ignore_ascii_case(name) || entry.eq_ignore_ascii_case(&label);
-        let is_chosen = settings.devices.is_empty() || settings.devices.iter().any(means_it);
         match address(&context, port, settings) {
-            Ok(address) if is_chosen => {
+            Ok(address) if is_chosen(device, port, settings) => {
                 page.paragraph(6, &address);
                 usable.push(label);
             }
@@ -206,7 +204,14 @@ fn describe_device(page: &mut Page, device: &Device, settings: &Settings) -> Vec
     usable
 }
 
-fn describe_port(device: &Device, port: &Port) -> String {
+/// Whether `IRONRAIL_DEVICES` lets jobs use the port.
+pub fn is_chosen(device: &Device, port: &Port, settings: &Settings) -> bool {
+    let names = [device.name().to_owned(), format!("{}:{}", device.name(), port.number)];
+    settings.devices.is_empty()
+        || settings.devices.iter().any(|entry| names.iter().any(|name| entry.eq_ignore_ascii_case(name)))
+}
+
+pub fn describe_port(device: &Device, port: &Port) -> String {
     let fabric = match (device.transport(), port.link_layer) {
         (Transport::InfiniBand, LinkLayer::Ethernet) => "RoCE".into(),
         (transport, _) => transport.to_string(),
@@ -216,7 +221,7 @@ fn describe_port(device: &Device, port: &Port) -> String {
 }
 
 /// The address that the `rc` channel would have on `port`, or why it would have none.
-fn address(context: &Context, port: &Port, settings: &Settings) -> Result<String, String> {
+pub fn address(context: &Context, port: &Port, settings: &Settings) -> Result<String, String> {
     let transport = context.device().transport();
     if !matches!(transport, Transport::InfiniBand | Transport::Iwarp) {
         return Err("Ironrail runs only on InfiniBand, RoCE and iWARP".into());

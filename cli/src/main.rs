@@ -3,12 +3,15 @@
 mod agent;
 mod bench;
 mod compiler;
+mod doctor;
 mod info;
 mod installation;
 mod interfaces;
 mod link;
+mod manual;
 mod mpiexec;
 mod shell;
+mod status;
 mod system;
 mod tune;
 
@@ -46,6 +49,12 @@ enum Command {
     Interfaces(interfaces::Options),
     /// Show the devices, channels, collective algorithms and settings
     Info(info::Options),
+    /// Check hosts, their adapters and the paths between them, and say how to cure what fails
+    Doctor(doctor::Options),
+    /// Show what each rank of a running job waits for, and any deadlock
+    Status(status::Options),
+    /// Write the man pages, and the completions for bash, fish and zsh
+    Manual(manual::Options),
     /// Measure latency, bandwidth, message rate and overlap between two ranks, and collectives
     Bench(bench::Options),
     /// Find the quickest collective algorithms, and write a table that jobs can load
@@ -63,6 +72,9 @@ fn main() -> ExitCode {
     ExitCode::from(status.unwrap_or_else(|| match Cli::parse().command {
         Command::Bench(options) => bench::main(&options),
         Command::Tune(options) => tune::main(&options),
+        Command::Doctor(options) => doctor::main(&options),
+        Command::Status(options) => status::main(&options),
+        Command::Manual(options) => manual::main(&options),
         Command::Info(options) => info::main(&options),
         Command::Interfaces(options) => interfaces::main(&options),
         Command::Mpiexec | Command::Mpicc | Command::Mpicxx | Command::Mpifort => {

@@ -70,6 +70,7 @@ struct Kept {
     hall: Option<Hall>,
     holes: Option<Pigeonholes>,
     antenna: Option<Antenna>,
+    watch: Option<Arc<Team>>,
 }
 
 impl State {
@@ -126,13 +127,18 @@ pub(crate) fn seat(team: &Team) -> Seat {
 }
 
 impl Collectives {
+    /// Whether a thread is in one of the team's calls.
+    pub fn is_busy(&self) -> bool {
+        self.state.is_locked()
+    }
+
     /// Takes the place of a call between groups in which this rank has no part.
     pub fn abstain(&self, form: Form) -> Result<()> {
         let Some((life, slot)) = form.plan else { return Ok(()) };
         let tag = next_tag(&mut self.state.lock().kept.get_or_insert_with(|| self.prepare(form.endpoint)).tags, life);
         // SAFETY: there is no datatype.
         let plan =
-            unsafe { Plan::new(&self.team, tag, Arc::default(), Operands::Message(Message::new(Buffer::EMPTY))) };
+            unsafe { Plan::new(&self.team, None, tag, Arc::default(), Operands::Message(Message::new(Buffer::EMPTY))) };
         plan.map(|plan| slot.set(Some(plan)))
     }
 
@@ -154,7 +160,11 @@ impl Collectives {
                 Some((question, verdict)) if question == order.question => verdict,
                 _ => self.select(endpoint, kept, hint, order.question)?,
             };
-            if !library.components.is_empty() && !*is_crew && library.lets_components_serve(order.question) {
+            if !library.components.is_empty()
+                && !*is_crew
+                && !endpoint.survives()
+                && library.lets_components_serve(order.question)
+            {
                 // SAFETY: the caller's promise.
                 if unsafe { self.offer_to_components(endpoint, kept, &order, verdict.priority) }? {
                     return Ok(());
@@ -183,7 +193,7 @@ impl Collectives {
         if let Some((life, slot)) = form.plan {
             let schedule: Arc<Schedule> = schedule.clone();
             // SAFETY: the call is still borrowing the datatypes.
-            return unsafe { Plan::new(team, next_tag(&mut kept.tags, life), schedule, operands) }
+            return unsafe { Plan::new(team, kept.watch.clone(), next_tag(&mut kept.tags, life), schedule, operands) }
                 .map(|plan| slot.set(Some(plan)));
         }
         operands.bind(schedule, scratch)?;
@@ -207,7 +217,12 @@ impl Collectives {
             shape: Shape::of(endpoint, &self.team),
             division: self.library.leaders.map_or(Division::Unknown, Division::Even),
             memo: Default::default(),
-            refused: Vec::new(),
+            // Only messages notice a death or a revocation.
+            refused: if endpoint.survives() {
+                vec![Algorithm::Shared, Algorithm::Rdma, Algorithm::Multicast]
+            } else {
+                Vec::new()
+            },
             blocking_calls: 0,
             tags: [0; 2],
             cache: Cache::default(),
@@ -217,6 +232,7 @@ impl Collectives {
             hall: None,
             holes: None,
             antenna: None,
+            watch: endpoint.watch(&self.team),
         })
     }
 

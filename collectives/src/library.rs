@@ -290,6 +290,16 @@ impl Library {
         permit.ok_or_else(|| format!("a rank has set memory aside for {MOST_PERMITS} communicators already"))
     }
 
+    /// Tells the components that the job is quiet, and is about to be saved.
+    pub fn quiesce(&self) {
+        self.components().for_each(Component::quiesce);
+    }
+
+    /// Tells them that it goes on.
+    pub fn resume(&self) {
+        self.components().for_each(Component::resume);
+    }
+
     /// Ends the components' work for every team, and closes them. No collective may follow.
     pub fn close(&self) {
         self.components().for_each(Component::close);

@@ -24,6 +24,7 @@ struct Shared {
 
 struct Routine {
     team: Team,
+    _watch: Option<Arc<Team>>,
     tag: Tag,
     schedule: Arc<Schedule>,
     operands: Kept,
@@ -34,13 +35,20 @@ struct Routine {
 impl Plan {
     /// # Safety
     /// The operands' datatypes are alive.
-    pub(crate) unsafe fn new(team: &Team, tag: Tag, schedule: Arc<Schedule>, mut operands: Operands) -> Result<Plan> {
+    pub(crate) unsafe fn new(
+        team: &Team,
+        _watch: Option<Arc<Team>>,
+        tag: Tag,
+        schedule: Arc<Schedule>,
+        mut operands: Operands,
+    ) -> Result<Plan> {
         let mut scratch = Scratch::default();
         operands.bind(&schedule, &mut scratch)?;
         let calls_program = operands.calls_program();
         // SAFETY: the caller's promise.
         let operands = unsafe { operands.keep() }?;
-        let routine = Routine { team: team.clone(), tag, schedule, operands, _scratch: scratch, run: Run::default() };
+        let routine =
+            Routine { team: team.clone(), _watch, tag, schedule, operands, _scratch: scratch, run: Run::default() };
         Ok(Plan(Arc::new(Shared { calls_program, routine: Mutex::new(routine) })))
     }
 
@@ -64,7 +72,7 @@ impl Task for Running {
         unsafe { run.advance(&call) }.map_err(|error| match *error {
             Error::Transport(error) => error,
             Error::Mismatch { from, sent, expected } if sent > expected => {
-                let status = Status { source: from, tag, len: expected, cancelled: false };
+                let status = Status { source: from, tag, len: expected, ..Status::default() };
                 Box::new(transport::Error::Truncated { status, message_len: sent })
             }
             error => Box::new(transport::Error::Task(error.to_string())),

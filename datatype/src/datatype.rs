@@ -123,6 +123,11 @@ impl Datatype {
         }
     }
 
+    /// The digest of the types in the first `len` packed bytes of any number of elements.
+    pub fn stamp(&self, len: usize) -> crate::Stamp {
+        self.layout().signature.stamp(len)
+    }
+
     /// The packed bytes that `basic_elements` basic values take (`MPI_Status_set_elements`), or `None` on overflow.
     pub fn len_of_basic_elements(&self, basic_elements: usize) -> Option<usize> {
         match self.size() {

@@ -42,3 +42,4 @@ pub use error::{Class, Error};
 pub use primitive::Primitive;
 pub use reduction::{ForeignKernel, Kernel, Operator, Width, kernel};
 pub use short::copy_short;
+pub use signature::Stamp;

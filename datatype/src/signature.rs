@@ -3,10 +3,35 @@
 //! A signature describes an endless stream by its period, so repeating a type leaves it as it is. Only a struct of
 //! different types makes a new one.
 
-use std::mem;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use crate::Primitive;
+
+/// A digest of the types in a message. It displays as those, where it can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp(pub u32);
+
+impl Stamp {
+    /// That of bytes, and of nothing.
+    pub const NONE: Stamp = Stamp(0);
+
+    /// Whether messages of one length with these two stamps are sure to differ in their types.
+    pub fn contradicts(self, other: Stamp) -> bool {
+        self != other && self != Stamp::NONE && other != Stamp::NONE
+    }
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Primitive::ALL.get((self.0 as usize).wrapping_sub(1)) {
+            Some(primitive) => f.write_str(&format!("{primitive:?}").to_lowercase()),
+            None if *self == Stamp::NONE => f.write_str("untyped data"),
+            None => write!(f, "mixed types (signature {:08x})", self.0),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) enum Signature {
@@ -115,6 +140,34 @@ impl Signature {
                     }
                 }
             }
+        }
+    }
+
+    /// See [`Datatype::stamp`](crate::Datatype::stamp).
+    pub fn stamp(&self, len: usize) -> Stamp {
+        if matches!(self, Signature::Untyped | Signature::Sole(Primitive::Byte)) || len == 0 {
+            return Stamp::NONE;
+        }
+        let (mut hasher, mut left, mut run, mut is_mixed) =
+            (DefaultHasher::new(), len, None::<(Primitive, usize)>, false);
+        let mut add = |primitive, bytes: usize| {
+            let bytes = bytes.min(left);
+            match &mut run {
+                Some((last, len)) if *last == primitive => *len += bytes,
+                _ => is_mixed |= run.replace((primitive, bytes)).inspect(|ended| ended.hash(&mut hasher)).is_some(),
+            }
+            left -= bytes;
+            if left == 0 { Err(()) } else { Ok(()) }
+        };
+        let _ended =
+            self.try_for_each(len.next_multiple_of(self.period().len), |primitive, count| match primitive.members() {
+                Some(pair) => (0..count).flat_map(|_| pair).try_for_each(|member| add(member, member.size())),
+                None => add(primitive, count * primitive.size()),
+            });
+        run.hash(&mut hasher);
+        match run {
+            Some((primitive, _)) if !is_mixed => Stamp(primitive as u32 + 1),
+            _ => Stamp(hasher.finish() as u32 | 1 << 31),
         }
     }
 

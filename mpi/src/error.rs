@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use crate::raw::{CommId, Status};
+use crate::raw::{CommId, Status, note_failure};
 
 /// The result of an MPI call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! classes {
     ($($variant:ident = $code:literal, $name:literal, $text:literal;)*) => {
-        /// The kinds of error that the MPI standard defines.
+        /// The kinds of error that the MPI standard defines, and those of a job that survives.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum ErrorClass {
@@ -100,6 +100,9 @@ classes! {
     Session = 60, "MPI_ERR_SESSION", "invalid session";
     Errhandler = 61, "MPI_ERR_ERRHANDLER", "invalid error handler";
     Abi = 62, "MPI_ERR_ABI", "an error in the use of the ABI";
+    ProcFailed = 101, "MPIX_ERR_PROC_FAILED", "a process has died, in a job that survives";
+    ProcFailedPending = 102, "MPIX_ERR_PROC_FAILED_PENDING", "a process has died that a pending receive might have matched";
+    Revoked = 103, "MPIX_ERR_REVOKED", "the communicator has been revoked";
 }
 
 impl ErrorClass {
@@ -197,7 +200,9 @@ impl Error {
         use ironrail_transport::Error as Cause;
         let (class, status) = match &*error {
             Cause::Truncated { status, .. } => (ErrorClass::Truncate, Some(Status::of_message(*status))),
-            Cause::PeerFailed { .. } => (ErrorClass::ProcAborted, None),
+            Cause::PeerFailed { peer, .. } => (note_failure(Some(*peer)), None),
+            Cause::Bereft(_) => (note_failure(None), None),
+            Cause::Revoked => (ErrorClass::Revoked, None),
             _ => (ErrorClass::Other, None),
         };
         let mut error = Error::new(class, error);
@@ -274,7 +279,7 @@ mod tests {
     #[test]
     fn codes_are_dense_and_round_trip() {
         for (index, &class) in ErrorClass::ALL.iter().enumerate() {
-            assert_eq!(class.code(), index as i32 + 1);
+            assert_eq!(class.code(), index as i32 + if index < 62 { 1 } else { 39 });
             assert_eq!(ErrorClass::from_code(class.code()), Some(class));
         }
         assert_eq!(ErrorClass::from_code(0), None);

@@ -38,6 +38,8 @@
 //! | read and write another rank's memory | [`Window`] |
 //! | work with some of the ranks | [`Communicator::split`], [`connect`](Communicator::connect), [`Group`] |
 //! | start or reach another job | [`Communicator::spawn`], [`Port`] |
+//! | go on when a rank dies | [`Communicator::revoke`], [`shrink`](Communicator::shrink), [`agree`](Communicator::agree) |
+//! | be checkpointed | [`Communicator::quiesce`] |
 //! | read and write a file together | the crate `ironrail-io` |
 
 #[doc(hidden)]
@@ -50,6 +52,7 @@ mod dynamic;
 mod element;
 mod envelope;
 mod error;
+mod fault;
 mod future;
 mod group;
 mod info;

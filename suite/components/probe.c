@@ -69,6 +69,10 @@ static void finalize(void *state) {
     puts("probe: finalize");
 }
 
+static void quiesce(void) { puts("probe: quiesce"); }
+
+static void resume(void) { puts("probe: resume"); }
+
 static void close_probe(void) { puts("probe: close"); }
 
 /* Unlike the built-in sum, it saturates. */
@@ -92,4 +96,5 @@ static int reverse(const ironrail_graph *graph, const uint32_t *hosts, uint32_t 
 
 const ironrail_component_table ironrail_component = {
     VERSION, 0xff, "probe", "Tests components.", settings, open_probe, query, init, use, finalize, close_probe, kernel, reverse,
+    quiesce, resume,
 };

@@ -67,6 +67,15 @@ fn lines(outcome: &Outcome, step: &str) -> usize {
 }
 
 #[test]
+fn a_component_hears_of_checkpoints_unless_its_table_is_too_old() {
+    for (test, option, expected) in [("told", "-O2", 4), ("old", "-DVERSION=1", 0)] {
+        let job = Job::ranks(2).env("IRONRAIL_COMPONENT_PATH", built(test, &[("probe.so", PROBE, option)]));
+        let outcome = job.c("checkpoint").passed();
+        assert_eq!(["open", "quiesce", "resume"].map(|step| lines(&outcome, step)), [2, expected, expected], "{outcome}");
+    }
+}
+
+#[test]
 fn a_component_can_serve_the_whole_chapter_and_lives_in_order() {
     let job = Job::ranks(3).env("IRONRAIL_COMPONENT_PATH", built("probe", &[("libprobe.so.1", PROBE, "-O2")]));
     let outcome = job.c("collectives").passed();

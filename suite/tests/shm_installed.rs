@@ -123,6 +123,7 @@ fn installing_twice_below_a_destdir_and_without_fortran_lays_out_the_documented_
         "bin/mpifort ironrail",
         "bin/mpirun ironrail",
         "include/ironrail/component.h",
+        "include/mpi-ext.h",
         "include/mpi.h",
         "include/mpif.h",
         "lib/libmpi_abi.so libmpi_abi.so.1",
@@ -140,5 +141,9 @@ fn installing_twice_below_a_destdir_and_without_fortran_lays_out_the_documented_
         "lib/mpich/libmpifort.so.12",
         "lib/pkgconfig/ironrail.pc",
     ];
+    let (shared, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.starts_with("share/"));
     assert_eq!(files, expected);
+    for page in ["man/man1/mpiexec.1", "man/man1/mpicc.1", "man/man1/ironrail-doctor.1", "zsh/site-functions/_mpirun"] {
+        assert!(shared.contains(&&*format!("share/{page}")), "{page}: {shared:?}");
+    }
 }

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::thread::futex;
 use smallvec::SmallVec;
@@ -31,7 +32,7 @@ pub(crate) struct Bedroom {
 /// What the watcher sleeps on.
 struct Lookout {
     alarm: OwnedFd,
-    descriptors: Vec<RawFd>,
+    descriptors: Mutex<Vec<RawFd>>,
 }
 
 impl Bedroom {
@@ -42,7 +43,14 @@ impl Bedroom {
         if self.lookout.get().is_none()
             && let Ok(alarm) = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
         {
-            _ = self.lookout.set(Lookout { alarm, descriptors: descriptors() });
+            _ = self.lookout.set(Lookout { alarm, descriptors: descriptors().into() });
+        }
+    }
+
+    /// The channels have changed.
+    pub fn refurnish(&self, descriptors: Vec<RawFd>) {
+        if let Some(lookout) = self.lookout.get() {
+            *lookout.descriptors.lock() = descriptors;
         }
     }
 
@@ -94,8 +102,9 @@ impl Bedroom {
 impl Lookout {
     /// Says whether a channel's descriptor is readable.
     fn watch(&self, nap: &Timespec) -> bool {
+        let descriptors: SmallVec<[RawFd; 8]> = self.descriptors.lock()[..].into();
         // SAFETY: polling a descriptor that has been closed, or even used again, changes nothing.
-        let theirs = self.descriptors.iter().map(|&raw| unsafe { BorrowedFd::borrow_raw(raw) });
+        let theirs = descriptors.iter().map(|&raw| unsafe { BorrowedFd::borrow_raw(raw) });
         let mut all: SmallVec<[PollFd; 8]> = [self.alarm.as_fd()]
             .into_iter()
             .chain(theirs)

@@ -30,6 +30,12 @@ pub enum Error {
         /// What its channel said.
         cause: String,
     },
+    /// The operation was given up because of a third process's failure. The text says how.
+    #[error("{0}")]
+    Bereft(String),
+    /// The operation's context has been [revoked](crate::Endpoint::revoke).
+    #[error("the communicator has been revoked; shrink it, and go on with the result")]
+    Revoked,
     /// Memory could not be exposed or shared, or an access missed what is exposed. The text says which, and why.
     #[error("{0}")]
     Remote(String),

@@ -36,6 +36,9 @@ mod endpoint;
 mod engine;
 mod error;
 mod fabric;
+#[cfg(feature = "strict")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod handover;
 mod helper;
 mod matching;
@@ -49,7 +52,7 @@ mod sync;
 mod team;
 
 pub use channel::tcp::tcp_addresses;
-pub use endpoint::{Annex, AnnexDraft, Attendance, Endpoint};
+pub use endpoint::{Annex, AnnexDraft, Attendance, Endpoint, Survey};
 pub use engine::Task;
 pub use error::{Error, Result};
 #[cfg(feature = "strict")]

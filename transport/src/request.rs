@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use ironrail_datatype::{Buffer, Hold};
+use ironrail_datatype::{Buffer, Hold, Stamp};
 
 use crate::error::{Error, Result};
 use crate::matching::Envelope;
@@ -23,14 +23,17 @@ pub struct Status {
     pub len: usize,
     /// Whether the operation was cancelled before it had any effect.
     pub cancelled: bool,
+    /// That of a message which was sent [with one](crate::Mode::Stamped), once it has been received.
+    pub stamp: Stamp,
 }
 
 impl Status {
-    pub(crate) const CANCELLED: Self = Self { source: Rank(0), tag: Tag(0), len: 0, cancelled: true };
+    pub(crate) const CANCELLED: Self =
+        Self { source: Rank(0), tag: Tag(0), len: 0, cancelled: true, stamp: Stamp::NONE };
 
     #[inline]
     pub(crate) fn of(envelope: Envelope, len: usize) -> Self {
-        Self { source: envelope.source(), tag: envelope.tag(), len, cancelled: false }
+        Self { source: envelope.source(), tag: envelope.tag(), len, cancelled: false, stamp: Stamp::NONE }
     }
 }
 
@@ -217,11 +220,11 @@ impl Ticket {
 
     /// Completes a receive whose buffer holds as much as fits of a message of `len` bytes.
     #[inline(always)]
-    pub fn received(self, envelope: Envelope, len: usize) {
+    pub fn received(self, envelope: Envelope, len: usize, stamp: Stamp) {
         if len > self.buffer().len() {
             return self.truncated(envelope, len);
         }
-        self.complete(Status::of(envelope, len));
+        self.complete(Status { stamp, ..Status::of(envelope, len) });
     }
 
     #[cold]

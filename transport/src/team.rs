@@ -54,6 +54,17 @@ impl ContextId {
         Self(u64::from(leader.0) << 40 | serial << 2)
     }
 
+    /// The space in which a lane's messages match.
+    #[inline]
+    pub(crate) fn space(self, lane: Lane) -> Self {
+        Self(self.0 | lane as u64)
+    }
+
+    /// The context that a space is of.
+    pub(crate) fn without_lane(self) -> Self {
+        Self(self.0 & !3)
+    }
+
     /// One that no job makes by counting. Two are the same with a chance of one in 2^61.
     pub fn random() -> Self {
         Self::from_hash(Secret::random().word())
@@ -189,7 +200,7 @@ impl Team {
 
     #[inline]
     fn space(&self, lane: Lane) -> ContextId {
-        ContextId(self.context().0 | lane as u64)
+        self.context().space(lane)
     }
 }
 
@@ -212,6 +223,14 @@ pub struct Pattern {
     /// The one peer that can satisfy it, if there is only one.
     pub(crate) peer: Option<PeerId>,
     pub(crate) selector: Selector,
+}
+
+impl Pattern {
+    /// Whether it accepts any source.
+    #[inline]
+    pub fn is_wild(&self) -> bool {
+        self.peer.is_none()
+    }
 }
 
 #[cfg(test)]

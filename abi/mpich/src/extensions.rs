@@ -36,8 +36,7 @@ macro_rules! unsupported {
 // The last three are for the callbacks of the C++ bindings, which MPI 3.0 removed.
 unsupported! {
     MPIX_Allreduce_enqueue MPIX_Allreduce_enqueue_c MPIX_Async_get_state MPIX_Async_spawn MPIX_Async_start
-    MPIX_Comm_agree MPIX_Comm_create_errhandler_x MPIX_Comm_failure_ack MPIX_Comm_failure_get_acked
-    MPIX_Comm_get_failed MPIX_Comm_get_stream MPIX_Comm_revoke MPIX_Comm_shrink MPIX_Comm_test_threadcomm
+    MPIX_Comm_create_errhandler_x MPIX_Comm_get_stream MPIX_Comm_test_threadcomm
     MPIX_Delete_error_class MPIX_Delete_error_code MPIX_Delete_error_string MPIX_File_create_errhandler_x
     MPIX_Grequest_class_allocate MPIX_Grequest_class_create MPIX_Grequest_start MPIX_Info_set_hex MPIX_Irecv_enqueue
     MPIX_Irecv_enqueue_c MPIX_Isend_enqueue MPIX_Isend_enqueue_c MPIX_Op_create_x MPIX_Recv_enqueue

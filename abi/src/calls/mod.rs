@@ -14,6 +14,7 @@ mod environment;
 mod epochs;
 mod error_codes;
 mod errors;
+mod faults;
 mod generalized;
 mod groups;
 mod info;

@@ -18,7 +18,7 @@ impl<A: Abi> Calls<A> {
     pub fn wait(request: Out<Handle<A>>, status: Status<A>) -> Result<()> {
         let Some(active) = request.get().stored(request.name)? else { return request.finish_at_once(status) };
         let outcome = raw::runtime()?.wait(active);
-        request.release_if_spent(active.is_persistent());
+        request.release_if_spent(active.is_spent());
         status.report(outcome)
     }
 
@@ -32,7 +32,7 @@ impl<A: Abi> Calls<A> {
         let outcome = raw::runtime()?.test(active);
         flag.set(outcome.is_some().into());
         let Some(outcome) = outcome else { return Ok(()) };
-        request.release_if_spent(active.is_persistent());
+        request.release_if_spent(active.is_spent());
         status.report(outcome)
     }
 
@@ -232,8 +232,8 @@ impl<A: Abi> Out<Handle<A>> {
 
     /// For a stored request that a wait or test has completed.
     #[inline(always)]
-    fn release_if_spent(&self, is_persistent: bool) {
-        if !is_persistent {
+    fn release_if_spent(&self, is_spent: bool) {
+        if is_spent {
             // SAFETY: the caller found it, and is done with it.
             drop(unsafe { self.get().remove_found::<Request>() });
             self.set(Handle::new(A::REQUEST_NULL));

@@ -7,11 +7,13 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::process;
+use std::sync::OnceLock;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::connection::{Connection, adopt, send_line, unexpected};
+use super::connection::{Connection, adopt, maker_of_pair, send_line, unexpected};
 use super::{Line, MAPPING_KEY, parse_mapping};
+use crate::hotline::{self, Hotline};
 use crate::job::{BARRIER_TICK, check_key};
 use crate::{Error, HostId, Job, exit};
 
@@ -173,6 +175,16 @@ impl Job for Client {
         self.connection()?.demand(&Line::new("finalize"), "finalize_ack", |_| Some(()))?;
         *SEAT.lock() = Seat::Left(self.socket);
         Ok(())
+    }
+
+    fn hotline(&self) -> Option<Hotline> {
+        static SOCKET: OnceLock<Option<BorrowedFd<'static>>> = OnceLock::new();
+        let inherit = || {
+            let socket = adopt(std::env::var(hotline::VARIABLE).ok()?.parse().ok()?).ok()?;
+            // Otherwise it is that of a rank which has run another launcher.
+            (maker_of_pair(socket) == maker_of_pair(self.socket)).then_some(socket)
+        };
+        SOCKET.get_or_init(inherit).map(Hotline::new)
     }
 }
 

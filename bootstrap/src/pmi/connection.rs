@@ -1,7 +1,7 @@
 //! A rank's socket to its launcher.
 
 use std::io;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -23,15 +23,16 @@ pub(super) fn adopt(fd: RawFd) -> Result<BorrowedFd<'static>, Error> {
     // SAFETY: the descriptor is open. It is kept only if it is the launcher's, which nothing in the process closes.
     let socket = unsafe { BorrowedFd::borrow_raw(fd) };
     let inherited = fcntl_getfd(socket).is_ok_and(|flags| !flags.contains(FdFlags::CLOEXEC));
-    if !(inherited && is_pair_from_elsewhere(socket, fd)) {
+    if !inherited || maker_of_pair(socket).is_none_or(|maker| maker == std::process::id()) {
         return Err(Error::NotALauncher { fd });
     }
     fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(lost)?;
     Ok(socket)
 }
 
-/// Whether `socket` is one end of a stream socket pair that another process made.
-fn is_pair_from_elsewhere(socket: BorrowedFd<'_>, fd: RawFd) -> bool {
+/// The process that made `socket`, if it is one end of a stream socket pair.
+pub(super) fn maker_of_pair(socket: BorrowedFd<'_>) -> Option<u32> {
+    let fd = socket.as_raw_fd();
     let mut maker = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut maker_len = size_of_val(&maker) as libc::socklen_t;
     let mut peer = libc::sockaddr { sa_family: 0, sa_data: [0; 14] };
@@ -41,17 +42,19 @@ fn is_pair_from_elsewhere(socket: BorrowedFd<'_>, fd: RawFd) -> bool {
         libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut maker).cast(), &mut maker_len) == 0
             && libc::getpeername(fd, &mut peer, &mut peer_len) == 0
     };
-    answered
+    let is_pair = answered
         && peer.sa_family == AddressFamily::UNIX.as_raw()
         && peer_len as usize == size_of::<libc::sa_family_t>()
-        && maker.pid as u32 != std::process::id()
-        && sockopt::socket_type(socket) == Ok(SocketType::STREAM)
+        && sockopt::socket_type(socket) == Ok(SocketType::STREAM);
+    is_pair.then_some(maker.pid as u32)
 }
 
-/// Sends one line. A closed socket is an error, and never a `SIGPIPE`.
 pub(super) fn send_line(socket: BorrowedFd<'_>, line: &Line) -> Result<(), Error> {
-    let bytes = line.to_bytes();
-    let mut rest = &bytes[..];
+    send_all(socket, &line.to_bytes())
+}
+
+/// A closed socket is an error, and never a `SIGPIPE`.
+pub(crate) fn send_all(socket: BorrowedFd<'_>, mut rest: &[u8]) -> Result<(), Error> {
     while !rest.is_empty() {
         match send(socket, rest, SendFlags::NOSIGNAL) {
             Ok(sent) => rest = &rest[sent..],
@@ -121,16 +124,26 @@ impl Connection {
         if let Some(line) = self.incoming.pop().map_err(|error| unexpected(request, &error))? {
             return Ok(Some(line));
         }
-        wait(self.socket, PollFlags::IN, patience)?;
-        let mut bytes = [0; 2048];
-        match recv(self.socket, &mut bytes, RecvFlags::DONTWAIT) {
-            Ok((0, _)) => return Err(lost(io::ErrorKind::UnexpectedEof)),
-            Ok((len, _)) => self.incoming.push(&bytes[..len]),
-            Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(error) => return Err(lost(error)),
-        }
+        receive_some(self.socket, patience, |bytes| self.incoming.push(bytes))?;
         self.incoming.pop().map_err(|error| unexpected(request, &error))
     }
+}
+
+/// Gives `take` the bytes that a single wait brings, if any.
+pub(crate) fn receive_some(
+    socket: BorrowedFd<'_>,
+    patience: Option<Duration>,
+    take: impl FnOnce(&[u8]),
+) -> Result<(), Error> {
+    wait(socket, PollFlags::IN, patience)?;
+    let mut bytes = [0; 2048];
+    match recv(socket, &mut bytes, RecvFlags::DONTWAIT) {
+        Ok((0, _)) => return Err(lost(io::ErrorKind::UnexpectedEof)),
+        Ok((len, _)) => take(&bytes[..len]),
+        Err(Errno::AGAIN | Errno::INTR) => {}
+        Err(error) => return Err(lost(error)),
+    }
+    Ok(())
 }
 
 fn wait(socket: BorrowedFd<'_>, event: PollFlags, patience: Option<Duration>) -> Result<(), Error> {

@@ -16,7 +16,7 @@
 //! The codec is public so that a launcher can share it. The client is behind [`join`](crate::join).
 
 pub(crate) mod client;
-mod connection;
+pub(crate) mod connection;
 mod line;
 mod mapping;
 

@@ -21,7 +21,7 @@ use declare::settings;
 pub use rc::{Noncontiguous, RcSettings, Rendezvous};
 pub use rma::RmaSettings;
 pub use spelling::{UnknownName, WARNED_VARIABLE, unknown_names};
-use syntax::{Integer, List, Switch, Text};
+use syntax::{Integer, List, Optional, Switch, Text};
 pub use tcp::{Interface, Subnet, TcpSettings};
 pub use transport::{Emulation, HelperPolicy, TransportSettings};
 pub use ud::UdSettings;
@@ -43,11 +43,23 @@ settings! {
         /// Print each rank's counters on standard error when it finalizes.
         stats: bool = false, "IRONRAIL_STATS", Switch;
 
-        /// The remote shell through which `mpiexec` reaches other hosts.
-        rsh: String = "ssh".into(), "IRONRAIL_RSH", Text("a command, with any arguments");
+        /// Check that collectives agree in kind, root, size and type, and that receives have their messages' types. It is slow.
+        check: bool = false, "IRONRAIL_CHECK", Switch;
 
-        /// How many seconds `mpiexec` lets ranks run after it has signalled them to end, before it kills them.
-        grace_seconds: u64 = 5, "IRONRAIL_GRACE_SECONDS", Integer(0..=86_400);
+        /// Let the job go on when ranks die. `mpiexec --survive` sets it.
+        survive: bool = false, "IRONRAIL_SURVIVE", Switch;
+
+        /// The remote shell through which `mpiexec` reaches other hosts. By default `ssh`, or in a Slurm allocation `srun`.
+        rsh: String = String::new(), "IRONRAIL_RSH", Text("a command, with any arguments");
+
+        /// After how many seconds `mpiexec` takes a host that does not answer for dead. With 0 it never does.
+        host_timeout: u32 = 30, "IRONRAIL_HOST_TIMEOUT", Integer(0..=86_400);
+
+        /// How many seconds `mpiexec` lets ranks run after it has signalled them to end. By default 1 after a failure, and otherwise 5.
+        grace_seconds: Option<u64> = None, "IRONRAIL_GRACE_SECONDS", Optional(Integer(0..=86_400));
+
+        /// The library for a launcher that offers PMIx. By default, `libpmix.so.2`.
+        pmix_library: String = String::new(), "IRONRAIL_PMIX_LIBRARY", Text("a file");
 
         /// How many seconds `MPI_Comm_connect` waits for an accept, unless the info key `timeout` says.
         connect_timeout: u64 = 120, "IRONRAIL_CONNECT_TIMEOUT", Integer(1..=31_536_000);
@@ -134,7 +146,7 @@ mod tests {
         let settings = Settings::from_vars(variables).unwrap();
         assert_eq!(settings.channels, ChannelSet::only(ChannelKind::Rc));
         assert_eq!(settings.devices, ["rxe0", "rxe1"]);
-        assert_eq!((settings.stats, &*settings.rsh), (true, "ssh"));
+        assert_eq!((settings.stats, &*settings.rsh), (true, ""));
     }
 
     #[test]

@@ -22,7 +22,7 @@ use rank::Rank;
 use spawn::Spawner;
 
 use crate::link::Link;
-use crate::link::protocol::{Assignment, Order, Refusal, Report, Stream};
+use crate::link::protocol::{Assignment, Exit, Order, Refusal, Report, Stream};
 use crate::system::children;
 use crate::system::poller::{Outlet, Poller};
 use crate::system::signals::{self, Signals};
@@ -69,6 +69,7 @@ enum Source {
     Signals,
     Input,
     Pmi(u32),
+    Hotline(u32),
     Output(u32, Stream),
 }
 
@@ -79,6 +80,7 @@ impl Source {
             Source::Signals => 1,
             Source::Input => 2,
             Source::Pmi(rank) => u64::from(rank) << 8 | 3,
+            Source::Hotline(rank) => u64::from(rank) << 8 | 6,
             Source::Output(rank, stream) => u64::from(rank) << 8 | (4 + stream as u64),
         }
     }
@@ -90,6 +92,7 @@ impl Source {
             1 => Source::Signals,
             2 => Source::Input,
             3 => Source::Pmi(rank),
+            6 => Source::Hotline(rank),
             4 => Source::Output(rank, Stream::Out),
             _ => Source::Output(rank, Stream::Err),
         }
@@ -97,8 +100,8 @@ impl Source {
 }
 
 enum Phase {
-    /// Waits for its assignment, and holds a low descriptor for the spawner.
-    Unassigned(File),
+    /// Waits for its assignment, and holds low descriptors for the spawner.
+    Unassigned([File; 2]),
     /// Starts one rank each turn, so that it also serves those that run.
     Starting(Box<Spawner>),
     Running,
@@ -121,11 +124,12 @@ struct Agent {
     /// Rank 0's standard input, and the chunks that wait to enter it.
     input: Option<Outlet>,
     unwritten: VecDeque<VecDeque<u8>>,
+    survives: bool,
 }
 
 impl Agent {
     fn new(input: OwnedFd, output: OwnedFd) -> io::Result<Agent> {
-        let pmi_slot = File::open("/dev/null")?;
+        let slots = [File::open("/dev/null")?, File::open("/dev/null")?];
         // This fails only in a process group's leader, which a remote shell has already set apart.
         let _ = rustix::process::setsid();
         rustix::process::set_parent_process_death_signal(None)?;
@@ -137,12 +141,13 @@ impl Agent {
             link: Link::new(input, output, &poller, Source::Link.token())?,
             poller,
             signals,
-            phase: Phase::Unassigned(pmi_slot),
+            phase: Phase::Unassigned(slots),
             ranks: HashMap::new(),
             running: HashMap::new(),
             terminating: Vec::new(),
             input: None,
             unwritten: VecDeque::new(),
+            survives: false,
         })
     }
 
@@ -187,6 +192,12 @@ impl Agent {
                         rank.relay_requests(&mut self.link);
                     }
                 }
+                Source::Hotline(rank) => {
+                    if let Some(rank) = self.ranks.get_mut(&rank) {
+                        rank.relay_words(&mut self.link);
+                        rank.notify(&[], &self.poller)?;
+                    }
+                }
                 Source::Output(rank, stream) => {
                     if let Some(rank) = self.ranks.get_mut(&rank) {
                         rank.relay_output(stream, &mut self.link, &self.poller)?;
@@ -207,6 +218,10 @@ impl Agent {
                 Order::Pmi { rank, bytes } => {
                     self.ranks.get_mut(&rank).into_iter().for_each(|rank| rank.answer(&bytes))
                 }
+                Order::Hotline { rank, bytes } => {
+                    self.ranks.get_mut(&rank).map_or(Ok(()), |rank| rank.notify(&bytes, &self.poller))?;
+                }
+                Order::Ping => self.link.send(&Report::Pong),
                 Order::Input(bytes) => {
                     self.unwritten.push_back(bytes.into());
                     self.feed_input();
@@ -225,9 +240,10 @@ impl Agent {
     }
 
     fn accept(&mut self, assignment: Assignment) -> io::Result<()> {
-        let Phase::Unassigned(pmi_slot) = std::mem::replace(&mut self.phase, Phase::Running) else {
+        let Phase::Unassigned(slots) = std::mem::replace(&mut self.phase, Phase::Running) else {
             return Err(io::Error::other("mpiexec sent an assignment out of turn"));
         };
+        self.survives = assignment.survives;
         let input = if assignment.wiring.inherit_input {
             Stdio::inherit()
         } else {
@@ -235,7 +251,7 @@ impl Agent {
             self.input = Some(Outlet::new(writer.into(), Source::Input.token())?);
             reader.into()
         };
-        match Spawner::new(assignment, input, pmi_slot) {
+        match Spawner::new(assignment, input, slots) {
             Ok(spawner) => self.phase = Phase::Starting(Box::new(spawner)),
             Err(refusal) => self.refuse(refusal),
         }
@@ -287,6 +303,10 @@ impl Agent {
     fn reap(&mut self) {
         while let Some((pid, exit)) = children::reap() {
             if let Some(rank) = self.running.remove(&pid) {
+                // It may have been a script, whose program the others are about to take for dead.
+                if self.survives && exit != Exit::Code(0) && self.terminating.is_empty() {
+                    signals::send(-pid, SIGKILL);
+                }
                 self.ranks.get_mut(&rank).into_iter().for_each(|rank| rank.relay_last_requests(&mut self.link));
                 self.link.send(&Report::Exited { rank, exit });
             }

@@ -1,5 +1,6 @@
 //! Relaying between one running rank and `mpiexec`.
 
+use std::collections::VecDeque;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -11,7 +12,7 @@ use super::Source;
 use super::spawn::Started;
 use crate::link::Link;
 use crate::link::protocol::{CHUNK_LEN, OUTPUT_WINDOW, Report, Stream};
-use crate::system::poller::Poller;
+use crate::system::poller::{Outlet, Poller};
 
 /// Enough reads to empty the largest pipe. The bound matters only if something that cannot be killed still writes.
 const LAST_READS: usize = 256;
@@ -19,6 +20,9 @@ const LAST_READS: usize = 256;
 pub struct Rank {
     rank: u32,
     pmi: Option<OwnedFd>,
+    hotline: Option<OwnedFd>,
+    /// Notices that a stopped rank has no room for, and a second descriptor to be watched meanwhile.
+    unsent: (VecDeque<u8>, Option<Outlet>),
     outputs: [Output; 2],
 }
 
@@ -29,12 +33,19 @@ struct Output {
 }
 
 impl Rank {
-    pub fn new(Started { rank, pmi, outputs, .. }: Started, poller: &Poller) -> io::Result<Rank> {
+    pub fn new(Started { rank, pmi, hotline, outputs, .. }: Started, poller: &Poller) -> io::Result<Rank> {
         poller.watch(&pmi, Source::Pmi(rank).token())?;
+        poller.watch(&hotline, Source::Hotline(rank).token())?;
         for (pipe, stream) in outputs.iter().zip(Stream::BOTH) {
             pipe.iter().try_for_each(|pipe| poller.watch(pipe, Source::Output(rank, stream).token()))?;
         }
-        Ok(Rank { rank, pmi: Some(pmi), outputs: outputs.map(|pipe| Output { pipe, in_flight: 0 }) })
+        Ok(Rank {
+            rank,
+            pmi: Some(pmi),
+            hotline: Some(hotline),
+            unsent: Default::default(),
+            outputs: outputs.map(|pipe| Output { pipe, in_flight: 0 }),
+        })
     }
 
     /// Relays one read from the PMI socket. False if there was nothing.
@@ -43,10 +54,28 @@ impl Rank {
         bytes.map(|bytes| link.send(&Report::Pmi { rank: self.rank, bytes })).is_some()
     }
 
-    /// Relays what an ended rank left in its PMI socket.
+    /// The same for the hotline.
+    pub fn relay_words(&mut self, link: &mut Link) -> bool {
+        let bytes = read_some(&mut self.hotline).filter(|bytes| !bytes.is_empty());
+        self.unsent.1.take_if(|_| self.hotline.is_none());
+        bytes.map(|bytes| link.send(&Report::Hotline { rank: self.rank, bytes })).is_some()
+    }
+
+    /// Relays what an ended rank left in its sockets.
     pub fn relay_last_requests(&mut self, link: &mut Link) {
+        (0..LAST_READS).find(|_| !self.relay_words(link));
         (0..LAST_READS).find(|_| !self.relay_requests(link));
-        self.pmi = None;
+        (self.pmi, self.hotline, self.unsent) = Default::default();
+    }
+
+    /// Writes `bytes` to the hotline, behind those that are still waiting.
+    pub fn notify(&mut self, bytes: &[u8], poller: &Poller) -> io::Result<()> {
+        let (Some(socket), (unsent, outlet)) = (&self.hotline, &mut self.unsent) else { return Ok(()) };
+        unsent.extend(bytes);
+        let mut writer =
+            outlet.take().map_or_else(|| Outlet::new(socket.try_clone()?, Source::Hotline(self.rank).token()), Ok)?;
+        *outlet = matches!(writer.drain(unsent, poller), Ok(false)).then_some(writer);
+        Ok(())
     }
 
     /// A rank waits for each answer, so its socket has room. One that never reads loses the socket.

@@ -26,6 +26,7 @@ pub struct Started {
     /// Also the id of its process group.
     pub pid: i32,
     pub pmi: OwnedFd,
+    pub hotline: OwnedFd,
     /// By stream. There is no standard error if it is joined to standard output.
     pub outputs: [Option<OwnedFd>; 2],
 }
@@ -38,8 +39,8 @@ pub struct Spawner {
     cpus: Vec<CpuSet>,
     /// The limit that the agent was given, which is the one that ranks expect.
     file_limit: Rlimit,
-    /// Reserves a low number, which each rank gets its PMI socket under.
-    pmi_slot: File,
+    /// Reserves the low numbers under which each rank gets its PMI socket and its hotline.
+    slots: [File; 2],
     /// Rank 0's standard input.
     input: Option<Stdio>,
     next: usize,
@@ -47,7 +48,7 @@ pub struct Spawner {
 
 impl Spawner {
     /// Checks all that can be checked before any rank starts.
-    pub fn new(assignment: Assignment, input: Stdio, pmi_slot: File) -> Result<Spawner, Refusal> {
+    pub fn new(assignment: Assignment, input: Stdio, slots: [File; 2]) -> Result<Spawner, Refusal> {
         let origin = Path::new(&assignment.origin);
         let mut located = vec![None; assignment.programs.len()];
         let mut threads = 1;
@@ -64,9 +65,9 @@ impl Spawner {
                 threads = threads.max(openmp_threads(&assignment, program).unwrap_or(1));
             }
         }
-        let file_limit = descriptors::make_room(3 * assignment.ranks.len()).map_err(Refusal::new)?;
+        let file_limit = descriptors::make_room(4 * assignment.ranks.len()).map_err(Refusal::new)?;
         let cpus = binding::assign(assignment.binding, assignment.ranks.len(), threads);
-        Ok(Spawner { assignment, located, cpus, file_limit, pmi_slot, input: Some(input), next: 0 })
+        Ok(Spawner { assignment, located, cpus, file_limit, slots, input: Some(input), next: 0 })
     }
 
     /// Starts the next rank, if one is left.
@@ -81,17 +82,18 @@ impl Spawner {
         let Assignment { job_size, ranks, programs, environment, wiring, .. } = &self.assignment;
         let (file, directory, loading) =
             self.located[index].as_ref().expect("every program with a rank here was located");
-        let (pmi, their_pmi) = UnixStream::pair()?;
+        let ((pmi, their_pmi), (hotline, their_hotline)) = (UnixStream::pair()?, UnixStream::pair()?);
         let (out, their_out) = wiring.terminal.and_then(|size| terminal(size).ok()).map_or_else(pipe, Ok)?;
         let (err, their_err) = if wiring.joined {
             (None, their_out.try_clone()?)
         } else {
             pipe().map(|(ours, theirs)| (Some(ours), theirs))?
         };
-        pmi.set_nonblocking(true)?;
+        [&pmi, &hotline].into_iter().try_for_each(|socket| socket.set_nonblocking(true))?;
         [&out].into_iter().chain(&err).try_for_each(|fd| ioctl_fionbio(fd, true))?;
 
-        let (socket, slot) = (their_pmi.as_raw_fd(), self.pmi_slot.as_raw_fd());
+        let (sockets, slots) =
+            ([their_pmi.as_raw_fd(), their_hotline.as_raw_fd()], self.slots.each_ref().map(File::as_raw_fd));
         let mut command = Command::new(file);
         command
             .arg0(&programs[index].name)
@@ -99,7 +101,8 @@ impl Spawner {
             .current_dir(directory)
             .envs(environment.iter().chain(&programs[index].environment).map(|(name, value)| (name, value)))
             .envs(loading.iter().cloned())
-            .env("PMI_FD", slot.to_string())
+            .env("PMI_FD", slots[0].to_string())
+            .env(ironrail_bootstrap::hotline::VARIABLE, slots[1].to_string())
             .env("PMI_RANK", rank.to_string())
             .env("PMI_SIZE", job_size.to_string())
             .env("MPI_LOCALRANKID", self.next.to_string())
@@ -115,9 +118,11 @@ impl Spawner {
         let prepare = move || {
             children::die_with(agent)?;
             signals::restore_defaults();
-            // SAFETY: the slot is reserved for this, and only the child's copy of it is replaced.
-            if unsafe { libc::dup2(socket, slot) } < 0 {
-                return Err(io::Error::last_os_error());
+            for (socket, slot) in sockets.into_iter().zip(slots) {
+                // SAFETY: the slot is reserved for this, and only the child's copy of it is replaced.
+                if unsafe { libc::dup2(socket, slot) } < 0 {
+                    return Err(io::Error::last_os_error());
+                }
             }
             // A sandbox may forbid binding, and the rank is only slower without it.
             let _ = cpus.map(|cpus| sched_setaffinity(None, &cpus));
@@ -125,7 +130,7 @@ impl Spawner {
         };
         // SAFETY: `prepare` makes only system calls. It neither allocates nor locks.
         let pid = unsafe { command.pre_exec(prepare) }.spawn()?.id() as i32;
-        Ok(Started { rank, pid, pmi: pmi.into(), outputs: [Some(out), err] })
+        Ok(Started { rank, pid, pmi: pmi.into(), hotline: hotline.into(), outputs: [Some(out), err] })
     }
 }
 

@@ -5,6 +5,8 @@
 //!                        <---        the greeting, perhaps after a login banner
 //! Start                  --->        starts the ranks, or says CannotStart
 //! Pmi                    <-->        Pmi
+//! Hotline                <-->        Hotline
+//! Ping                   <-->        Pong
 //! Written, CloseOutput   <-->        Output
 //! Input                  <-->        InputTaken
 //! Signal, Terminate      --->
@@ -20,7 +22,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a type in this file does.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// An agent stops reading a rank's stream while this many of its bytes have not been reported [`Order::Written`].
 pub const OUTPUT_WINDOW: usize = 192 << 10;
@@ -37,6 +39,12 @@ pub enum Order {
         rank: u32,
         bytes: Vec<u8>,
     },
+    /// Notices for a rank's hotline.
+    Hotline {
+        rank: u32,
+        bytes: Vec<u8>,
+    },
+    Ping,
     /// More of rank 0's standard input, or its end if there are no bytes.
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// So many more bytes of a rank's output have left `mpiexec`.
@@ -65,6 +73,12 @@ pub enum Report {
         rank: u32,
         bytes: Vec<u8>,
     },
+    /// Bytes from its hotline.
+    Hotline {
+        rank: u32,
+        bytes: Vec<u8>,
+    },
+    Pong,
     /// More of a rank's output, or its end if there are no bytes.
     Output {
         rank: u32,
@@ -74,7 +88,7 @@ pub enum Report {
     },
     /// One [`Order::Input`] has been passed on whole.
     InputTaken,
-    /// Comes after all that the rank sent on its PMI socket.
+    /// Comes after all that the rank sent on its sockets.
     Exited {
         rank: u32,
         exit: Exit,
@@ -97,6 +111,8 @@ pub struct Assignment {
     /// If it is not to be found out from each program.
     pub abi: Option<Abi>,
     pub wiring: Wiring,
+    /// The job goes on when a rank dies, so nothing of that rank may.
+    pub survives: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use ironrail_bootstrap::HostId;
 use rustix::process::getpid;
 
 use super::hosts::Host;
+use super::slurm;
 use crate::link::Link;
 use crate::link::protocol::{Exit, Order};
 use crate::system::poller::Poller;
@@ -41,12 +42,18 @@ pub unsafe fn fork_local() -> io::Result<Process> {
 
 /// Runs `REMOTE_SHELL [-p PORT] HOST /path/to/ironrail --ironrail-agent`. Nothing of the user's passes through the shell there.
 fn start_remote(remote_shell: &str, host: &Host) -> io::Result<Process> {
+    let program = std::env::current_exe()?;
     let ((from, their_output), (their_input, to)) = (io::pipe()?, io::pipe()?);
     let words = shell::split(remote_shell).map_err(io::Error::other)?;
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).args(host.reach.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-    command.arg(&host.name).arg(shell::quote(std::env::current_exe()?.as_os_str())).arg(agent::FLAG);
-    command.stdin(their_input).stdout(their_output);
+    command.args(&words[1..]);
+    if remote_shell == slurm::SRUN {
+        command.arg(format!("--nodelist={}", host.name)).arg(program);
+    } else {
+        command.args(host.reach.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
+        command.arg(&host.name).arg(shell::quote(program.as_os_str()));
+    }
+    command.arg(agent::FLAG).stdin(their_input).stdout(their_output);
     let launcher = getpid();
     let prepare = move || {
         signals::ignore_relayed();
@@ -62,6 +69,8 @@ struct Agent {
     is_local: bool,
     link: Option<Link>,
     has_greeted: bool,
+    /// How many pings have been sent since it was last heard.
+    silence: u32,
     exit: Option<Exit>,
 }
 
@@ -97,10 +106,17 @@ impl Agents {
                 })?,
             };
             let link = Link::new(from.into(), to.into(), poller, id.into())?;
-            agents.push(Agent { pid, is_local: host.is_local, link: Some(link), has_greeted: false, exit: None });
+            agents.push(Agent {
+                pid,
+                is_local: host.is_local,
+                link: Some(link),
+                has_greeted: false,
+                silence: 0,
+                exit: None,
+            });
             running.insert(pid, HostId(id));
         }
-        let remote_shell = remote_shell.to_owned();
+        let remote_shell = if remote_shell == slurm::SRUN { "srun" } else { remote_shell }.to_owned();
         Ok(Agents { agents, remote_shell, running, open_links: hosts.len(), unflushed: Vec::new() })
     }
 
@@ -122,6 +138,24 @@ impl Agents {
 
     pub fn note_greeting(&mut self, host: HostId) {
         self.agents[host.0 as usize].has_greeted = true;
+    }
+
+    pub fn note_life(&mut self, host: HostId) {
+        self.agents[host.0 as usize].silence = 0;
+    }
+
+    /// Pings the other hosts, and gives those that have ignored so many pings. Time in which we were stopped does not count.
+    pub fn ping(&mut self, patience: u32) -> Vec<HostId> {
+        let mut silent = Vec::new();
+        for host in self.hosts() {
+            let agent = &mut self.agents[host.0 as usize];
+            if agent.has_greeted && agent.link.is_some() && !agent.is_local {
+                silent.extend((agent.silence >= patience).then_some(host));
+                agent.silence += 1;
+                self.send(host, &Order::Ping);
+            }
+        }
+        silent
     }
 
     /// Queues `order`, if the agent can hear it.

@@ -12,7 +12,8 @@ use super::options::Options;
 pub type Variables = Vec<(OsString, OsString)>;
 
 /// Variables that describe a host or a login, and would be wrong on another host.
-const STAY_HERE: [&str; 13] = [
+const STAY_HERE: [&str; 14] = [
+    "SLURM_NODEID",
     "HOSTNAME",
     "HOST",
     "HOME",
@@ -27,7 +28,7 @@ const STAY_HERE: [&str; 13] = [
     "PWD",
     "OLDPWD",
 ];
-const PREFIXES_THAT_STAY_HERE: [&str; 3] = ["SSH_", "XDG_", "DBUS_"];
+const PREFIXES_THAT_STAY_HERE: [&str; 4] = ["SSH_", "XDG_", "DBUS_", "SLURMD_"];
 
 pub struct Environment {
     /// What the options set for all programs.
@@ -51,6 +52,7 @@ impl Environment {
         if !options.is_spawned && env::var_os(PARENT_VARIABLE).is_some() {
             given.push((PARENT_VARIABLE.into(), OsString::new()));
         }
+        given.extend(options.survives.then(|| ("IRONRAIL_SURVIVE".into(), "1".into())));
         given.extend(env::current_exe().ok().map(|path| (LAUNCHER_VARIABLE.into(), path.into())));
         let shared: Variables = env::vars_os().chain(given.iter().cloned()).collect();
         let own = || options.parts.iter().map(|part| &part.program.environment);
@@ -69,6 +71,11 @@ impl Environment {
             Settings::from_vars(last).map_err(|error| error.to_string())
         };
         let mut settings: Vec<_> = own().map(read).collect::<Result<_, _>>()?;
+        if settings.iter().any(|it| (it.survive, it.check) != (settings[0].survive, settings[0].check)) {
+            return Err(
+                "IRONRAIL_SURVIVE and IRONRAIL_CHECK must be the same for all programs; set them with -genv".into()
+            );
+        }
         Ok(Environment { given, settings: settings.swap_remove(0) })
     }
 

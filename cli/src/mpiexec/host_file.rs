@@ -23,7 +23,7 @@ pub fn read(path: &Path) -> Result<Vec<Slots>, String> {
 }
 
 /// Names are ASCII, so bytes of another encoding matter only outside comments, where they are refused.
-fn decode(bytes: &[u8]) -> String {
+pub(super) fn decode(bytes: &[u8]) -> String {
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };
@@ -34,7 +34,7 @@ fn decode(bytes: &[u8]) -> String {
     }
 }
 
-fn parse(text: &str) -> Result<Vec<Slots>, String> {
+pub(super) fn parse(text: &str) -> Result<Vec<Slots>, String> {
     let mut list = Vec::new();
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
         let line = ["#", "//"].iter().fold(line, |line, sign| line.split(sign).next().unwrap_or_default());

@@ -6,17 +6,21 @@
 //! ```
 
 mod agents;
+mod diagnosis;
 mod environment;
 mod failure;
 mod host_file;
 mod hosts;
+mod inquiry;
 mod lines;
 mod notices;
 mod options;
 mod pmi_server;
 mod sink;
+mod slurm;
 mod stdio;
 mod supervisor;
+mod switchboard;
 
 use std::ffi::OsString;
 use std::io;
@@ -26,6 +30,7 @@ use environment::Environment;
 use failure::Failure;
 use hosts::Placement;
 use ironrail_bootstrap::HostId;
+pub use options::definition;
 use options::{Options, Request};
 use supervisor::Supervisor;
 
@@ -69,6 +74,15 @@ pub unsafe fn main(arguments: &[OsString]) -> u8 {
     }
 }
 
+/// The different hosts that options such as `--host a,b` name. With none, those of a job without them.
+pub fn hosts_of(options: &[OsString]) -> Result<Vec<String>, String> {
+    let Request::Run(options) = options::parse(&[options, &["-ppn".into(), "1".into(), "true".into()]].concat())?
+    else {
+        return Ok(Vec::new());
+    };
+    Ok(Plan::new(options)?.placement.hosts.into_iter().map(|host| host.name).collect())
+}
+
 /// # Safety
 /// The process must have only one thread.
 unsafe fn run(plan: &Plan) -> io::Result<Option<Failure>> {
@@ -86,26 +100,37 @@ struct Plan {
     environment: Environment,
     origin: OsString,
     wiring: Wiring,
-    time_limit: Option<Duration>,
+    /// With what has set it.
+    time_limit: Option<(Duration, &'static str)>,
+    remote_shell: String,
 }
 
-/// From `MPIEXEC_TIMEOUT`, which other launchers read too.
-fn time_limit() -> Result<Option<Duration>, String> {
+/// From the options, or else from `MPIEXEC_TIMEOUT`, which other launchers read too.
+fn time_limit(options: &Options) -> Result<Option<(Duration, &'static str)>, String> {
+    if let Some(seconds) = options.timeout {
+        return Ok((seconds > 0).then(|| (Duration::from_secs(seconds.into()), "--timeout")));
+    }
     let Some(text) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|text| !text.is_empty()) else { return Ok(None) };
     let seconds = text.to_str().and_then(|text| text.trim().parse::<i32>().ok());
     let seconds =
         seconds.ok_or_else(|| format!("MPIEXEC_TIMEOUT is {text:?}; give a number of seconds, or 0 for no limit"))?;
-    Ok((seconds > 0).then(|| Duration::from_secs(seconds as u64)))
+    Ok((seconds > 0).then(|| (Duration::from_secs(seconds as u64), "MPIEXEC_TIMEOUT")))
 }
 
 impl Plan {
-    fn new(options: Options) -> Result<Plan, String> {
+    fn new(mut options: Options) -> Result<Plan, String> {
+        if slurm::is_allocated() && !options.is_spawned && options.parts[0].hosts.is_empty() {
+            options.parts[0].hosts = slurm::slots()?;
+        }
         let placement = hosts::place(&options, &rustix::system::uname().nodename().to_string_lossy())?;
         let origin = std::env::current_dir().map_err(|error| format!("cannot find the current directory: {error}"))?;
+        let environment = Environment::prepare(&options)?;
+        let usual_shell = if slurm::is_allocated() { slurm::SRUN } else { "ssh" };
         Ok(Plan {
-            environment: Environment::prepare(&options)?,
+            remote_shell: Some(&*environment.settings.rsh).filter(|it| !it.is_empty()).unwrap_or(usual_shell).into(),
+            environment,
             origin: origin.into(),
-            time_limit: time_limit()?,
+            time_limit: time_limit(&options)?,
             wiring: stdio::wiring(placement.hosts[0].is_local),
             placement,
             options,
@@ -130,6 +155,7 @@ impl Plan {
             binding: self.options.binding,
             abi: self.options.abi,
             wiring: self.wiring,
+            survives: self.environment.settings.survive,
         }
     }
 }

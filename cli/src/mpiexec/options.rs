@@ -29,12 +29,15 @@ Options for the whole job:
   --map-by slot|node     Fill each host's slots, or give the hosts a rank each in turn [default: slot]
   --bind-to WHAT         core, hwthread, socket or none [default: cores, if there are enough]
   --abi mpich|standard   Which of our libraries a script or an interpreter is to load [default: what the program asks for]
+  --timeout SECONDS      End the job after so long, and say what each rank was waiting for
+  --survive              Let the job go on when ranks die
   --oversubscribe        Accepted; more ranks than cores are always allowed
   --allow-run-as-root    Accepted; root is always allowed
   -h, --help             Print this help
   -V, --version          Print the version
 
-Every option takes one dash or two. Other hosts are reached through ssh, or the command in IRONRAIL_RSH.
+Every option takes one dash or two. Other hosts are reached through ssh, or the command in IRONRAIL_RSH. In a Slurm
+allocation the hosts are its nodes, and are reached through srun.
 `ironrail info` lists all settings.
 ";
 
@@ -55,6 +58,9 @@ pub struct Options {
     pub dealing: Dealing,
     /// Whether `MPI_Comm_spawn` is the caller.
     pub is_spawned: bool,
+    /// In seconds, of which 0 is no limit.
+    pub timeout: Option<u32>,
+    pub survives: bool,
 }
 
 /// One program, and the options that belong to it.
@@ -78,6 +84,8 @@ enum Flag {
     Export,
     BindTo,
     Abi,
+    Timeout,
+    Survive,
     Help,
     Version,
     /// Says how many arguments the program has, so that one of them can be `:`.
@@ -98,6 +106,8 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["-x"], Flag::Export),
     (&["--bind-to"], Flag::BindTo),
     (&["--abi"], Flag::Abi),
+    (&["--timeout"], Flag::Timeout),
+    (&["--survive", "-disable-auto-cleanup"], Flag::Survive),
     (&["--help", "-h"], Flag::Help),
     (&["--version", "-V"], Flag::Version),
     (&["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall"], Flag::Redundant),
@@ -110,6 +120,32 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["--rank-by"], Flag::Foreign("ranks are numbered in the order in which --map-by places them")),
     (&["--mca"], Flag::Foreign("Ironrail's settings are environment variables, which `ironrail info` lists")),
 ];
+
+/// The options that [`HELP`] lists, as a definition from which the manual and the completions are made.
+pub fn definition(name: &'static str) -> clap::Command {
+    let (about, rest) = HELP.split_once("\n\nUsage: ").expect("the help has a usage line");
+    let (usage, rest) = rest.split_once('\n').expect("and more after that");
+    let command = clap::Command::new(name).about(about).override_usage(usage).after_help(rest.rsplit("\n\n").next());
+    let option = |line: &'static str| {
+        let (syntax, help) = line.strip_prefix("  ")?.split_once("  ")?;
+        let (names, values): (Vec<_>, Vec<_>) =
+            syntax.split([' ', ',']).filter(|it| !it.is_empty()).partition(|it| it.starts_with('-'));
+        let mut option = clap::Arg::new(names[0]).help(help.trim());
+        for name in names.into_iter().map(|name| name.trim_start_matches('-')) {
+            option = if name.len() == 1 { option.short(name.chars().next()) } else { option.long(name) };
+        }
+        Some(match values[..] {
+            [] => option.action(clap::ArgAction::SetTrue),
+            [choices] if choices.contains('|') => option.value_parser(choices.split('|').collect::<Vec<_>>()),
+            _ => option.value_names(values),
+        })
+    };
+    let program = clap::Arg::new("PROGRAM")
+        .num_args(1..)
+        .trailing_var_arg(true)
+        .value_hint(clap::ValueHint::CommandWithArguments);
+    command.disable_help_flag(true).disable_version_flag(true).args(rest.lines().filter_map(option)).arg(program)
+}
 
 /// Reads the arguments after the command's name.
 pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
@@ -155,10 +191,18 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
                     literal =
                         count.parse().map_err(|_| format!("{typed} {count:?} is not valid: expected a number"))?;
                 }
+                Flag::Timeout => {
+                    let text = value("a number of seconds")?.to_string_lossy();
+                    let invalid = |_| {
+                        format!("{typed} {text:?} is not valid: expected a whole number of seconds, or 0 for no limit")
+                    };
+                    options.timeout = Some(text.trim().parse().map_err(invalid)?);
+                }
                 Flag::Spawned => options.is_spawned = true,
                 Flag::Help => return Ok(Request::Help),
                 Flag::Version => return Ok(Request::Version),
-                Flag::Redundant if attached.is_some() => return Err(format!("{typed} takes no value")),
+                Flag::Redundant | Flag::Survive if attached.is_some() => return Err(format!("{typed} takes no value")),
+                Flag::Survive => options.survives = true,
                 Flag::Redundant => {}
                 Flag::Foreign(cure) => return Err(format!("{typed} is not supported; {cure}")),
             }

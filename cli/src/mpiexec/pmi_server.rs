@@ -23,6 +23,8 @@ pub struct PmiServer<'a> {
     /// By round and key.
     values: HashMap<(u32, String), String>,
     waiting: usize,
+    /// How many ranks are buried, and the round and the number of the first.
+    buried: (usize, Option<(u32, u32)>),
     latest_round: u32,
     /// The round and number of the rank that exited in the earliest round.
     first_gone: Option<(u32, u32)>,
@@ -44,6 +46,8 @@ enum State {
     Outside,
     Joined,
     Waiting,
+    /// The others go on without it.
+    Buried,
 }
 
 impl PmiServer<'_> {
@@ -53,6 +57,7 @@ impl PmiServer<'_> {
             clients: placement.host_of.iter().map(|_| Client::default()).collect(),
             values: HashMap::new(),
             waiting: 0,
+            buried: (0, None),
             latest_round: 0,
             first_gone: None,
             answers: Vec::new(),
@@ -87,7 +92,18 @@ impl PmiServer<'_> {
         self.check_nobody_is_missed()
     }
 
+    /// Lets barriers end without a rank.
+    pub fn bury(&mut self, rank: u32) {
+        let client = &mut self.clients[rank as usize];
+        self.waiting -= usize::from(std::mem::replace(&mut client.state, State::Buried) == State::Waiting);
+        self.buried = (self.buried.0 + 1, self.buried.1.or(Some((client.round, rank))));
+        self.release_if_all_wait();
+    }
+
     fn check_nobody_is_missed(&self) -> Result<(), Failure> {
+        if let Some((_, rank)) = self.buried.1.filter(|&(round, _)| round < self.latest_round) {
+            return Err(Failure::Rank(rank, Fault::NoInit));
+        }
         match self.first_gone {
             Some((round, rank)) if round < self.latest_round => Err(Failure::Rank(rank, Fault::NoInit)),
             Some((_, rank)) if self.waiting > 0 => Err(Failure::Rank(rank, Fault::LeftEarly)),
@@ -146,9 +162,9 @@ impl PmiServer<'_> {
     }
 
     fn release_if_all_wait(&mut self) {
-        if self.waiting == self.clients.len() {
+        if self.waiting + self.buried.0 == self.clients.len() {
             self.waiting = 0;
-            for (rank, client) in (0..).zip(&mut self.clients) {
+            for (rank, client) in (0..).zip(&mut self.clients).filter(|(_, client)| client.state == State::Waiting) {
                 client.state = State::Joined;
                 self.answers.push((rank, success("barrier_out")));
             }

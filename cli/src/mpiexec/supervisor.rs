@@ -7,6 +7,7 @@
 //!          a signal to mpiexec, which is passed on
 //! ```
 //!
+//! A time limit first asks the ranks what they wait for. In a job that survives, the death of a rank is no failure.
 //! The job is over as soon as every agent is done, in whichever phase.
 
 use std::io::{self, ErrorKind};
@@ -18,10 +19,12 @@ use libc::{SIGCHLD, SIGKILL, SIGPIPE, SIGTERM, SIGTSTP};
 use super::Plan;
 use super::agents::{Agents, Process};
 use super::failure::{Failure, Fault};
+use super::inquiry::Inquiries;
 use super::notices::{Notice, Notices};
 use super::pmi_server::PmiServer;
 use super::sink::Sink;
 use super::stdio::InputReader;
+use super::switchboard::{State, Switchboard};
 use crate::link::FrameError;
 use crate::link::protocol::{Exit, Order, Report, Stream};
 use crate::system::poller::Poller;
@@ -34,13 +37,21 @@ const ECHO: Duration = Duration::from_millis(300);
 /// How long an agent gets to report that its ranks are dead, and a remote shell or our output to finish.
 const LAST_WAIT: Duration = Duration::from_secs(5);
 
+/// The seconds between `SIGTERM` and `SIGKILL`, after a failure and otherwise, unless a setting gives them.
+const GRACES: [u64; 2] = [1, 5];
+/// How many pings a host is sent within its time limit.
+const PINGS: u32 = 4;
+
 /// The poller's tokens, apart from the hosts' numbers.
 const SIGNALS: u64 = u64::MAX;
 const NOTICES: u64 = u64::MAX - 1;
+const ASKERS: u64 = u64::MAX - 2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Running,
+    /// The time is up, and the ranks are being asked.
+    Overdue,
     Lingering,
     Terminating,
     Killing,
@@ -53,6 +64,9 @@ pub struct Supervisor<'a> {
     notices: Notices,
     agents: Agents,
     pmi: PmiServer<'a>,
+    switchboard: Switchboard,
+    inquiries: Inquiries,
+    next_ping: Option<Instant>,
     sinks: [Sink; 2],
     unfinished_sinks: usize,
     /// Streams whose reader has gone.
@@ -65,6 +79,8 @@ pub struct Supervisor<'a> {
     /// The first signal that asked the job to end, and when it came.
     interruption: Option<(i32, Instant)>,
     failure: Option<Failure>,
+    /// The first exit with a code that the job has survived.
+    grievance: Option<Failure>,
 }
 
 impl Supervisor<'_> {
@@ -75,8 +91,13 @@ impl Supervisor<'_> {
         poller.watch(&notices, NOTICES)?;
         Ok(Supervisor {
             plan,
-            agents: Agents::start(&plan.placement.hosts, local, &plan.environment.settings.rsh, &poller)?,
+            agents: Agents::start(&plan.placement.hosts, local, &plan.remote_shell, &poller)?,
             pmi: PmiServer::new(&plan.placement),
+            switchboard: Switchboard::new(plan.size()),
+            inquiries: Inquiries::new(&poller, ASKERS),
+            next_ping: (plan.environment.settings.host_timeout > 0
+                && plan.placement.hosts.iter().any(|host| !host.is_local))
+            .then(Instant::now),
             sinks: Stream::BOTH.map(|stream| Sink::new(stream, plan.size(), notices.notifier.clone())),
             poller,
             signals,
@@ -86,18 +107,26 @@ impl Supervisor<'_> {
             input: None,
             exited_ranks: 0,
             phase: Phase::Running,
-            deadline: plan.time_limit.map(|limit| Instant::now() + limit),
+            deadline: plan.time_limit.map(|(limit, _)| Instant::now() + limit),
             interruption: None,
             failure: None,
+            grievance: None,
         })
     }
 
     /// Runs the job to its end, and says why it failed if it did.
     pub fn run(mut self) -> io::Result<Option<Failure>> {
         while self.agents.any_link_is_open() {
-            self.turn(self.deadline)?;
+            self.turn([self.deadline, self.inquiries.deadline, self.next_ping].into_iter().flatten().min())?;
+            self.ping();
             if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 self.escalate();
+            }
+            if let Some(report) = self.inquiries.conclude(&self.switchboard, &self.plan.placement)
+                && let (Phase::Overdue, Some((limit, source))) = (self.phase, self.plan.time_limit)
+            {
+                self.record(Failure::TimedOut(limit, source, report));
+                self.terminate(SIGTERM);
             }
         }
         let deadline = Instant::now() + LAST_WAIT;
@@ -110,7 +139,7 @@ impl Supervisor<'_> {
             self.record(Failure::Interrupted(signal));
         }
         self.finish_output()?;
-        Ok(self.failure)
+        Ok(self.failure.or(self.grievance))
     }
 
     /// Writes the rest of the output, and the failure last. Only a signal makes it give up on a slow reader.
@@ -145,11 +174,19 @@ impl Supervisor<'_> {
     }
 
     fn turn(&mut self, deadline: Option<Instant>) -> io::Result<()> {
+        let host_of = |rank: u32| self.plan.placement.host_of[rank as usize];
+        for (rank, answer) in self.pmi.answers.drain(..) {
+            self.agents.send(host_of(rank), &Order::Pmi { rank, bytes: answer.to_bytes() });
+        }
+        for (rank, bytes) in self.switchboard.notices.drain(..) {
+            self.agents.send(host_of(rank), &Order::Hotline { rank, bytes });
+        }
         self.agents.flush(&self.poller);
         for token in self.poller.wait(deadline)? {
             match token {
                 SIGNALS => self.take_signals(),
                 NOTICES => self.notices.take().into_iter().for_each(|notice| self.heed(notice)),
+                ASKERS => self.inquiries.admit(&mut self.switchboard),
                 host => self.read_link(HostId(host as u32))?,
             }
         }
@@ -157,11 +194,12 @@ impl Supervisor<'_> {
     }
 
     fn read_link(&mut self, host: HostId) -> io::Result<()> {
+        self.agents.note_life(host);
         let has_greeted = self.agents.has_greeted(host);
         let Some(link) = self.agents.link(host) else { return Ok(()) };
         if !link.fill() {
             self.agents.close(host);
-            self.fail(if has_greeted { Failure::Lost(host) } else { Failure::Unreachable(host) });
+            self.lose(host, if has_greeted { Failure::Lost(host) } else { Failure::Unreachable(host) });
             return Ok(());
         }
         if !has_greeted {
@@ -180,6 +218,43 @@ impl Supervisor<'_> {
         Ok(())
     }
 
+    fn ping(&mut self) {
+        let Some(due) = self.next_ping.as_mut().filter(|due| Instant::now() >= **due) else { return };
+        let seconds = self.plan.environment.settings.host_timeout;
+        *due = Instant::now() + Duration::from_secs(seconds.into()) / PINGS;
+        for host in self.agents.ping(PINGS) {
+            self.agents.abandon(host);
+            self.lose(host, Failure::Silent(host, seconds));
+        }
+    }
+
+    fn lose(&mut self, host: HostId, failure: Failure) {
+        let ranks = self.plan.placement.hosts[host.0 as usize].ranks.iter().map(|&(rank, _)| rank);
+        let living: Vec<_> = ranks.filter(|&rank| self.switchboard.state(rank) != State::Dead).collect();
+        if !living.is_empty() {
+            self.mourn(&living, failure);
+        }
+    }
+
+    /// Lets the job go on without these ranks if it can, and otherwise ends it.
+    fn mourn(&mut self, ranks: &[u32], failure: Failure) {
+        let are_dispensable = ranks.iter().all(|&rank| self.switchboard.state(rank) == State::Ready);
+        if !are_dispensable
+            || self.phase != Phase::Running
+            || self.switchboard.deaths() + ranks.len() == self.plan.size()
+        {
+            return self.fail(failure);
+        }
+        let cause = failure.describe(&self.plan.placement, &self.agents);
+        crate::complain("mpiexec", format_args!("{cause}; the job goes on"));
+        self.switchboard.bury(ranks, cause);
+        ranks.iter().for_each(|&rank| self.pmi.bury(rank));
+        // A rank that has chosen to fail still decides the exit status, unless something worse happens.
+        if let Failure::Rank(_, Fault::Ended(Exit::Code(_))) = failure {
+            self.grievance.get_or_insert(failure);
+        }
+    }
+
     fn assign(&mut self, host: HostId) -> io::Result<()> {
         self.agents.note_greeting(host);
         self.agents.send(host, &Order::Start(Box::new(self.plan.assignment(host))));
@@ -196,18 +271,21 @@ impl Supervisor<'_> {
 
     fn take_report(&mut self, host: HostId, report: Report) -> io::Result<()> {
         match report {
-            Report::Pmi { rank, .. } | Report::Output { rank, .. } | Report::Exited { rank, .. }
+            Report::Pmi { rank, .. }
+            | Report::Hotline { rank, .. }
+            | Report::Output { rank, .. }
+            | Report::Exited { rank, .. }
                 if self.plan.placement.host_of.get(rank as usize) != Some(&host) =>
             {
                 self.reject(host, FrameError::Garbled);
             }
-            Report::Pmi { rank, bytes } => {
-                self.pmi.receive(rank, &bytes).unwrap_or_else(|failure| self.fail(failure));
-                for (rank, answer) in self.pmi.answers.drain(..) {
-                    let host = self.plan.placement.host_of[rank as usize];
-                    self.agents.send(host, &Order::Pmi { rank, bytes: answer.to_bytes() });
-                }
+            Report::Pmi { rank, bytes } => self.pmi.receive(rank, &bytes).unwrap_or_else(|failure| self.fail(failure)),
+            Report::Hotline { rank, bytes } => {
+                self.switchboard
+                    .receive(rank, &bytes)
+                    .unwrap_or_else(|_| self.fail(Failure::Rank(rank, Fault::BadWord)));
             }
+            Report::Pong => {}
             // From a rank that started after the stream was closed, or had already written.
             Report::Output { rank, stream, .. } if self.closed.contains(&stream) => {
                 self.agents.send(host, &Order::CloseOutput { rank, stream });
@@ -219,7 +297,7 @@ impl Supervisor<'_> {
                 if exit != Exit::Code(0) && self.pmi.has_finalized(rank) {
                     self.record(Failure::Rank(rank, Fault::Ended(exit)));
                 }
-                self.pmi.exited(rank, exit).unwrap_or_else(|failure| self.fail(failure));
+                self.pmi.exited(rank, exit).unwrap_or_else(|failure| self.mourn(&[rank], failure));
             }
             Report::InputTaken => self.input.iter().for_each(InputReader::credit),
             Report::CannotStart(refusal) => self.fail(Failure::CannotStart(host, refusal)),
@@ -267,7 +345,7 @@ impl Supervisor<'_> {
         let is_echo = self.interruption.is_some_and(|(_, time)| time.elapsed() < ECHO);
         self.interruption.get_or_insert((signal, Instant::now()));
         match self.phase {
-            Phase::Running | Phase::Lingering => self.terminate(signal),
+            Phase::Running | Phase::Overdue | Phase::Lingering => self.terminate(signal),
             Phase::Terminating | Phase::Killing if !is_echo => self.escalate(),
             Phase::Terminating | Phase::Killing => {}
         }
@@ -276,7 +354,7 @@ impl Supervisor<'_> {
     /// Notes a failure that ends the job.
     fn fail(&mut self, failure: Failure) {
         self.record(failure);
-        if self.phase == Phase::Running {
+        if matches!(self.phase, Phase::Running | Phase::Overdue) {
             self.enter(Phase::Lingering, LINGER);
         }
     }
@@ -302,9 +380,9 @@ impl Supervisor<'_> {
 
     fn escalate(&mut self) {
         match self.phase {
-            Phase::Running => {
-                self.record(Failure::TimedOut(self.plan.time_limit.unwrap_or_default()));
-                self.terminate(SIGTERM);
+            Phase::Running | Phase::Overdue => {
+                self.inquiries.begin(&mut self.switchboard);
+                (self.phase, self.deadline) = (Phase::Overdue, None);
             }
             Phase::Lingering => self.terminate(SIGTERM),
             Phase::Terminating => {
@@ -323,7 +401,11 @@ impl Supervisor<'_> {
                 self.agents.abandon(host);
             }
         }
-        self.enter(Phase::Terminating, Duration::from_secs(self.plan.environment.settings.grace_seconds));
+        let usual = GRACES[usize::from(self.phase != Phase::Lingering || self.interruption.is_some())];
+        self.enter(
+            Phase::Terminating,
+            Duration::from_secs(self.plan.environment.settings.grace_seconds.unwrap_or(usual)),
+        );
     }
 
     fn enter(&mut self, phase: Phase, length: Duration) {

@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define IRONRAIL_COMPONENT_VERSION 1
+#define IRONRAIL_COMPONENT_VERSION 2
 
 /* What functions return. Any other value is a failure. */
 #define IRONRAIL_OK 0
@@ -115,6 +115,11 @@ typedef struct {
     /* For MPI_Cart_create and MPI_Graph_create with reordering: sets nodes[r] to the node that rank r becomes, given hosts[r].
        All ranks call it, and must find the same. */
     int (*map)(const ironrail_graph *graph, const uint32_t *hosts, uint32_t *nodes);
+
+    /* Since version 2. At the end of MPIX_Quiesce, when nothing is on its way, and of MPIX_Resume: to close and reopen a
+       channel of the component's own. Neither may communicate through Ironrail. */
+    void (*quiesce)(void);
+    void (*resume)(void);
 } ironrail_component_table;
 
 __attribute__((visibility("default"))) extern const ironrail_component_table ironrail_component;

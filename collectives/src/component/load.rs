@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::ffi::{CStr, CString, c_char};
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -71,15 +72,14 @@ fn open(path: &Path, others: &[Component]) -> Result<Component, String> {
         let absent = |_| "it is not a component, since it does not export `ironrail_component`";
         let table = *library.get::<*const Table>(table::SYMBOL).map_err(absent)?;
         std::mem::forget(library);
-        match table.cast::<u32>().read() {
-            table::VERSION => table.read(),
-            version => {
-                let ours = table::VERSION;
-                return Err(format!(
-                    "it is a component of version {version}, and this Ironrail loads version {ours}; rebuild it"
-                ));
-            }
-        }
+        let (version, ours) = (table.cast::<u32>().read(), table::VERSION);
+        let len = Table::len_in(version).ok_or_else(|| {
+            format!("it is a component of version {version}, and this Ironrail loads versions 1 to {ours}; rebuild it")
+        })?;
+        // Zeros stand for the functions that it is too old to have.
+        let mut whole = MaybeUninit::<Table>::zeroed();
+        table.cast::<u8>().copy_to_nonoverlapping(whole.as_mut_ptr().cast(), len);
+        whole.assume_init()
     };
     // SAFETY: as above.
     let (name, summary, settings) = unsafe { (text(table.name), text(table.summary), settings_of(&table)) };

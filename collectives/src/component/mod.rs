@@ -164,6 +164,16 @@ impl Component {
         Some(nodes)
     }
 
+    pub(crate) fn quiesce(&self) {
+        // SAFETY: it is open.
+        self.table.quiesce.into_iter().for_each(|quiesce| unsafe { quiesce() });
+    }
+
+    pub(crate) fn resume(&self) {
+        // SAFETY: it is open.
+        self.table.resume.into_iter().for_each(|resume| unsafe { resume() });
+    }
+
     pub(crate) fn close(&self) {
         let Some(engaged) = self.engaged.lock().take() else { return };
         engaged.iter().rev().filter_map(Weak::upgrade).for_each(|engagement| engagement.finalize());

@@ -8,7 +8,7 @@ use super::crew::Crew;
 use crate::Kind;
 use crate::operands::Vectors;
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 pub(super) const SYMBOL: &[u8] = b"ironrail_component\0";
 
 pub(super) const OK: c_int = 0;
@@ -85,4 +85,17 @@ pub(super) struct Table {
     pub close: Option<unsafe extern "C" fn()>,
     pub kernel: Option<unsafe extern "C" fn(*const c_char, *const c_char) -> Option<ForeignKernel>>,
     pub map: Option<unsafe extern "C" fn(&Graph, *const u32, *mut u32) -> c_int>,
+    pub quiesce: Option<unsafe extern "C" fn()>,
+    pub resume: Option<unsafe extern "C" fn()>,
+}
+
+impl Table {
+    /// How many of its bytes a component of this version has.
+    pub fn len_in(version: u32) -> Option<usize> {
+        match version {
+            1 => Some(std::mem::offset_of!(Table, quiesce)),
+            VERSION => Some(size_of::<Table>()),
+            _ => None,
+        }
+    }
 }

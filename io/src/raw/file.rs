@@ -73,8 +73,9 @@ impl File {
         }
         let keeper = comm.duplicate(None)?;
         keeper.choose_handler(ObjectKind::File, handler)?;
-        let (name, path, mode) =
-            keeper.agree(arguments.and_then(|(name, mode)| Ok((name.to_owned(), storage::path_of(name)?, mode.checked()?))))?;
+        let (name, path, mode) = keeper.agree(
+            arguments.and_then(|(name, mode)| Ok((name.to_owned(), storage::path_of(name)?, mode.checked()?))),
+        )?;
         require_same(&keeper, "the access mode", mode.bits().into())?;
 
         let mut created = None;

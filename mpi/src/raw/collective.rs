@@ -1,6 +1,6 @@
 //! The collectives' arguments and their checks. A buffer given as `None` is `MPI_IN_PLACE`.
 
-use ironrail_collectives::{self as collectives, Reduction};
+use ironrail_collectives::{self as collectives, Kind, Reduction};
 use ironrail_datatype::{Buffer, Datatype};
 use smallvec::SmallVec;
 
@@ -48,6 +48,19 @@ impl<'a> Blocks<'a> {
         }
     }
 
+    /// What all the blocks are like, if they are alike.
+    fn model(self) -> Option<Data<'a>> {
+        if let Blocks::Uniform(data) = self { Some(data) } else { None }
+    }
+
+    /// The two sides of a call that has one block on one of them, as far as this role can tell what they are like.
+    fn models<'b>(self, role: Role, one: Option<Data<'b>>) -> [Option<Data<'b>>; 2]
+    where
+        'a: 'b,
+    {
+        [one.filter(|_| role.has_own() && self.model().is_some()), self.model().filter(|_| role.has_all())]
+    }
+
     /// One of the blocks that have been checked.
     #[inline]
     fn get(self, rank: u32) -> Result<Data<'a>> {
@@ -63,20 +76,23 @@ impl Call<'_> {
     /// `MPI_Barrier`.
     #[inline]
     pub fn barrier(self) -> Result<()> {
+        self.audit(Kind::Barrier, None, || [None; 2])?;
         self.comm.collectives.barrier(self.form).map_err(failure)
     }
 
     /// `MPI_Bcast`.
     #[inline]
     pub unsafe fn broadcast(self, data: Data<'_>, root: Root) -> Result<()> {
-        let (_, Some(root)) = self.find(root)? else { return self.abstain() };
+        let (_, Some(root)) = self.find(root)? else { return self.abstain(Kind::Broadcast) };
+        self.audit(Kind::Broadcast, Some(root), || [Some(data), None])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.broadcast(self.form, data.buffer()?, root) }.map_err(failure)
     }
 
     /// `MPI_Gather` and `MPI_Gatherv`. Each argument is looked at only in the [roles](Role) that have it.
     pub unsafe fn gather(self, send: Option<Data<'_>>, receive: Blocks<'_>, root: Root) -> Result<()> {
-        let (role, Some(root)) = self.find(root)? else { return self.abstain() };
+        let (role, Some(root)) = self.find(root)? else { return self.abstain(Kind::Gather) };
+        self.audit(Kind::Gather, Some(root), || receive.models(role, send))?;
         let mut list = BufferList::new();
         let (send, receive) = self.one_and_many(role, send, receive, &mut list)?;
         // SAFETY: the caller's promise.
@@ -85,7 +101,8 @@ impl Call<'_> {
 
     /// `MPI_Scatter` and `MPI_Scatterv`. Each argument is looked at only in the [roles](Role) that have it.
     pub unsafe fn scatter(self, send: Blocks<'_>, receive: Option<Data<'_>>, root: Root) -> Result<()> {
-        let (role, Some(root)) = self.find(root)? else { return self.abstain() };
+        let (role, Some(root)) = self.find(root)? else { return self.abstain(Kind::Scatter) };
+        self.audit(Kind::Scatter, Some(root), || send.models(role, receive))?;
         let mut list = BufferList::new();
         let (receive, send) = self.one_and_many(role, receive, send, &mut list)?;
         // SAFETY: the caller's promise.
@@ -94,6 +111,7 @@ impl Call<'_> {
 
     /// `MPI_Allgather` and `MPI_Allgatherv`.
     pub unsafe fn allgather(self, send: Option<Data<'_>>, receive: Blocks<'_>) -> Result<()> {
+        self.audit(Kind::Allgather, None, || receive.models(Role::Root, send))?;
         let mut list = BufferList::new();
         let (send, receive) = self.one_and_many(Role::Root, send, receive, &mut list)?;
         // SAFETY: the caller's promise.
@@ -108,6 +126,7 @@ impl Call<'_> {
         if let Some(send) = send {
             check_apart(Some(send.get(self.own_block())?), Some(receive.get(self.own_block())?))?;
         }
+        self.audit(Kind::Alltoall, None, || [send.and_then(Blocks::model), receive.model()])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.alltoall(self.form, inputs, outputs) }.map_err(failure)
     }
@@ -117,6 +136,7 @@ impl Call<'_> {
         let (neighbours, mut list) = (&self.comm.require_topology()?.neighbours, BufferList::new());
         let input = if neighbours.destinations.is_empty() { Buffer::EMPTY } else { send.buffer()? };
         let outputs = receive.checked(neighbours.sources.len(), &mut list)?;
+        self.audit(Kind::NeighbourAllgather, None, || [None; 2])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.neighbour_allgather(self.form, neighbours, input, outputs) }.map_err(failure)
     }
@@ -127,6 +147,7 @@ impl Call<'_> {
         let (mut send_list, mut receive_list) = (BufferList::new(), BufferList::new());
         let inputs = send.checked(neighbours.destinations.len(), &mut send_list)?;
         let outputs = receive.checked(neighbours.sources.len(), &mut receive_list)?;
+        self.audit(Kind::NeighbourAlltoall, None, || [None; 2])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.neighbour_alltoall(self.form, neighbours, inputs, outputs) }.map_err(failure)
     }
@@ -140,13 +161,14 @@ impl Call<'_> {
         operation: Operation<'_>,
         root: Root,
     ) -> Result<()> {
-        let (role, Some(root)) = self.find(root)? else { return self.abstain() };
+        let (role, Some(root)) = self.find(root)? else { return self.abstain(Kind::Reduce) };
         let count = match (role, send) {
             (Role::Member, Some(send)) => check_vectors(None, Data::new(send, receive.count, receive.datatype))?,
             (Role::Member, None) => 0,
             _ => check_vectors(send.filter(|_| role.has_own()), receive)?,
         };
         let reduction = self.reduction(operation, receive.datatype)?;
+        self.audit(Kind::Reduce, Some(root), || [Some(receive), None])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.reduce(self.form, send, receive.address, count, reduction, root) }
             .map_err(failure)
@@ -156,6 +178,7 @@ impl Call<'_> {
     #[inline]
     pub unsafe fn allreduce(self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
         let (count, reduction) = (check_vectors(send, receive)?, self.reduction(operation, receive.datatype)?);
+        self.audit(Kind::Allreduce, None, || [Some(receive), None])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.allreduce(self.form, send, receive.address, count, reduction) }.map_err(failure)
     }
@@ -174,6 +197,10 @@ impl Call<'_> {
             check_vectors(None, Data::new(send.unwrap_or(receive), count_of(rank), datatype))?;
         }
         check_vectors(send, Data::new(receive, count_of(self.comm.rank() as usize), datatype))?;
+        self.audit(Kind::ReduceScatter, None, || {
+            let total = (0..self.comm.size() as usize).map(&count_of).fold(0, i64::saturating_add);
+            [Some(Data::new(receive, total, datatype)), None]
+        })?;
         let (count_of, reduction) = (|rank| count_of(rank) as usize, self.reduction(operation, datatype)?);
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.reduce_scatter(self.form, send, receive, count_of, reduction) }.map_err(failure)
@@ -182,6 +209,7 @@ impl Call<'_> {
     /// `MPI_Scan`. `send` has the count and the type of `receive`.
     pub unsafe fn scan(self, send: Option<*const u8>, receive: Data<'_>, operation: Operation<'_>) -> Result<()> {
         let (count, reduction) = (check_vectors(send, receive)?, self.reduction(operation, receive.datatype)?);
+        self.audit(Kind::Scan, None, || [Some(receive), None])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.scan(self.form, send, receive.address, count, reduction) }.map_err(failure)
     }
@@ -195,11 +223,13 @@ impl Call<'_> {
             _ => check_vectors(send, receive)?,
         };
         let reduction = self.reduction(operation, receive.datatype)?;
+        self.audit(Kind::Exscan, None, || [Some(receive), None])?;
         // SAFETY: the caller's promise.
         unsafe { self.comm.collectives.exscan(self.form, send, receive.address, count, reduction) }.map_err(failure)
     }
 
-    fn abstain(self) -> Result<()> {
+    fn abstain(self, kind: Kind) -> Result<()> {
+        self.audit(kind, None, || [None; 2])?;
         self.comm.collectives.abstain(self.form).map_err(failure)
     }
 

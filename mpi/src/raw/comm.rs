@@ -8,6 +8,7 @@ use ironrail_transport::{ContextId, Endpoint, Members, Rank, Team};
 use parking_lot::Mutex;
 
 use super::dynamic::Realm;
+use super::fault::Losses;
 use super::handler::Recipient;
 use super::info::MEMORY_KINDS;
 use super::{Attributes, Comparison, ErrorHandler, Group, Info, ObjectKind, Runtime, Topology};
@@ -60,6 +61,7 @@ pub struct Comm {
     pub(super) topology: OnceLock<Arc<Topology>>,
     properties: Mutex<Properties>,
     attributes: Attributes,
+    pub(super) losses: OnceLock<Arc<Losses>>,
 }
 
 /// What a new communicator takes from that which it is made from.
@@ -133,6 +135,7 @@ impl Comm {
                 algorithms: Vec::new(),
             }),
             attributes: Attributes::new(),
+            losses: OnceLock::new(),
         })
     }
 

@@ -220,7 +220,7 @@ impl Runtime {
             return request.outcome().expect("a complete request stays complete");
         }
         let outcome = self.wait(request);
-        if !request.is_persistent() {
+        if request.is_spent() {
             requests.release(index);
         }
         outcome

@@ -117,6 +117,11 @@ impl Runtime {
         self.registry.lock().live.get(&id).and_then(Weak::upgrade)
     }
 
+    /// All that have not been freed. The same holds as for [`find`](Self::find).
+    pub(super) fn communicators(&self) -> Vec<Arc<Comm>> {
+        self.registry.lock().live.values().filter_map(Weak::upgrade).collect()
+    }
+
     fn recipient_of(&self, id: CommId) -> Option<Recipient> {
         self.find(id).map(|comm| comm.recipient()).or_else(|| {
             let registry = self.registry.lock();

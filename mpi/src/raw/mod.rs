@@ -12,6 +12,7 @@
 
 mod accord;
 mod attribute;
+mod audit;
 pub mod bridge;
 mod buffered;
 mod call;
@@ -23,6 +24,7 @@ mod data;
 mod derive;
 mod dynamic;
 mod envelope;
+mod fault;
 mod group;
 mod handler;
 mod host;
@@ -57,6 +59,8 @@ pub use self::data::{Data, constructed};
 pub use self::derive::{RESOURCE_KEY, SHARED_MEMORY, SplitType};
 pub use self::dynamic::{MAX_PORT_NAME_LEN, Program};
 pub use self::envelope::{Destination, MAX_TAG, SendMode, Source, Status};
+pub use self::fault::note_call;
+pub(crate) use self::fault::note_failure;
 pub use self::group::{Comparison, Group, RankRange};
 pub use self::handler::{ErrorCallback, ErrorHandler, is_owned, raise, user_code, with_user_code};
 pub use self::host::{library_version, processor_name, wtick, wtime};

@@ -1,11 +1,11 @@
 //! Sends, receives and probes. The checks are inlined and their errors are not, so a valid call runs straight through.
 
-use ironrail_datatype::Buffer;
-use ironrail_transport::{self as transport, Lane, Mode, Pattern, Rank, Route, Tag};
+use ironrail_datatype::{Buffer, Stamp};
+use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Pattern, Rank, Route, Tag};
 
 use super::data::packed_copy;
 use super::{Comm, CommId, Data, Destination, MAX_TAG, Request, Runtime, SendMode, Source, Status};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorClass, Result, error};
 
 /// A send that has passed its checks.
 #[derive(Clone, Copy)]
@@ -14,13 +14,14 @@ pub(super) struct Outgoing {
     route: Option<Route>,
     pub buffer: Buffer,
     mode: SendMode,
+    stamp: Stamp,
 }
 
 /// A receive that has passed its checks.
 #[derive(Clone, Copy)]
 pub(super) struct Incoming {
     /// `None` for `MPI_PROC_NULL`.
-    pattern: Option<Pattern>,
+    pub pattern: Option<Pattern>,
     pub buffer: Buffer,
 }
 
@@ -61,6 +62,9 @@ impl Comm {
         let Outgoing { route: Some(route), buffer, .. } = self.outgoing(data, to, tag, mode)? else { return Ok(()) };
         // SAFETY: the caller's promise.
         unsafe {
+            if self.runtime().is_wary {
+                return self.send_warily(data, to, tag, mode);
+            }
             match transport_mode(mode) {
                 Some(mode) => self.endpoint().send(route, buffer, mode).map_err(Error::transport),
                 None => self.runtime().send_buffered(route, buffer, self.id),
@@ -74,6 +78,10 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
+        if self.runtime().is_wary {
+            // SAFETY: the caller's promise.
+            return unsafe { self.receive_warily(data, from, tag) };
+        }
         let Incoming { pattern: Some(pattern), buffer } = self.incoming(data, from, tag)? else {
             return Ok(Status::NULL_SOURCE);
         };
@@ -87,6 +95,10 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn start_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
+        if self.runtime().is_wary {
+            // SAFETY: the caller's promise.
+            return unsafe { self.start_send_warily(data, to, tag, mode) };
+        }
         // SAFETY: the caller's promise.
         let request = unsafe { self.outgoing(data, to, tag, mode)?.start(self.runtime(), self.id) }?;
         Ok(Request::of_send(request, self.id))
@@ -98,6 +110,10 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn start_receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
+        if self.runtime().is_wary {
+            // SAFETY: the caller's promise.
+            return Ok(unsafe { self.start_watched(self.incoming(data, from, tag)?, data, true) });
+        }
         // SAFETY: the caller's promise.
         let request = unsafe { self.incoming(data, from, tag)?.start(self.runtime()) };
         Ok(Request::of_receive(request, self.id))
@@ -105,12 +121,13 @@ impl Comm {
 
     /// `MPI_Send_init` and its kin: an inactive request, for [`Runtime::start`].
     pub fn persistent_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
-        Ok(Request::persistent_send(self.outgoing(data, to, tag, mode)?, self.id))
+        Ok(Request::persistent_send(self.stamped(self.outgoing(data, to, tag, mode)?, data), self.id))
     }
 
     /// `MPI_Recv_init`: an inactive request, for [`Runtime::start`].
     pub fn persistent_receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
-        Ok(Request::persistent_receive(self.incoming(data, from, tag)?, self.id))
+        let incoming = self.incoming(data, from, tag)?;
+        Ok(Request::persistent_receive(incoming, self.vigil(incoming, data.datatype, true), self.id))
     }
 
     /// `MPI_Sendrecv`.
@@ -131,7 +148,7 @@ impl Comm {
         let incoming = self.incoming(receive, from, receive_tag)?;
         let _attendance = self.endpoint().attend();
         // SAFETY: the caller's promise, and both are waited for.
-        let (mut send, mut receive) = unsafe { self.start_both(outgoing, incoming) }?;
+        let (mut send, mut receive) = unsafe { self.start_both(outgoing, send, incoming, receive) }?;
         let sent = self.runtime().wait(&mut send);
         let received = self.runtime().wait(&mut receive);
         sent.and(received)
@@ -170,7 +187,7 @@ impl Comm {
         let outgoing = self.outgoing(send, to, send_tag, SendMode::Standard)?;
         let incoming = self.incoming(receive, from, receive_tag)?;
         // SAFETY: the caller's promise.
-        let (send, receive) = unsafe { self.start_both(outgoing, incoming) }?;
+        let (send, receive) = unsafe { self.start_both(outgoing, send, incoming, receive) }?;
         Ok(Request::of_exchange(send, receive, Vec::new(), self.id))
     }
 
@@ -195,41 +212,113 @@ impl Comm {
             outgoing.buffer = Buffer::bytes(copy.as_mut_ptr(), copy.len());
         }
         // SAFETY: the caller's promise, and the request keeps the copy.
-        let (send, receive) = unsafe { self.start_both(outgoing, incoming) }?;
+        let (send, receive) = unsafe { self.start_both(outgoing, data, incoming, data) }?;
         Ok(Request::of_exchange(send, receive, copy, self.id))
     }
 
     /// The send goes first, because the peer is waiting for it.
     #[inline]
-    unsafe fn start_both(&self, outgoing: Outgoing, incoming: Incoming) -> Result<(Request, Request)> {
+    unsafe fn start_both(
+        &self,
+        outgoing: Outgoing,
+        sent: Data<'_>,
+        incoming: Incoming,
+        received: Data<'_>,
+    ) -> Result<(Request, Request)> {
         // SAFETY: the caller's promise.
-        let (send, receive) = unsafe { (outgoing.start(self.runtime(), self.id)?, incoming.start(self.runtime())) };
-        Ok((Request::of_send(send, self.id), Request::of_receive(receive, self.id)))
+        unsafe {
+            let send = Request::of_send(self.stamped(outgoing, sent).start(self.runtime(), self.id)?, self.id);
+            Ok(match self.runtime().is_wary {
+                true => (send, self.start_watched(incoming, received, false)),
+                false => (send, Request::of_receive(incoming.start(self.runtime()), self.id)),
+            })
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn send_warily(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<()> {
+        let _attendance = self.endpoint().attend();
+        // SAFETY: the caller's promise.
+        self.runtime().wait(&mut unsafe { self.start_send_warily(data, to, tag, mode) }?).map(drop)
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn start_send_warily(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
+        let outgoing = self.stamped(self.outgoing(data, to, tag, mode)?, data);
+        // SAFETY: the caller's promise.
+        Ok(Request::of_send(unsafe { outgoing.start(self.runtime(), self.id) }?, self.id))
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn receive_warily(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
+        let (incoming, _attendance) = (self.incoming(data, from, tag)?, self.endpoint().attend());
+        // SAFETY: the caller's promise.
+        self.runtime().wait(&mut unsafe { self.start_watched(incoming, data, false) })
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn start_watched(&self, incoming: Incoming, data: Data<'_>, may_linger: bool) -> Request {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.vigil(incoming, data.datatype, may_linger) {
+                Some(vigil) => Request::custom(vigil.start(incoming), Some(self)),
+                None => Request::of_receive(incoming.start(self.runtime()), self.id),
+            }
+        }
+    }
+
+    #[inline]
+    fn stamped(&self, outgoing: Outgoing, data: Data<'_>) -> Outgoing {
+        let stamp =
+            if self.runtime().settings.check { data.datatype.stamp(outgoing.buffer.len()) } else { Stamp::NONE };
+        Outgoing { stamp, ..outgoing }
     }
 
     /// `MPI_Probe`.
     pub fn probe(&self, from: Source, tag: Option<i64>) -> Result<Status> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NULL_SOURCE) };
-        Ok(Status::of_message(self.wait_for(|| self.endpoint().probe(pattern))))
+        self.wait_for(|| self.look(pattern, Endpoint::probe)).map(Status::of_message)
     }
 
     /// `MPI_Iprobe`.
     pub fn try_probe(&self, from: Source, tag: Option<i64>) -> Result<Option<Status>> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::NULL_SOURCE)) };
-        Ok(self.poll_for(|| self.endpoint().probe(pattern)).map(Status::of_message))
+        Ok(self.poll_for(|| self.look(pattern, Endpoint::probe)).transpose()?.map(Status::of_message))
     }
 
     /// `MPI_Mprobe`.
     pub fn claim(&self, from: Source, tag: Option<i64>) -> Result<Message> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Message::NO_PROC) };
-        Ok(Message { claimed: Some(self.wait_for(|| self.endpoint().claim(pattern))), origin: self.id })
+        Ok(Message { claimed: Some(self.wait_for(|| self.look(pattern, Endpoint::claim))?), origin: self.id })
     }
 
     /// `MPI_Improbe`.
     pub fn try_claim(&self, from: Source, tag: Option<i64>) -> Result<Option<Message>> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Message::NO_PROC)) };
-        let claimed = self.poll_for(|| self.endpoint().claim(pattern));
+        let claimed = self.poll_for(|| self.look(pattern, Endpoint::claim)).transpose()?;
         Ok(claimed.map(|message| Message { claimed: Some(message), origin: self.id }))
+    }
+
+    /// What `find` finds, or in a job that survives why it never may.
+    #[inline]
+    fn look<T>(&self, pattern: Pattern, find: impl Fn(&Endpoint, Pattern) -> Option<T>) -> Option<Result<T>> {
+        let endpoint = self.endpoint();
+        let hindrance = || {
+            endpoint
+                .hindrance(pattern)
+                .map(Error::transport)
+                .or_else(|| pattern.is_wild().then(|| self.unacknowledged())?)
+        };
+        // A message that came before the death is still there.
+        let hindrance = endpoint.survives().then(hindrance).flatten();
+        match hindrance {
+            Some(error) if error.class() == ErrorClass::Revoked => Some(Err(error)),
+            hindrance => find(endpoint, pattern).map(Ok).or(hindrance.map(Err)),
+        }
     }
 
     fn wait_for<T>(&self, mut find: impl FnMut() -> Option<T>) -> T {
@@ -255,10 +344,10 @@ impl Comm {
     #[inline(always)]
     fn outgoing(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Outgoing> {
         let (buffer, tag) = (data.buffer()?, checked_tag(tag)?);
-        let Destination::Rank(rank) = to else { return Ok(Outgoing { route: None, buffer, mode }) };
+        let Destination::Rank(rank) = to else { return Ok(Outgoing { route: None, buffer, mode, stamp: Stamp::NONE }) };
         match u32::try_from(rank).ok().and_then(|rank| self.team().route(Lane::PointToPoint, Rank(rank), tag)) {
             None => Err(self.no_such_rank("destination", rank)),
-            route => Ok(Outgoing { route, buffer, mode }),
+            route => Ok(Outgoing { route, buffer, mode, stamp: Stamp::NONE }),
         }
     }
 
@@ -336,6 +425,10 @@ impl Outgoing {
         // SAFETY: the caller's promise.
         unsafe {
             match transport_mode(self.mode) {
+                Some(mode) if self.stamp != Stamp::NONE => {
+                    let mode = Mode::Stamped { is_synchronous: mode == Mode::Synchronous, stamp: self.stamp };
+                    Ok(runtime.endpoint.start_send(route, self.buffer, mode))
+                }
                 Some(mode) => Ok(runtime.endpoint.start_send(route, self.buffer, mode)),
                 None => runtime.send_buffered(route, self.buffer, origin).map(|()| transport::Request::COMPLETE),
             }

@@ -13,9 +13,10 @@ use std::task::Poll;
 use ironrail_datatype::Hold;
 use ironrail_transport::{self as transport, Endpoint, Task};
 
+use super::fault::Vigil;
 use super::point_to_point::{Incoming, Outgoing};
 use super::{Comm, CommId, Partitions, Runtime, Status};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorClass, Result, error};
 
 /// An operation that has been started, or a persistent one that can be.
 ///
@@ -80,7 +81,7 @@ struct Persistent {
 
 enum Plan {
     Send(Outgoing),
-    Receive(Incoming),
+    Receive(Incoming, Option<Vigil>),
     Collective(ironrail_collectives::Plan),
     Partitioned(Arc<Partitions>),
 }
@@ -102,6 +103,12 @@ impl Request {
     #[inline]
     pub fn is_persistent(&self) -> bool {
         matches!(self.state, State::Persistent(_))
+    }
+
+    /// Whether the wait or test that has returned was its last: it is not persistent, and no death has interrupted the wait.
+    #[inline]
+    pub fn is_spent(&self) -> bool {
+        matches!(self.state, State::Inactive)
     }
 
     /// Whether it has been started, and no wait or test has completed it since.
@@ -197,8 +204,8 @@ impl Request {
         Request::persistent(Plan::Send(send), origin)
     }
 
-    pub(super) fn persistent_receive(receive: Incoming, origin: CommId) -> Request {
-        Request::persistent(Plan::Receive(receive), origin)
+    pub(super) fn persistent_receive(receive: Incoming, vigil: Option<Vigil>, origin: CommId) -> Request {
+        Request::persistent(Plan::Receive(receive, vigil), origin)
     }
 
     pub(super) fn persistent_collective(plan: ironrail_collectives::Plan, origin: CommId) -> Request {
@@ -208,7 +215,7 @@ impl Request {
     fn persistent(plan: Plan, origin: CommId) -> Request {
         let _layout = match &plan {
             // SAFETY: the call that made the plan is still borrowing its datatype.
-            Plan::Send(Outgoing { buffer, .. }) | Plan::Receive(Incoming { buffer, .. }) => unsafe { buffer.hold() },
+            Plan::Send(Outgoing { buffer, .. }) | Plan::Receive(Incoming { buffer, .. }, _) => unsafe { buffer.hold() },
             Plan::Collective(_) | Plan::Partitioned(_) => Hold::NONE,
         };
         let persistent = Persistent { plan, _layout, run: Request::inactive() };
@@ -234,7 +241,10 @@ impl Runtime {
                 Plan::Send(send) => {
                     Request::of_send(send.start(self, origin).map_err(|error| error.on(origin))?, origin)
                 }
-                Plan::Receive(receive) => Request::of_receive(receive.start(self), origin),
+                Plan::Receive(receive, None) => Request::of_receive(receive.start(self), origin),
+                Plan::Receive(receive, Some(ref vigil)) => {
+                    Request { state: State::Custom(Box::new(vigil.clone().start(receive))), origin }
+                }
                 Plan::Collective(ref plan) => Request::of_send(plan.start(&self.endpoint), origin),
                 Plan::Partitioned(ref partitions) => {
                     Request { state: State::Custom(Box::new(partitions.start())), origin }
@@ -244,7 +254,7 @@ impl Runtime {
         Ok(())
     }
 
-    /// `MPI_Wait`. The request is inactive afterwards, even if it failed.
+    /// `MPI_Wait`. The request is inactive afterwards, even if it failed, unless it did so with `MPIX_ERR_PROC_FAILED_PENDING`.
     #[inline(always)]
     pub fn wait(&self, request: &mut Request) -> Result<Status> {
         if !request.is_complete() {
@@ -274,7 +284,12 @@ impl Runtime {
                 outcome
             }
             State::Exchange(mut exchange) => self.wait(&mut exchange.send).and(self.wait(&mut exchange.receive)),
-            State::Custom(activity) => activity.finish().map_err(|error| error.on(request.origin)),
+            State::Custom(activity) => activity.finish().map_err(|error| {
+                if error.class() == ErrorClass::ProcFailedPending {
+                    request.state = State::Custom(activity);
+                }
+                error.on(request.origin)
+            }),
             State::NullReceive => Ok(Status::NULL_SOURCE),
             _ => Ok(Status::EMPTY),
         }

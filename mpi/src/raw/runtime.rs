@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::buffered::Outbox;
 use super::dynamic::Abroad;
+use super::fault::Sentry;
 use super::handler::Registry;
 use super::reactor::Reactor;
 use super::strays::Strays;
@@ -59,6 +60,9 @@ pub struct Runtime {
     pub(super) abroad: Abroad,
     pub(super) reactor: Reactor,
     pub(super) settings: Settings,
+    pub(super) sentry: Sentry,
+    /// Whether messages take the slow paths, because it survives or checks.
+    pub(super) is_wary: bool,
     chores: AtomicUsize,
     /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which point back here and so are set last.
     predefined: OnceLock<[Arc<Comm>; 2]>,
@@ -72,7 +76,7 @@ impl Runtime {
         let (mut settings, leads, refused) = (settings.clone(), job.rank() == 0, |cause| error!(Other, "{cause}"));
         let draft = Draft::new(&mut settings, job.size(), leads).map_err(refused)?;
         let finished = if leads { Ok(draft.publish(&*job).map_err(refused)?) } else { Err(draft) };
-        let abroad = Abroad::new(&*job)?;
+        let (abroad, sentry) = (Abroad::new(&*job)?, Sentry::new(&*job, &settings)?);
         let endpoint = Endpoint::open(job, &settings).map_err(Error::transport)?;
         let runtime: &'static Runtime = Box::leak(Box::new(Runtime {
             library: finished.or_else(|draft| draft.adopt(endpoint.job())).map_err(refused)?,
@@ -81,6 +85,8 @@ impl Runtime {
             strays: Mutex::default(),
             registry: Mutex::default(),
             windows: Mutex::default(),
+            is_wary: settings.survive || settings.check,
+            sentry,
             settings,
             predefined: OnceLock::new(),
             abroad,
@@ -98,7 +104,7 @@ impl Runtime {
                 },
             )
         });
-        Ok(runtime)
+        runtime.sentry.start(runtime).map(|()| runtime)
     }
 
     pub(super) fn start_world(&self, level: ThreadLevel) {
@@ -110,6 +116,7 @@ impl Runtime {
     /// # Safety
     /// No other thread is in MPI, and the runtime, its communicators and its requests are afterwards only dropped.
     pub(crate) unsafe fn close(&self) -> Result<()> {
+        self.sentry.begin_to_leave();
         self.endpoint.watch_until(|| self.chores.load(Ordering::Acquire) == 0);
         self.detach_strays();
         self.reactor.stop(&self.endpoint);
@@ -121,7 +128,20 @@ impl Runtime {
         if self.settings.stats {
             self.print_stats();
         }
-        flushed.and(closed).and(self.endpoint.job().finalize().map_err(|cause| error!(Other, "{cause}")))
+        let left = self.endpoint.job().finalize().map_err(|cause| error!(Other, "{cause}"));
+        self.sentry.stop();
+        flushed.and(closed).and(left)
+    }
+
+    /// `MPIX_Quiesce`: waits until nothing is on its way, and closes the adapters and the network's sockets. All the job's
+    /// ranks call it, while no other thread is in MPI.
+    pub fn quiesce(&self) -> Result<()> {
+        self.endpoint.quiesce(&self.settings).map_err(Error::transport).map(|()| self.library.quiesce())
+    }
+
+    /// `MPIX_Resume`, which undoes [`quiesce`](Self::quiesce). If it fails it does so on every rank, and may be called again.
+    pub fn resume(&self) -> Result<()> {
+        self.endpoint.resume(&self.settings).map_err(Error::transport).map(|()| self.library.resume())
     }
 
     /// What has been sent, and by which channels, protocols and algorithms.

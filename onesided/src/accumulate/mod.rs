@@ -187,6 +187,9 @@ unsafe fn runs_of(buffer: Buffer, offset: usize) -> impl Iterator<Item = (usize,
 
 #[cold]
 fn copy_failed(rank: Rank, cause: &io::Error) -> Box<transport::Error> {
+    if cause.raw_os_error() == Some(libc::ESRCH) {
+        return Box::new(transport::Error::Bereft(format!("the process of rank {} has ended", rank.0)));
+    }
     Box::new(transport::Error::Remote(format!(
         "the memory of rank {}'s window could not be updated: {cause}; it must stay mapped and writable until the \
          window is freed",

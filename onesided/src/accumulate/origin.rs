@@ -86,8 +86,8 @@ impl Stream {
             values.len() == asked || values.is_empty() && refusal.is_some()
         })?;
         self.unanswered -= cost;
-        if let Some(text) = refusal {
-            cx.refused(rank, Box::new(Error::Remote(text)));
+        if let Some(error) = refusal {
+            cx.refused(rank, Box::new(error));
         }
         if let Some((result, range)) = fetch.filter(|_| !values.is_empty()) {
             // SAFETY: the result is lent until its update completes, and the answer is as long as was asked.
@@ -154,14 +154,16 @@ impl Stream {
 }
 
 /// Why a target skipped a request, if its answer says that it did.
-fn refusal(Rank(rank): Rank, flags: Flags) -> Option<String> {
+fn refusal(Rank(rank): Rank, flags: Flags) -> Option<Error> {
     if flags.contains(Flags::REFUSED) {
-        return Some(format!(
+        return Some(Error::Remote(format!(
             "rank {rank} had detached the memory that an accumulate was for; flush all accesses before detaching"
-        ));
+        )));
     }
     flags.contains(Flags::STRANDED).then(|| {
-        format!("rank {rank} gave up an accumulate, whose bytes may have been locked since a rank on its host failed")
+        Error::Bereft(format!(
+            "rank {rank} gave up an accumulate, whose bytes may have been locked since a rank on its host failed"
+        ))
     })
 }
 

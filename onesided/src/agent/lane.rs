@@ -10,6 +10,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use ironrail_bootstrap::hotline::Matter;
 use ironrail_datatype::Hold;
 use ironrail_transport::remote::{Delivery, Flush, Port};
 use ironrail_transport::{Error, PeerId, Rank, Result};
@@ -251,10 +252,26 @@ impl Lane {
 
     /// Stops waiting for the other rank.
     pub fn abandon(&mut self, desk: &mut Desk, port: &mut Port<'_>, error: &Error) {
-        if let Gate::Locking(period, _) | Gate::Starting(period) = self.gate {
+        self.on_granted(desk, port, Err(Box::new(error.clone())));
+        self.abandon_active(desk, port, error);
+    }
+
+    /// Stops waiting for its post and its complete.
+    pub fn abandon_active(&mut self, desk: &mut Desk, port: &mut Port<'_>, error: &Error) {
+        if let Gate::Starting(period) = self.gate {
             self.pass_gate(desk, port, period, Err(Box::new(error.clone())));
         }
         self.end_exposure(desk, port, Err(Box::new(error.clone())));
+    }
+
+    /// What it needs the other rank's program for.
+    pub fn awaited(&self) -> Option<Matter> {
+        let peer = self.books.peer.0;
+        match self.gate {
+            Gate::Locking(..) => Some(Matter::Lock { target: peer }),
+            Gate::Starting(_) => Some(Matter::Epoch { peer }),
+            Gate::Open | Gate::Refused => self.exposure.map(|_| Matter::Epoch { peer }),
+        }
     }
 
     /// Does what the latest change allows, and tells the program's threads whether anything is left.

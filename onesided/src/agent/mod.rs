@@ -17,6 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ironrail_bootstrap::hotline::Matter;
 use ironrail_datatype::Buffer;
 use ironrail_transport::remote::{Flush, Port, Promise, Service, Target, Token};
 use ironrail_transport::{Error, PeerId, Rank, Result};
@@ -31,19 +32,29 @@ pub(crate) use self::operation::{Access, Direction, Issued, Operation, SHORT};
 use crate::accumulate::AccumulateAgent;
 use crate::lock::{LockAgent, Mode};
 use crate::nesting::Unanswered;
-use crate::site::Site;
+use crate::site::{Seat, Site};
+use crate::window::lock_on;
 
 pub(crate) struct Agent {
     lanes: Box<[Option<Box<Lane>>]>,
     desk: Desk,
     /// The ranks whose locks were granted ahead of a waiter.
     passed: Vec<Rank>,
+    survives: bool,
+    /// Why no post or complete is waited for: a member has died, and those who noticed may have gone another way.
+    bereavement: Option<Error>,
 }
 
 impl Agent {
-    pub fn new(site: Arc<Site>, locks: LockAgent) -> Agent {
+    pub fn new(site: Arc<Site>, locks: LockAgent, survives: bool) -> Agent {
         let lanes = (0..site.size()).map(|_| None).collect();
-        Agent { lanes, desk: Desk::new(site, locks, AccumulateAgent::default()), passed: Vec::new() }
+        Agent {
+            lanes,
+            desk: Desk::new(site, locks, AccumulateAgent::default()),
+            passed: Vec::new(),
+            survives,
+            bereavement: None,
+        }
     }
 
     /// Makes a call, and gives its outcome, or else the call, for [`Self::answer_with`].
@@ -104,11 +115,20 @@ impl Agent {
     /// Closes a lane until its target has posted.
     pub fn expect_post(&mut self, port: &mut Port<'_>, target: Rank) {
         self.visit(port, target, |lane, _, _| lane.expect_post());
+        self.forsake(port, target);
     }
 
     /// Makes the call wait until `origin` has completed.
     pub fn post(&mut self, port: &mut Port<'_>, origin: Rank, announce: bool, call: Call) {
         self.visit(port, origin, |lane, desk, port| lane.post(desk, port, announce, call));
+        self.forsake(port, origin);
+    }
+
+    #[inline]
+    fn forsake(&mut self, port: &mut Port<'_>, rank: Rank) {
+        if let Some(error) = self.bereavement.clone() {
+            self.visit(port, rank, |lane, desk, port| lane.abandon_active(desk, port, &error));
+        }
     }
 
     /// Makes the call wait for a lane.
@@ -294,6 +314,22 @@ impl Service for Agent {
         self.desk.with_locks(port, |locks, cx| locks.on_peer_failed(cx, rank, error));
         self.desk.with_accumulates(port, |accumulates, cx| accumulates.on_peer_failed(cx, rank, error));
         self.visit(port, rank, |lane, desk, port| lane.on_lost(desk, port, error));
+        if self.survives {
+            self.bereavement = Some(error.clone());
+            let known: Vec<_> =
+                (0..).zip(&self.lanes).filter_map(|(rank, lane)| lane.as_ref().map(|_| Rank(rank))).collect();
+            known.into_iter().for_each(|rank| self.forsake(port, rank));
+        }
+    }
+
+    fn survey(&self) -> Vec<Matter> {
+        let of = |(seat, lane): (&Seat, &Option<Box<Lane>>)| {
+            let held = || {
+                lock_on(seat).map(|mode| Matter::Holding { target: seat.peer.0, is_exclusive: mode == Mode::Exclusive })
+            };
+            lane.as_ref().and_then(|lane| lane.awaited()).or_else(held)
+        };
+        self.desk.site.seats.iter().zip(&self.lanes).filter_map(of).collect()
     }
 
     fn on_poll(&mut self, port: &mut Port<'_>) -> bool {

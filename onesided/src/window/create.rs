@@ -135,7 +135,8 @@ impl Window {
             _mappings: [controls].into_iter().chain(memory).collect(),
         });
         let window = Window {
-            agent: endpoint.install(site.team.context(), Agent::new(site.clone(), lock::open(&site))),
+            agent: endpoint
+                .install(site.team.context(), Agent::new(site.clone(), lock::open(&site), endpoint.survives())),
             attachments: (flavour == Flavour::Dynamic).then(|| Attachments::new(&site, founding.pinning())),
             _exposures: exposures,
             site,

@@ -72,6 +72,11 @@ pub(super) enum Claim {
     Started,
 }
 
+/// The lock that the program holds on a rank, or has asked for.
+pub(crate) fn lock_on(seat: &Seat) -> Option<Mode> {
+    Claim::of(seat).mode()
+}
+
 impl Claim {
     /// The lock that it holds, or has asked for.
     #[inline(always)]

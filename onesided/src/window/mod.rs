@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 pub use self::access::Place;
 pub use self::create::Memory;
 pub use self::epoch::Assertions;
+pub(crate) use self::epoch::lock_on;
 use crate::agent::{Agent, Goal};
 use crate::dynamic::Attachments;
 use crate::site::{Seat, Site};

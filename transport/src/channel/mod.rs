@@ -16,7 +16,7 @@ mod set;
 pub mod shm;
 pub(crate) mod tcp;
 mod transfer;
-mod ud;
+pub(crate) mod ud;
 mod uplink;
 
 use std::os::fd::RawFd;

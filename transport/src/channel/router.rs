@@ -144,6 +144,11 @@ impl Router {
         }
     }
 
+    /// Takes back every promotion.
+    pub fn forget(&self) {
+        self.0.chosen.iter().for_each(|path| path.store(UNKNOWN, Relaxed));
+    }
+
     /// Whether a peer belongs to another job.
     #[inline]
     pub fn is_guest(&self, peer: PeerId) -> bool {

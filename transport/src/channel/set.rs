@@ -93,6 +93,22 @@ impl Channels {
         self.uplink.iter_mut().for_each(|uplink| uplink.expect_departures());
     }
 
+    /// Stops all dealings with a rank of the job that has died.
+    pub fn give_up(&mut self, path: Path, peer: PeerId, cause: &str, sink: &mut impl Sink) {
+        self.shm.iter_mut().filter(|_| path == Path::Shm).for_each(|shm| shm.give_up(peer, sink));
+        self.uplink.iter_mut().for_each(|uplink| uplink.give_up(peer, cause));
+    }
+
+    /// See [`Shm::mend`].
+    pub fn mend(&mut self, sink: &mut impl Sink) -> bool {
+        self.shm.as_mut().is_none_or(|shm| shm.mend(sink))
+    }
+
+    /// Replaces the channels that can leave the host.
+    pub fn replace_uplink(&mut self, new: Option<Uplink>) -> Option<Box<Uplink>> {
+        std::mem::replace(&mut self.uplink, new.map(Box::new)).inspect(|old| old.report(&mut self.closed))
+    }
+
     /// The registrar of the adapters, if any is open.
     pub fn registrar(&self) -> Option<Registrar> {
         self.uplink.as_ref()?.rc.as_ref().map(Rc::registrar)

@@ -20,6 +20,7 @@ use crate::helper::Need;
 use crate::team::PeerId;
 
 /// Where a rank finds its adapters.
+#[derive(Clone)]
 pub(crate) enum Hardware {
     Real,
     #[cfg(feature = "strict")]
@@ -128,6 +129,22 @@ impl Uplink {
             Path::Tcp => self.tcp.as_ref().map(Tcp::limits),
             _ => None,
         }
+    }
+
+    /// All that the layers above have taken for granted of it, for users.
+    pub fn outline(&self) -> String {
+        let packets =
+            [Path::Rc, Path::Ud].into_iter().filter_map(|path| Some(format!(" {}", self.limits(path)?.packet)));
+        let atomics = if self.rc.as_ref().is_some_and(|rc| rc.abilities().atomics) { "with" } else { "without" };
+        let Profile { open, faces, .. } = &self.profile;
+        format!("{open} (rails: {}, {atomics} atomics; packets:{})", faces.len(), packets.collect::<String>())
+    }
+
+    /// Stops all dealings with a peer that has died. Polls end its transfers.
+    pub fn give_up(&mut self, peer: PeerId, cause: &str) {
+        self.rc.iter_mut().for_each(|rc| rc.give_up(peer, cause.into()));
+        self.ud.iter_mut().for_each(|ud| ud.abandon(peer));
+        self.tcp.iter_mut().for_each(|tcp| tcp.give_up(peer));
     }
 
     /// Whether the kernel carries the traffic, on the CPUs that waiting ranks would spin on.

@@ -26,9 +26,10 @@ impl Endpoint {
 
     /// Joins the job's multicast group for good, and gives the longest payload that this rank can send there or get.
     pub fn join_group(&self) -> Result<usize> {
-        let mut engine = self.engine.own();
-        let ud = engine.channels.ud().ok_or_else(|| Error::remote("the ud channel is not open".into()))?;
-        ud.join_group().map_err(Error::remote)
+        let joined =
+            self.engine.own().channels.ud().map_or(Err("the ud channel is not open".into()), |ud| ud.join_group());
+        self.pause.lock().is_in_group |= joined.is_ok();
+        joined.map_err(Error::remote)
     }
 
     /// Sends a packet to the [service](crate::remote::Service) that each other member of the group has in this context.

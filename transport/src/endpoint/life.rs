@@ -72,7 +72,9 @@ impl Endpoint {
             router,
             policy,
             emulation: settings.transport.rma_emulate,
-            registrars,
+            registrars: registrars.into(),
+            pause: super::Pause::new(hardware.clone()).into(),
+            survives: settings.survive,
             next_context: ContextId::FIRST_SERIAL.into(),
             oversubscribed,
             courteous: (oversubscribed || software).into(),
@@ -97,12 +99,16 @@ impl Endpoint {
         Ok(())
     }
 
+    pub(super) fn dismiss_helper(&self) {
+        drop(self.helper.lock().take());
+        self.engine.own().duty.relieve();
+    }
+
     /// Leaves the job, together with its other ranks, and releases the channels. Operations that are still pending, or
     /// started later, fail. The counters keep their values.
     pub fn close(&self) -> Result<()> {
         let _attendance = self.attend();
-        drop(self.helper.lock().take());
-        self.engine.own().duty.relieve();
+        self.dismiss_helper();
         self.engine.own().protocol.remote.stop_polling();
         // After the first barrier, all that was sent is there to be polled. That may start transfers for detached
         // requests, and the second barrier keeps their other ends alive.
@@ -111,13 +117,18 @@ impl Endpoint {
             if is_last {
                 self.engine.own().channels.expect_departures();
             }
-            self.job.barrier(&mut || while self.poll() {}).map_err(Error::setup)?;
+            self.barrier()?;
         }
         let mut engine = self.engine.own();
         engine.protocol.close();
         engine.channels.close();
         engine.stir();
         Ok(())
+    }
+
+    /// The launcher's barrier, during which it answers its peers.
+    pub(super) fn barrier(&self) -> Result<()> {
+        self.job.barrier(&mut || while self.poll() {}).map_err(Error::setup)
     }
 
     /// Waits until no bytes are on the move, and all that was sent has left this process for good.

@@ -3,7 +3,9 @@
 mod annex;
 mod attendance;
 mod datagrams;
+mod faults;
 mod life;
+mod pause;
 mod progress;
 mod remote;
 
@@ -16,10 +18,12 @@ use std::time::Duration;
 use ironrail_bootstrap::settings::Emulation;
 use ironrail_bootstrap::{HostId, Job};
 use ironrail_datatype::Buffer;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 pub use self::annex::{Annex, AnnexDraft};
 pub use self::attendance::Attendance;
+pub use self::faults::Survey;
+use self::pause::Pause;
 use crate::bedroom::Bedroom;
 use crate::channel::rc::{Access, Registrar};
 use crate::channel::{Acceptance, Router, Urgency};
@@ -46,7 +50,9 @@ pub struct Endpoint {
     policy: Policy,
     emulation: Emulation,
     /// For the program's threads, and for the helper.
-    registrars: Option<[Registrar; 2]>,
+    registrars: RwLock<Option<[Registrar; 2]>>,
+    pause: Mutex<Pause>,
+    survives: bool,
     next_context: AtomicU64,
     /// The first number that no peer has had.
     next_peer: AtomicU32,
@@ -174,7 +180,7 @@ impl Endpoint {
 
     #[inline(never)]
     fn queue_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
-        let may_register = self.registrars.is_some() || self.router.is_guest(route.peer);
+        let may_register = self.router.adapter().copies || self.router.is_guest(route.peer);
         // SAFETY: the caller of the send lends the datatype, and a buffer that is registered first is not empty.
         let register = |(path, limits)| unsafe {
             let is_first = self.policy.registers_first(path, limits, buffer);
@@ -225,6 +231,11 @@ impl Endpoint {
         }
         self.leave();
         request
+    }
+
+    /// Why no further message will fit the pattern, if none will.
+    pub fn hindrance(&self, pattern: Pattern) -> Option<Box<crate::Error>> {
+        self.engine.own().protocol.hindrance(pattern)
     }
 
     /// The oldest message that has arrived and fits the pattern. This makes no progress.

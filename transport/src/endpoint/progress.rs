@@ -112,7 +112,7 @@ impl Endpoint {
     /// As [`Self::idle`], without the CPU.
     #[cold]
     fn doze(&self, longest: Duration, done: &mut dyn FnMut() -> bool) -> bool {
-        self.registrar().into_iter().for_each(Registrar::sweep);
+        self.registrar().iter().for_each(Registrar::sweep);
         let mut nap = FIRST_NAP;
         loop {
             // The poll comes first, so that what ended a nap is handled before the channels are armed again.
@@ -227,8 +227,8 @@ impl Endpoint {
         range: Range<usize>,
         access: Access,
     ) -> Option<Registration> {
-        let wing = self.router.wing_of(peer);
-        let registrars = wing.as_ref().map_or(&self.registrars, |wing| &wing.registrars).as_ref()?;
+        let (wing, own) = (self.router.wing_of(peer), self.registrars.read());
+        let registrars = wing.as_ref().map_or(&*own, |wing| &wing.registrars).as_ref()?;
         // SAFETY: the caller's promise.
         unsafe { registrars[usize::from(self.engine.is_excused())].register(buffer, range, access) }
     }

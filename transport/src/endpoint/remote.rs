@@ -35,8 +35,8 @@ impl Endpoint {
         &self.router
     }
 
-    pub(crate) fn registrar(&self) -> Option<&Registrar> {
-        self.registrars.as_ref().map(|[programs, _]| programs)
+    pub(crate) fn registrar(&self) -> Option<Registrar> {
+        self.registrars.read().as_ref().map(|[programs, _]| programs.clone())
     }
 
     pub(crate) fn emulation(&self) -> Emulation {

@@ -43,13 +43,20 @@ impl SystemAlarm {
         let (epoll, channels) = (epoll::create(CreateFlags::CLOEXEC)?, epoll::create(CreateFlags::CLOEXEC)?);
         let timer =
             rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
-        for &raw in descriptors {
-            // SAFETY: the channels are open now, and an epoll forgets a descriptor that is closed later.
-            epoll::add(&channels, unsafe { BorrowedFd::borrow_raw(raw) }, CHANNEL, EventFlags::IN)?;
-        }
         epoll::add(&epoll, &timer, TIMER, EventFlags::IN)?;
         epoll::add(&epoll, &channels, CHANNEL, EventFlags::ONESHOT)?;
-        Ok(Self(Some(Clock { epoll, timer, channels })))
+        let alarm = Self(Some(Clock { epoll, timer, channels }));
+        alarm.watch(descriptors).map(|()| alarm)
+    }
+
+    /// Adds the descriptors of channels that are open.
+    pub fn watch(&self, descriptors: &[RawFd]) -> io::Result<()> {
+        let Some(clock) = &self.0 else { return Ok(()) };
+        for &raw in descriptors {
+            // SAFETY: the channels are open now, and an epoll forgets a descriptor that is closed later.
+            epoll::add(&clock.channels, unsafe { BorrowedFd::borrow_raw(raw) }, CHANNEL, EventFlags::IN)?;
+        }
+        Ok(())
     }
 
     /// `None` if the program has closed our descriptors.

@@ -24,7 +24,7 @@ pub(crate) struct Post<A = SystemAlarm> {
     /// The shortest delay before the helper comes.
     pub(super) prompt: Duration,
     doublings: AtomicU32,
-    pub(super) alarm: A,
+    pub alarm: A,
     pub(super) wakeups: AtomicU64,
     pub(super) turns: AtomicU64,
 }
@@ -77,7 +77,7 @@ impl<A: Alarm> Post<A> {
         self.tests.store(self.tests.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
-    pub(super) fn has_waiter(&self) -> bool {
+    pub fn has_waiter(&self) -> bool {
         self.waiter.load(Relaxed) != 0
     }
 

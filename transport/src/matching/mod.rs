@@ -46,6 +46,12 @@ impl Envelope {
         Tag(self.label as u32)
     }
 
+    /// The context, with its lane.
+    #[inline]
+    pub(crate) fn space(self) -> ContextId {
+        ContextId(self.context)
+    }
+
     #[inline]
     pub(crate) fn to_words(self) -> [u64; 2] {
         [self.context, self.label]
@@ -79,6 +85,15 @@ impl Selector {
             wanted: Envelope::new(context, source.unwrap_or_default(), tag.unwrap_or_default()),
             mask: source.map_or(0, |_| SOURCE_BITS) | tag.map_or(0, |_| TAG_BITS),
         }
+    }
+
+    #[inline]
+    pub(crate) fn space(self) -> ContextId {
+        self.wanted.space()
+    }
+
+    pub(crate) fn tag(self) -> Option<Tag> {
+        (self.mask & TAG_BITS != 0).then(|| self.wanted.tag())
     }
 
     /// Whether `envelope` is in the set.
@@ -138,6 +153,11 @@ impl<R> Posted<R> {
     pub fn withdraw(&mut self, selector: Selector, is_it: impl Fn(&R) -> bool) -> Option<R> {
         self.spill();
         self.table.remove_under(&selector, is_it)
+    }
+
+    /// Every receive, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &R> {
+        self.table.by_age().map(|place| self.table.get(place).1).chain(self.recent.iter().map(|(_, receive)| receive))
     }
 
     /// Removes every receive that `is_doomed`.
@@ -206,6 +226,12 @@ impl<M> Unexpected<M> {
     pub fn withdraw(&mut self, envelope: Envelope, is_it: impl Fn(&M) -> bool) -> Option<M> {
         self.spill();
         self.table.remove_under(&envelope, is_it)
+    }
+
+    /// Every message, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Envelope, &M)> {
+        let recent = self.recent.iter().map(|(envelope, message)| (*envelope, message));
+        self.table.by_age().map(|place| self.table.get(place)).chain(recent)
     }
 
     fn head_matches(&self, selector: Selector) -> bool {

@@ -6,7 +6,7 @@
 //!   done
 //! ```
 
-use ironrail_datatype::Buffer;
+use ironrail_datatype::{Buffer, Stamp};
 use smallvec::SmallVec;
 
 use super::credit::cost;
@@ -28,7 +28,7 @@ pub(super) enum Arrival {
 }
 
 impl Arrival {
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         match self {
             Self::Stored(bytes) => bytes.len(),
             Self::Transfer { len, .. } => *len,
@@ -64,7 +64,9 @@ impl Protocol {
         buffer: Buffer,
         urgency: Urgency,
     ) -> Acceptance {
-        if self.peers.known(route.peer).is_none_or(|peer| !peer.backlog.is_empty()) {
+        if self.peers.known(route.peer).is_none_or(|peer| !peer.backlog.is_empty())
+            || self.bereaved && self.bars.against(route.envelope.space()).is_some()
+        {
             return Acceptance::Refused;
         }
         // SAFETY: as the caller promises.
@@ -121,7 +123,7 @@ impl Protocol {
         match self.posted.take(envelope) {
             Some(ticket) => {
                 ticket.fill(0, payload);
-                ticket.received(envelope, payload.len());
+                ticket.received(envelope, payload.len(), Stamp::NONE);
             }
             None => self.store(envelope, payload),
         }
@@ -147,17 +149,27 @@ impl Protocol {
 
     #[inline(never)]
     fn search_then_post(&mut self, pattern: Pattern, ticket: Ticket) -> bool {
-        if let Some(message) = self.claim(pattern) {
+        let is_barred = self.bereaved && self.bars.against(pattern.selector.space()).is_some();
+        if !is_barred && let Some(message) = self.claim(pattern) {
             self.receive_claimed(message, ticket);
-        } else if let Some(error) = pattern.peer.and_then(|id| self.peers.get(id).failure.clone()) {
+        } else if let Some(error) = self.bereaved.then(|| self.hindrance(pattern)).flatten() {
             ticket.fail(error);
-        } else if self.peers.is_closed() {
-            ticket.fail(Error::setup(CLOSED));
         } else {
             self.posted.push(pattern.selector, ticket);
             return false;
         }
         true
+    }
+
+    /// Why no further message will fit the pattern, if none will.
+    #[cold]
+    pub fn hindrance(&mut self, pattern: Pattern) -> Option<Box<Error>> {
+        let barred = self.bars.against(pattern.selector.space()).map(|error| Box::new(error.clone()));
+        let failure =
+            |id| if self.peers.is_closed() { Some(self.peers.get(id)) } else { self.peers.known(id) }?.failure.clone();
+        barred
+            .or_else(|| pattern.peer.and_then(failure))
+            .or_else(|| self.peers.is_closed().then(|| Error::setup(CLOSED)))
     }
 
     pub fn probe(&mut self, pattern: Pattern) -> Option<Status> {
@@ -172,7 +184,7 @@ impl Protocol {
         match message.arrival {
             Arrival::Stored(bytes) => {
                 ticket.fill(0, &bytes);
-                ticket.received(message.envelope, bytes.len());
+                ticket.received(message.envelope, bytes.len(), Stamp::NONE);
                 self.unstore(cost(bytes.len()));
             }
             Arrival::Transfer { id, .. } => self.adopt(id, ticket),

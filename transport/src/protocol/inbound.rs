@@ -184,7 +184,7 @@ impl Protocol {
     pub(super) fn finish(&mut self, id: ReceiveId, awaiting: bool) {
         let (Inbound { from, envelope, announcement, stage, .. }, ticket) = self.take_receive(id);
         drop(stage);
-        ticket.received(envelope, announcement.len);
+        ticket.received(envelope, announcement.len, announcement.stamp);
         if awaiting {
             self.tell(from, Packet::Done(announcement.send));
         }

@@ -9,6 +9,7 @@
 //!
 //! Handling a packet never calls a channel: answers wait in the [`outbox`] until the poll is over.
 
+mod bars;
 mod credit;
 mod eager;
 mod errand;
@@ -16,16 +17,20 @@ mod inbound;
 mod layouts;
 mod outbound;
 mod outbox;
+mod pause;
 mod peer;
 mod rendezvous;
 mod scheme;
-mod wire;
+mod survey;
+pub(crate) mod wire;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
 use slab::Slab;
 
+use self::bars::Bars;
 use self::credit::{Ledger, Widths};
 use self::eager::Arrival;
 pub use self::eager::Message;
@@ -97,8 +102,11 @@ pub(crate) struct Protocol {
     pub unregistered: VecDeque<Unregistered>,
     /// Whether an offer may be waiting that [`Self::absorb`] would take.
     absorbable: bool,
-    /// Whether any peer has failed. Until then, posting a receive need not look.
+    /// Whether any peer has failed, or anything has been barred. Until then, sends and receives need not look.
     bereaved: bool,
+    bars: Bars,
+    /// The peers that owe an echo.
+    knocked: FxHashSet<PeerId>,
     tally: Tally,
 }
 
@@ -117,6 +125,8 @@ struct Tally {
     widenings: u64,
     layouts_sent: u64,
     layout_hits: u64,
+    /// Packets that were neither whole messages, nor knocks and echoes.
+    dispatched: u64,
 }
 
 impl Protocol {
@@ -137,6 +147,8 @@ impl Protocol {
             unregistered: VecDeque::new(),
             absorbable: false,
             bereaved: false,
+            bars: Bars::default(),
+            knocked: FxHashSet::default(),
             tally: Tally::default(),
         }
     }
@@ -238,9 +250,14 @@ impl Protocol {
     /// `None` if the packet makes no sense.
     fn handle(&mut self, from: PeerId, header: Header, payload: &[u8]) -> Option<()> {
         if header.kind >= remote::FIRST_KIND {
+            self.tally.dispatched += 1;
             return self.remote.deliver(from, header, payload);
         }
-        match Packet::decode(header)? {
+        let packet = Packet::decode(header)?;
+        self.tally.dispatched += u64::from(!matches!(packet, Packet::Knock | Packet::Echo));
+        match packet {
+            Packet::Knock => self.tell(from, Packet::Echo),
+            Packet::Echo => self.knocked.take(&from).map(drop)?,
             Packet::Eager(envelope) => self.on_eager(from, envelope, payload),
             Packet::Announce(envelope) => self.on_announce(from, envelope, Announcement::decode(payload)?)?,
             Packet::Data { receive, offset } => self.on_data(from, receive, offset.try_into().ok()?, payload)?,
@@ -318,6 +335,8 @@ impl Sink for Protocol {
         }
         self.fail_sends(id, &error);
         self.fail_receives(id);
+        self.bar_teams_of(id, &error);
+        self.knocked.remove(&id);
         self.ask_for_flush();
         self.remote.on_peer_failed(id, &error);
     }

@@ -12,7 +12,7 @@
 
 use std::ops::Range;
 
-use ironrail_datatype::Buffer;
+use ironrail_datatype::{Buffer, Stamp};
 
 use super::Protocol;
 use super::credit::cost;
@@ -32,6 +32,13 @@ pub enum Mode {
     Standard,
     /// Once a receive has matched it, too.
     Synchronous,
+    /// One of those, and the receiver's status will have the stamp. The message is not empty, and is copied through packets.
+    Stamped {
+        /// Which of those.
+        is_synchronous: bool,
+        /// It is not [`Stamp::NONE`].
+        stamp: Stamp,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +57,11 @@ pub(super) enum Stage {
 pub(crate) struct Outbound {
     pub(super) route: Route,
     pub(super) buffer: Buffer,
-    mode: Mode,
+    is_synchronous: bool,
+    stamp: Stamp,
     pub(super) stage: Stage,
     /// How it is announced, unless it is pushed.
-    offer: Carriage,
+    pub(super) offer: Carriage,
     /// How many of the bytes that the receiver wants have yet to leave.
     pub(super) unsent: usize,
     /// How many errands are using the buffer.
@@ -67,7 +75,22 @@ impl Outbound {
     /// The ticket's buffer must be valid for reading, and its datatype alive, until the ticket is completed.
     pub fn new(route: Route, mode: Mode, registration: Option<Registration>, ticket: Ticket) -> Self {
         let (buffer, stage, offer) = (ticket.buffer(), Stage::Queued, Carriage::Offered);
-        Self { route, buffer, mode, stage, offer, unsent: buffer.len(), errands: 0, registration, ticket }
+        let (is_synchronous, stamp) = match mode {
+            Mode::Stamped { is_synchronous, stamp } => (is_synchronous, stamp),
+            mode => (mode == Mode::Synchronous, Stamp::NONE),
+        };
+        Self {
+            route,
+            buffer,
+            is_synchronous,
+            stamp,
+            stage,
+            offer,
+            unsent: buffer.len(),
+            errands: 0,
+            registration,
+            ticket,
+        }
     }
 }
 
@@ -76,13 +99,14 @@ impl Protocol {
     pub fn send(&mut self, mut outbound: Outbound) -> bool {
         let (to, len) = (outbound.route.peer, outbound.buffer.len());
         let peer = self.peers.get(to);
-        if let Some(error) = &peer.failure {
+        let barred = self.bereaved.then(|| self.bars.against(outbound.route.envelope.space())).flatten();
+        if let Some(error) = barred.or(peer.failure.as_deref()) {
             drop(outbound.registration);
-            outbound.ticket.fail(error.clone());
+            outbound.ticket.fail(Box::new(error.clone()));
             return false;
         }
         let lacks_credit = len <= peer.limits.eager && cost(len) > peer.credit;
-        if len > peer.limits.eager {
+        if len > peer.limits.eager && outbound.stamp == Stamp::NONE {
             outbound.offer = self.offer(&outbound).unwrap_or(Carriage::Offered);
         }
         let send = SendId(self.sends.insert(outbound) as u32);
@@ -113,17 +137,17 @@ impl Protocol {
     pub(super) fn start(&mut self, channels: &mut Channels, send: SendId, urgency: Urgency) -> Step {
         let outbound = &mut self.sends[send.0 as usize];
         let (route, buffer, len) = (outbound.route, outbound.buffer, outbound.buffer.len());
-        let synchronous = outbound.mode == Mode::Synchronous;
+        let (synchronous, stamp) = (outbound.is_synchronous, outbound.stamp);
         let peer = self.peers.get(route.peer);
         let pushed = len <= peer.limits.eager && cost(len) <= peer.credit;
-        if pushed && !synchronous && len <= peer.limits.packet {
+        if pushed && !synchronous && stamp == Stamp::NONE && len <= peer.limits.packet {
             // SAFETY: the buffer is lent until the ticket is completed.
             let acceptance = unsafe { self.send_eager(channels, route, buffer, urgency) };
             return self.sent(send, acceptance);
         }
 
         let carriage = if pushed { Carriage::Pushed } else { outbound.offer };
-        let encoded = Announcement { send, len, synchronous, carriage }.encode();
+        let encoded = Announcement { send, len, synchronous, carriage, stamp }.encode();
         let (header, bytes) = (Packet::Announce(route.envelope).encode(), encoded.bytes());
         let urgency = if pushed && !synchronous { Urgency::NextPoll } else { Urgency::Summons };
         // SAFETY: the channel gives room for the bytes that were asked for.
@@ -168,7 +192,7 @@ impl Protocol {
                 Step::Then(Outgoing::Stream { send, receive, offset: left.start + len, end: left.end })
             }
             // A synchronous offer is pulled only once matched, but a pushed one has yet to hear of that.
-            _ if outbound.mode == Mode::Synchronous && receive == ReceiveId::PUSHED => {
+            _ if outbound.is_synchronous && receive == ReceiveId::PUSHED => {
                 outbound.stage = Stage::Waiting;
                 Step::Finished
             }
@@ -217,22 +241,37 @@ impl Protocol {
     /// The receiver has what it wants, or has agreed to cancel.
     pub(super) fn on_answer(&mut self, from: PeerId, send: SendId, status: Status) -> Option<()> {
         self.waiting_for(from, send)?;
-        self.take_send(send).1.complete(status);
+        self.end_send(send, status);
         Some(())
     }
 
+    /// A send that has been cancelled because of a bar fails.
+    fn end_send(&mut self, send: SendId, status: Status) {
+        let space = self.sends[send.0 as usize].route.envelope.space();
+        let (_, ticket) = self.take_send(send);
+        match status.cancelled.then(|| self.bars.against(space)).flatten() {
+            Some(error) => ticket.fail(Box::new(error.clone())),
+            None => ticket.complete(status),
+        }
+    }
+
     pub(super) fn cancel_send(&mut self, request: &Request) {
-        let Some((index, outbound)) = self.sends.iter().find(|(_, send)| send.ticket.belongs_to(request)) else {
-            return;
-        };
-        let (send, to) = (SendId(index as u32), outbound.route.peer);
+        if let Some((index, _)) = self.sends.iter().find(|(_, send)| send.ticket.belongs_to(request)) {
+            self.recall(SendId(index as u32));
+        }
+    }
+
+    /// Cancels a send, unless it is too late.
+    pub(super) fn recall(&mut self, send: SendId) {
+        let outbound = &self.sends[send.0 as usize];
+        let to = outbound.route.peer;
         match outbound.stage {
             Stage::Queued => {
                 self.peers.get(to).backlog.retain(|&outgoing| outgoing != Outgoing::Start(send));
-                self.take_send(send).1.complete(Status::CANCELLED);
+                self.end_send(send, Status::CANCELLED);
             }
             // It will complete as soon as its bytes have left, so it is too late.
-            Stage::Streaming if outbound.mode == Mode::Standard => {}
+            Stage::Streaming if !outbound.is_synchronous => {}
             Stage::Serving => {}
             Stage::Streaming | Stage::Waiting => self.tell(to, Packet::Cancel(send)),
         }

@@ -62,6 +62,10 @@ impl Peers {
     /// A transfer that is under way goes on as it began, and packets suit any path.
     pub fn promote(&mut self, id: PeerId) {
         self.router.promote(id);
+        self.reroute(id);
+    }
+
+    pub fn reroute(&mut self, id: PeerId) {
         let (path, limits) = self.router.route(id);
         let peer = self.get(id);
         (peer.path, peer.limits) = (path, limits);
@@ -70,6 +74,11 @@ impl Peers {
     /// Makes every peer that is met from now on a failed one, and lists those met so far.
     pub fn close(&mut self) -> Vec<PeerId> {
         self.closed = true;
+        self.acquaintances()
+    }
+
+    /// Those that have been spoken to.
+    pub fn acquaintances(&self) -> Vec<PeerId> {
         (0..).zip(&self.table).filter(|(_, peer)| peer.is_some()).map(|(id, _)| PeerId(id)).collect()
     }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use ironrail_datatype::Stamp;
 
 use super::scheme::Scheme;
 use crate::channel::{Header, Key, Keyring, RailKeys, Urgency};
@@ -19,6 +20,8 @@ const CREDIT: u8 = 7;
 const LAYOUT: u8 = 8;
 const ASK: u8 = 9;
 const WRITTEN: u8 = 10;
+const KNOCK: u8 = 11;
+const ECHO: u8 = 12;
 
 /// A transfer, as its sender numbers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +60,10 @@ pub(crate) enum Packet {
     Ask { send: SendId, receive: ReceiveId },
     /// The piece that starts at `offset` is in the receiver's buffer.
     Written { receive: ReceiveId, offset: u64 },
+    /// Asks for an [`Packet::Echo`].
+    Knock,
+    /// All that came before the knock has been handled.
+    Echo,
 }
 
 impl Packet {
@@ -74,6 +81,8 @@ impl Packet {
             Self::Layout { len } => (LAYOUT, [len, 0]),
             Self::Ask { send, receive } => (ASK, [u64::from(send.0) | u64::from(receive.0) << 32, 0]),
             Self::Written { receive, offset } => (WRITTEN, [receive.0.into(), offset]),
+            Self::Knock => (KNOCK, [0; 2]),
+            Self::Echo => (ECHO, [0; 2]),
         };
         Header { kind, words }
     }
@@ -93,6 +102,8 @@ impl Packet {
             LAYOUT => Self::Layout { len: words[0] },
             ASK => Self::Ask { send: SendId(low), receive: ReceiveId(high) },
             WRITTEN => Self::Written { receive: ReceiveId(low), offset: words[1] },
+            KNOCK => Self::Knock,
+            ECHO => Self::Echo,
             _ => return None,
         })
     }
@@ -138,6 +149,8 @@ pub(crate) struct Announcement {
     /// The sender must not finish before a receive has matched.
     pub synchronous: bool,
     pub carriage: Carriage,
+    /// Only a message that comes in packets can have one.
+    pub stamp: Stamp,
 }
 
 /// An [`Announcement`] as bytes. With one key it fits a shared-memory slot beside its header.
@@ -165,9 +178,10 @@ impl Encoded {
 
 impl Announcement {
     pub fn encode(self) -> Encoded {
+        let stamped = Place { address: self.stamp.0.into(), layout: 0 };
         let (carriage, place, key) = match self.carriage {
-            Carriage::Pushed => (0, Place::default(), RailKeys::default()),
-            Carriage::Offered => (1, Place::default(), RailKeys::default()),
+            Carriage::Pushed => (0, stamped, RailKeys::default()),
+            Carriage::Offered => (1, stamped, RailKeys::default()),
             Carriage::Exposed { place, key } => (2, place, key),
             Carriage::Piecewise { piece } => (3, Place { address: piece as u64, layout: 0 }, RailKeys::default()),
         };
@@ -181,6 +195,7 @@ impl Announcement {
             _ => encoded = bytemuck::try_pod_read_unaligned(payload).ok()?,
         }
         let Encoded { len, place, key, send, carriage, synchronous } = encoded;
+        let stamp = if carriage <= 1 { Stamp(place.address as u32) } else { Stamp::NONE };
         let carriage = match carriage {
             0 => Carriage::Pushed,
             1 => Carriage::Offered,
@@ -188,13 +203,13 @@ impl Announcement {
             3 if place.address > 0 => Carriage::Piecewise { piece: place.address.try_into().ok()? },
             _ => return None,
         };
-        Some(Self { send: SendId(send), len: len.try_into().ok()?, synchronous: synchronous != 0, carriage })
+        Some(Self { send: SendId(send), len: len.try_into().ok()?, synchronous: synchronous != 0, carriage, stamp })
     }
 }
 
 /// A receiver's request for one piece of a message.
 #[derive(Debug)]
-pub(super) struct Ask {
+pub(crate) struct Ask {
     pub scheme: Scheme,
     /// Not empty, and within `total`.
     pub range: Range<usize>,
@@ -237,7 +252,7 @@ mod tests {
         #[test]
         fn packets_survive_the_wire(kind in 0..14u8, words: [u64; 2]) {
             let packet = Packet::decode(Header { kind, words });
-            prop_assert_eq!(packet.is_some(), kind <= WRITTEN);
+            prop_assert_eq!(packet.is_some(), kind <= ECHO);
             prop_assert_eq!(packet.and_then(|packet| Packet::decode(packet.encode())), packet);
         }
 
@@ -245,7 +260,8 @@ mod tests {
         fn announcements_survive_the_wire(send: u32, len: usize, synchronous: bool, address: u64, key: RailKeys) {
             let exposed = Carriage::Exposed { place: Place { address, layout: !address }, key };
             for carriage in [Carriage::Pushed, Carriage::Offered, exposed, Carriage::Piecewise { piece: len | 1 }] {
-                let announcement = Announcement { send: SendId(send), len, synchronous, carriage };
+                let stamp = Stamp(if matches!(carriage, Carriage::Pushed | Carriage::Offered) { !send } else { 0 });
+                let announcement = Announcement { send: SendId(send), len, synchronous, carriage, stamp };
                 let encoded = announcement.encode();
                 prop_assert_eq!(Announcement::decode(encoded.bytes()), Some(announcement));
                 prop_assert_eq!(Announcement::decode(&encoded.bytes()[1..]), None);

@@ -45,7 +45,7 @@ pub(crate) fn service_header(context: ContextId, word: u64) -> Header {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Packet {
+pub(crate) enum Packet {
     /// From a service to its counterpart.
     Service {
         context: ContextId,

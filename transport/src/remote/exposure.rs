@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use ironrail_bootstrap::settings::Emulation;
 use rustc_hash::FxHashMap;
 
-use crate::channel::rc::Registration;
+use crate::channel::rc::{Registrar, Registration};
 use crate::channel::{Path, RailKeys, Spot};
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
@@ -15,6 +15,8 @@ use crate::team::PeerId;
 
 const REGISTERED: u32 = 1;
 const ADAPTER_ATOMICS: u32 = 2;
+/// The rest of the flags is the [era](super::renewal).
+const ERA_SHIFT: u32 = 2;
 
 /// Whether exposed memory is registered with this rank's adapter, if it has one open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,16 @@ impl Handle {
         self.flags & ADAPTER_ATOMICS != 0
     }
 
+    pub(super) fn era(&self) -> u32 {
+        self.flags >> ERA_SHIFT
+    }
+
+    /// With no keys it is not registered any more.
+    pub(super) fn renewed(self, era: u32, keys: Option<RailKeys>) -> Handle {
+        let flags = keys.map_or(0, |_| self.flags & (REGISTERED | ADAPTER_ATOMICS));
+        Handle { keys: keys.unwrap_or_default(), flags: flags | era << ERA_SHIFT, ..self }
+    }
+
     pub(super) fn at(&self, address: u64) -> Spot {
         Spot { address, keys: self.keys }
     }
@@ -107,7 +119,6 @@ pub struct Target {
 pub struct Exposure {
     endpoint: Arc<Endpoint>,
     handle: Handle,
-    _registration: Option<Registration>,
 }
 
 impl Exposure {
@@ -120,7 +131,9 @@ impl Exposure {
 
 impl Drop for Exposure {
     fn drop(&mut self) {
-        self.endpoint.engine().own().protocol.remote.exposed.handles.remove(&self.handle.id);
+        let removed = self.endpoint.engine().own().protocol.remote.exposed.handles.remove(&self.handle.id);
+        // Its registration ends outside the engine.
+        drop(removed);
     }
 }
 
@@ -150,10 +163,10 @@ impl Endpoint {
         }
 
         let mut engine = self.engine().own();
-        handle.id = engine.protocol.remote.exposed.add(handle);
+        let handle = engine.protocol.remote.exposed.add(handle, registration);
         engine.note_need();
         self.depart(engine);
-        Ok(Exposure { endpoint: self.clone(), handle, _registration: registration })
+        Ok(Exposure { endpoint: self.clone(), handle })
     }
 
     /// Which channel carries a peer's packets.
@@ -169,19 +182,46 @@ impl Endpoint {
 /// This rank's exposures, for the accesses that its engine serves.
 #[derive(Default)]
 pub(crate) struct Exposed {
-    handles: FxHashMap<u32, Handle>,
+    handles: FxHashMap<u32, (Handle, Option<Registration>)>,
+    era: u32,
     /// How many have ever been made. Ids come from it, so that a stale handle names no later exposure.
     pub(super) made: u64,
 }
 
 impl Exposed {
-    fn add(&mut self, handle: Handle) -> u32 {
+    fn add(&mut self, handle: Handle, registration: Option<Registration>) -> Handle {
         loop {
             self.made += 1;
             let id = self.made as u32;
             if id != 0 && !self.handles.contains_key(&id) {
-                self.handles.insert(id, Handle { id, ..handle });
-                return id;
+                let handle = Handle { id, ..handle }.renewed(self.era, Some(handle.keys));
+                self.handles.insert(id, (handle, registration));
+                return handle;
+            }
+        }
+    }
+
+    /// Gives up the registrations.
+    pub fn unregister(&mut self) -> Vec<Registration> {
+        self.handles.values_mut().filter_map(|(_, registration)| registration.take()).collect()
+    }
+
+    /// Registers once more what was registered. Nothing else uses the engine meanwhile.
+    pub fn register_again(&self, registrar: &Registrar) -> Result<Vec<(u32, Registration)>, String> {
+        let register = |(handle, _): &(Handle, _)| {
+            let base = std::ptr::with_exposed_provenance_mut(handle.base as usize);
+            // SAFETY: the promise that `expose` was given still holds.
+            let registration = unsafe { registrar.expose(base, handle.len(), handle.has_adapter_atomics()) };
+            Ok((handle.id, registration.map_err(|fault| fault.message)?))
+        };
+        self.handles.values().filter(|(handle, _)| handle.is_registered()).map(register).collect()
+    }
+
+    pub(super) fn renew(&mut self, era: u32, registrations: Vec<(u32, Registration)>) {
+        self.era = era;
+        for (id, registration) in registrations {
+            if let Some((handle, kept)) = self.handles.get_mut(&id) {
+                (*handle, *kept) = (handle.renewed(era, Some(registration.remote_key())), Some(registration));
             }
         }
     }
@@ -192,7 +232,7 @@ impl Exposed {
     }
 
     pub(super) fn handle(&self, id: u32) -> Option<&Handle> {
-        self.handles.get(&id)
+        self.handles.get(&id).map(|(handle, _)| handle)
     }
 
     /// Whether the exposure exists, and holds each of these addresses and lengths.

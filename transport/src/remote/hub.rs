@@ -3,11 +3,13 @@
 use std::any::Any;
 use std::collections::VecDeque;
 
+use ironrail_bootstrap::hotline::Matter;
 use rustc_hash::FxHashMap;
 
 use super::emulation::Packet;
 use super::exposure::Exposed;
 use super::issue::Issuer;
+use super::renewal::Renewals;
 use super::stream::{FlightId, Pin, StreamId};
 use super::traffic::Traffic;
 use super::{Need, Port, Service};
@@ -193,6 +195,24 @@ impl Hub {
     /// See [`Traffic::close`].
     pub fn close(&mut self, error: Box<Error>) {
         self.traffic.close(error);
+    }
+
+    /// Undoes [`Self::close`].
+    pub fn reopen(&mut self) {
+        self.traffic.reopen();
+    }
+
+    /// The adapters are new, and so are the keys of all exposures.
+    pub fn renew(&mut self, renewals: Renewals, registrations: Vec<(u32, Registration)>) {
+        self.exposed.renew(renewals.era, registrations);
+        self.traffic.renewals = Some(renewals);
+    }
+
+    pub fn survey(&self) -> impl Iterator<Item = (ContextId, Matter)> {
+        let of = |(&context, (service, _)): (_, &(Box<dyn Service>, _))| {
+            service.survey().into_iter().map(move |it| (context, it))
+        };
+        self.services.iter().flat_map(of)
     }
 
     pub fn count(&mut self, name: &'static str, amount: u64) {

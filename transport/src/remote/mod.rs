@@ -19,12 +19,13 @@
 //! Between ranks of one host, [`SharedMemory`] and [`Neighbour`] are quicker, and need no engine.
 
 mod copy;
-mod emulation;
+pub(crate) mod emulation;
 mod exposure;
 mod forward;
 mod hub;
 mod issue;
 mod port;
+mod renewal;
 mod room;
 mod service;
 mod shared;
@@ -35,6 +36,7 @@ pub(crate) use self::emulation::{FIRST_KIND, service_header};
 pub use self::exposure::{Exposure, Handle, Pinning, Reach, Target};
 pub(crate) use self::hub::Hub;
 pub use self::port::{Delivery, Flush, MAX_PACKET, Order, Port, Token};
+pub(crate) use self::renewal::Renewals;
 pub use self::service::{Installed, Promise, Service};
 pub use self::shared::SharedMemory;
 pub(crate) use self::stream::{FlightId, StreamId};

@@ -93,7 +93,7 @@ impl Port<'_> {
     }
 
     unsafe fn haul(&mut self, direction: Direction, target: Target, there: Buffer, here: Local, token: Option<Token>) {
-        let id = self.traffic.open(self.context, target.peer);
+        let (id, target) = (self.traffic.open(self.context, target.peer), self.traffic.current(target));
         if there.is_empty() {
             return self.traffic.end(id, token, Ok(0));
         }
@@ -115,7 +115,8 @@ impl Port<'_> {
 
     /// Updates the aligned word at one of the target's addresses. The token comes back with what the word held.
     pub fn atomic(&mut self, target: Target, address: u64, atomic: Atomic, order: Order, token: Option<Token>) {
-        let (id, Target { peer, handle }) = (self.traffic.open(self.context, target.peer), target);
+        let (id, Target { peer, handle }) =
+            (self.traffic.open(self.context, target.peer), self.traffic.current(target));
         let error = match check(target, address..address.wrapping_add(8)) {
             Err(error) => error,
             Ok(()) if !address.is_multiple_of(8) => {

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use ironrail_bootstrap::hotline::Matter;
 use ironrail_datatype::Buffer;
 
 use super::{Need, Port, Token};
@@ -30,6 +31,11 @@ pub trait Service: Any + Send {
     /// Answers [`Port::poll_again`], and says whether anything happened.
     fn on_poll(&mut self, _port: &mut Port<'_>) -> bool {
         false
+    }
+
+    /// What it waits for and holds, for the report on a job that hangs.
+    fn survey(&self) -> Vec<Matter> {
+        Vec::new()
     }
 
     /// What it needs while the program is away, beyond what its operations and the rank's exposures do. This is asked

@@ -73,6 +73,8 @@ pub(super) struct Traffic {
     failures: FxHashMap<PeerId, Box<Error>>,
     /// Why no peer can be reached any more.
     closed: Option<Box<Error>>,
+    /// Once the endpoint has been resumed.
+    pub renewals: Option<super::Renewals>,
     /// Room to build a packet in.
     pub runs: Vec<Run>,
     pub tally: Tally,
@@ -95,6 +97,7 @@ impl Traffic {
             rejected: None,
             failures: FxHashMap::default(),
             closed: None,
+            renewals: None,
             runs: Vec::new(),
             tally: Tally::default(),
         }
@@ -261,6 +264,16 @@ impl Traffic {
     pub fn close(&mut self, error: Box<Error>) {
         self.fail_flights(&error, |_, _| true);
         self.closed = Some(error);
+    }
+
+    pub fn reopen(&mut self) {
+        self.closed = None;
+    }
+
+    /// The target, with the keys that it has now.
+    #[inline]
+    pub fn current(&mut self, target: super::Target) -> super::Target {
+        self.renewals.as_mut().map_or(target, |renewals| renewals.apply(target))
     }
 
     fn fail_flights(&mut self, error: &Error, is_doomed: impl Fn(&Flight, &Stream) -> bool) {

@@ -22,7 +22,7 @@ fn every_length_arrives_whichever_side_comes_first() {
             }
             let early = me.start_receive(me.pattern(0, 1), len);
             me.meet();
-            let status = |tag| Status { source: Rank(0), tag: Tag(tag), len, cancelled: false };
+            let status = |tag| Status { source: Rank(0), tag: Tag(tag), len, ..Status::default() };
             let (outcome, got) = me.finish(early);
             assert!(outcome.unwrap() == status(1) && got == message);
             assert_eq!(me.probe(0, 2), status(2));

@@ -72,7 +72,9 @@ fn enumeration(constants: &[Constant]) -> Option<String> {
 
 fn macros(constants: &[Constant]) -> String {
     let define = |constant: &Constant| match (constant.c_type, constant.value) {
-        ("macro", _) | (_, Value::Synonym(_)) => format!("#define {} {}\n", public_name(constant.name), value(constant)),
+        ("macro", _) | (_, Value::Synonym(_)) => {
+            format!("#define {} {}\n", public_name(constant.name), value(constant))
+        }
         (c_type, _) => format!("#define {} (({c_type}){})\n", public_name(constant.name), value(constant)),
     };
     constants.iter().map(define).collect()

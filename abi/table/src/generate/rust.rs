@@ -49,7 +49,8 @@ pub fn library(abi: Abi) -> String {
 fn constants_impl(abi: &str, mut constants: Vec<Constant>) -> String {
     let handles = typed(&constants).filter(|&(name, rust_type, _)| rust_type == "u32" && !name.starts_with("T_"));
     let handles: String = handles.map(|(name, _, value)| format!("({value}, {:?}), ", public_name(name))).collect();
-    let classes = typed(&constants).filter(|&(name, ..)| name.trim_start_matches("X_").starts_with("ERR_") && name != "ERR_LASTCODE");
+    let classes = typed(&constants)
+        .filter(|&(name, ..)| name.trim_start_matches("X_").starts_with("ERR_") && name != "ERR_LASTCODE");
     let classes: String = classes.map(|(name, _, value)| format!("({value}, {:?}), ", public_name(name))).collect();
     let standard = Abi::Standard.constants();
     // MPICH has two handles for half precision.

@@ -70,16 +70,20 @@ impl Comm {
         self.require_intra("a window")?;
         let runtime = self.runtime();
         runtime.sweep_windows();
-        let ((memory, unit), contexts) = self.agree_on_contexts(memory.and_then(|memory| memory.checked(unit)))?;
-        let [leaving, working] = contexts.map(|id| Team::new(self.team().members().clone(), self.team().rank(), id));
-        let hints = info.map_or(Hints::default(), |info| with_hints(Hints::default(), info));
-        // SAFETY: the caller's promise.
-        let inner =
-            unsafe { onesided::Window::new(&runtime.endpoint, &runtime.settings, working, memory, unit, hints) }
-                .map_err(Error::onesided)?;
+        let create = || {
+            let ((memory, unit), contexts) = self.agree_on_contexts(memory.and_then(|memory| memory.checked(unit)))?;
+            let [leaving, working] =
+                contexts.map(|id| Team::new(self.team().members().clone(), self.team().rank(), id));
+            let hints = info.map_or(Hints::default(), |info| with_hints(Hints::default(), info));
+            // SAFETY: the caller's promise.
+            let inner =
+                unsafe { onesided::Window::new(&runtime.endpoint, &runtime.settings, working, memory, unit, hints) };
+            Ok((inner.map_err(Error::onesided)?, leaving, contexts[1]))
+        };
+        let (inner, leaving, working) = self.unanimous(create())?;
         let comm =
             Comm::with_halves(runtime, leaving, None, Heritage { handler: ErrorHandler::Fatal, ..self.heritage() });
-        runtime.windows.lock().open.insert(comm.id, Arc::clone(&comm));
+        runtime.windows.lock().open.insert(comm.id, (working, Arc::clone(&comm)));
         let hints = inner.hints().into();
         Ok(Window { inner: ManuallyDrop::new(inner), size: self.size(), null_locks: 0.into(), comm, hints })
     }
@@ -95,6 +99,9 @@ impl Comm {
     }
 
     pub(in crate::raw) fn start_leaving(&self) -> Request {
+        if let Some(Ok(muster)) = self.has_arbiter().then(|| self.start_muster()) {
+            return muster;
+        }
         // SAFETY: no memory is involved.
         unsafe { self.start_collective(|call| call.barrier()) }.expect("a barrier has nothing to refuse")
     }
@@ -137,8 +144,15 @@ impl Window {
 /// A runtime's windows.
 #[derive(Default)]
 pub(in crate::raw) struct Windows {
-    open: FxHashMap<CommId, Arc<Comm>>,
+    /// Each has the context in which it works.
+    open: FxHashMap<CommId, (ContextId, Arc<Comm>)>,
     leaving: Vec<Leaving>,
+}
+
+impl Windows {
+    pub fn contexts(&self) -> impl Iterator<Item = (ContextId, &Arc<Comm>)> {
+        self.open.values().map(|(context, comm)| (*context, comm))
+    }
 }
 
 struct Leaving {
@@ -168,7 +182,7 @@ impl Runtime {
     /// Leaves the windows that are still open, since other ranks may be waiting for that, and waits for those ranks.
     pub(in crate::raw) fn leave_windows(&self) {
         let Windows { open, leaving } = mem::take(&mut *self.windows.lock());
-        let barriers: Vec<_> = open.values().map(|comm| comm.start_leaving()).collect();
+        let barriers: Vec<_> = open.values().map(|(_, comm)| comm.start_leaving()).collect();
         leaving.into_iter().for_each(|window| window.finish(self));
         for mut barrier in barriers {
             let _reported_by_the_last_barrier = self.wait(&mut barrier);

@@ -12,6 +12,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ironrail_datatype::{Buffer, Hold};
 
@@ -51,6 +52,7 @@ impl Chunk {
         if mailbox.boards[plan.board as usize].finish(succeeded) == plan.chunks() {
             self.neighbourhood.rouse(mailbox, reader);
         }
+        self.neighbourhood.chunks_out.fetch_sub(1, Release);
     }
 }
 
@@ -130,6 +132,18 @@ impl Copier {
         self.running.len() + self.waiting.len() != before
     }
 
+    /// Fails the reads from a peer that has died, perhaps with a chunk. The calling thread has none.
+    pub fn abandon(&mut self, dead: u16, sink: &mut impl Sink) {
+        while self.neighbourhood.chunks_out.load(Acquire) > 0 {
+            std::thread::yield_now();
+        }
+        [&mut self.ours, &mut self.theirs].into_iter().for_each(|shares| shares.retain(|share| share.peer != dead));
+        for (Share { plan, .. }, token) in self.running.extract_if(.., |(share, _)| share.peer == dead) {
+            self.free_boards.push(plan.board);
+            sink.transfer_ended(token, false);
+        }
+    }
+
     /// Takes up a peer's invitation, if this process may write to it.
     pub fn accept(&mut self, peer: u16, header: Header, payload: &[u8]) {
         if self.neighbourhood.can_copy(peer)
@@ -176,6 +190,7 @@ impl Copier {
         let offset = usize::from(index) * plan.chunk_len();
         let len = plan.chunk_len().min(plan.len as usize - offset);
         *copied += len as u64;
+        self.neighbourhood.chunks_out.fetch_add(1, Relaxed);
         Some(Chunk { neighbourhood: self.neighbourhood.clone(), share, bytes: offset..offset + len })
     }
 }

@@ -91,7 +91,7 @@ pub(super) enum Outcome {
 
 impl Hatch {
     /// Has the owner copy `len` bytes between `here` and its own `address`. `keep_waiting` is asked between looks, and
-    /// is overruled once the owner has begun.
+    /// is overruled once the owner has begun, unless that `is_gone`.
     ///
     /// # Safety
     /// `len <= ROOM`, both places have so many bytes, and the destination is lent for writing.
@@ -102,6 +102,7 @@ impl Hatch {
         here: *mut u8,
         address: usize,
         len: usize,
+        is_gone: impl Fn() -> bool,
         mut keep_waiting: impl FnMut() -> bool,
     ) -> Outcome {
         let found = Word(self.word.load(Relaxed));
@@ -122,7 +123,7 @@ impl Hatch {
             if word != order.with(POSTED) && word != order.with(SERVING) {
                 break;
             }
-            if !keep_waiting() && word == order.with(POSTED) && self.shift(word, order.with(MISSED)) {
+            if !keep_waiting() && (word == order.with(POSTED) || is_gone()) && self.shift(word, order.with(MISSED)) {
                 return Outcome::Missed;
             }
         }

@@ -9,6 +9,7 @@
 //! raises its flag, and by sleeping in naps.
 
 mod board;
+mod burial;
 mod copier;
 mod doorbells;
 mod hatch;
@@ -26,7 +27,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use ironrail_datatype::Buffer;
 
@@ -53,6 +54,8 @@ const EAGER: usize = 64 << 10;
 /// The kernel pins each of a peer's blocks by itself, so shorter ones are quicker through a ring.
 const MIN_BLOCK: usize = 64 << 10;
 
+type Take<'a> = dyn FnMut(Postmark, Header, &[u8]) -> bool + 'a;
+
 /// The way to one neighbour.
 struct Link {
     mailbox: &'static Mailbox,
@@ -78,6 +81,9 @@ pub(crate) struct Shm {
     /// The rings that senders have told us of, with their numbers.
     rings: Vec<(Reader<'static>, u16)>,
     copier: Copier,
+    /// The neighbours that have died, and whether one of them was writing to the queue.
+    dead: Vec<u16>,
+    has_hole: bool,
     packets: u64,
     queued_packets: u64,
     bytes: u64,
@@ -115,6 +121,8 @@ impl Shm {
             queue: unsafe { Reader::new(&mailbox(me).queue) },
             rings: Vec::new(),
             copier: Copier::new(neighbourhood.clone()),
+            dead: Vec::new(),
+            has_hole: false,
             packets: 0,
             queued_packets: 0,
             bytes: 0,
@@ -220,8 +228,11 @@ impl Shm {
             link.taken = if number < RINGS { number as u8 + 1 } else { 0 };
         }
         let postmark = Postmark { sender: self.neighbourhood.me, note: link.taken };
+        self.mailbox.writing.store(u32::from(to) + 1, Release);
         // SAFETY: a queue has only shared writers, and the caller checked the length.
-        if !unsafe { link.mailbox.queue.push_shared(postmark, header, len, fill) } {
+        let pushed = unsafe { link.mailbox.queue.push_shared(postmark, header, len, fill) };
+        self.mailbox.writing.store(0, Release);
+        if !pushed {
             return false;
         }
         self.queued_packets += 1;
@@ -237,7 +248,17 @@ impl Shm {
 
     #[inline(never)]
     fn drain_queue(&mut self, sink: &mut impl Sink) {
-        self.queue.drain(|Postmark { sender, note }, header, payload| {
+        self.read_queue(sink, |queue, take| queue.drain(take));
+    }
+
+    /// Gives `read` the queue, and what takes its packets.
+    #[inline(always)]
+    fn read_queue<R>(
+        &mut self,
+        sink: &mut impl Sink,
+        read: impl FnOnce(&mut Reader<'static>, &mut Take<'_>) -> R,
+    ) -> R {
+        read(&mut self.queue, &mut |Postmark { sender, note }, header, payload| {
             if let Some(number) = note.checked_sub(1) {
                 let ring = &self.mailbox.rings[usize::from(number)];
                 self.neighbourhood.segment.populate(ring);
@@ -245,7 +266,7 @@ impl Shm {
                 self.rings.push((unsafe { Reader::new(ring) }, sender));
             }
             Self::deliver(&mut self.copier, sink, sender, self.peers[usize::from(sender)], header, payload)
-        });
+        })
     }
 
     /// Says whether to go on reading.

@@ -115,11 +115,18 @@ impl Neighbour {
         let mut patience = Patience::default();
         // SAFETY: the caller's promise, and the length was checked. The hatch that is served is this rank's own.
         let outcome = unsafe {
-            theirs.hatch.order(direction, here, there, len, || {
-                // The neighbour may be waiting for this rank in the same way.
-                ours.hatch.serve();
-                patience.lasts()
-            })
+            theirs.hatch.order(
+                direction,
+                here,
+                there,
+                len,
+                || neighbourhood.is_gone(self.number),
+                || {
+                    // The neighbour may be waiting for this rank in the same way.
+                    ours.hatch.serve();
+                    patience.lasts()
+                },
+            )
         };
         match outcome {
             Outcome::Copied => {

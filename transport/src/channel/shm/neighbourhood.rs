@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use ironrail_datatype::Buffer;
-use rustix::process::{PTracer, set_ptracer};
+use rustix::process::{PTracer, Pid, set_ptracer, test_kill_process};
 use smallvec::SmallVec;
 
 use super::segment::{Mailbox, Segment};
@@ -41,6 +41,8 @@ pub(super) struct Neighbourhood {
     /// The copies that they have had made at a [hatch](super::hatch), and those that they took back.
     pub hatch_copies: AtomicU64,
     pub hatch_misses: AtomicU64,
+    /// How many chunks this process has claimed, and not yet finished.
+    pub chunks_out: AtomicU64,
     _proof: Box<u64>,
 }
 
@@ -70,6 +72,7 @@ impl Neighbourhood {
             window_bytes: Default::default(),
             hatch_copies: 0.into(),
             hatch_misses: 0.into(),
+            chunks_out: 0.into(),
             _proof: secret,
         })
     }
@@ -103,6 +106,13 @@ impl Neighbourhood {
     pub fn knock(&self, index: u16) {
         // A doorbell that is full has been rung, and one that is gone has nobody to wake.
         let _ = super::knock::knock(&self.doorbell, &self.doorbells[usize::from(index)]);
+    }
+
+    /// Whether a neighbour whose memory can be copied has ended.
+    #[cold]
+    pub fn is_gone(&self, peer: u16) -> bool {
+        let pid = Pid::from_raw(self.segment.mailbox(peer).proof.pid.load(Relaxed) as i32);
+        pid.is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
     }
 
     /// Whether [`Self::copy`] can be expected to work. A sandbox may forbid it, and across process namespaces the peer's

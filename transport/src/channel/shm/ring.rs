@@ -120,7 +120,7 @@ impl Ring {
     ) -> bool {
         let read = Cursor::from_bits(self.read.load(Acquire));
         let reserve = |bits| Some(Cursor::from_bits(bits).after(len)).filter(|end| end.is_within_a_lap_of(read));
-        let Ok(start) = self.reserved.fetch_update(Relaxed, Relaxed, |bits| reserve(bits).map(Cursor::to_bits)) else {
+        let Ok(start) = self.reserved.fetch_update(Release, Relaxed, |bits| reserve(bits).map(Cursor::to_bits)) else {
             return false;
         };
         // SAFETY: the exchange reserved the room, which the reader has left.
@@ -141,6 +141,8 @@ impl Ring {
                     fill(unsafe { &raw mut (*body).payload }.cast());
                 } else {
                     sync::write_run(self.lines_before(end, len), |lines| fill(lines.cast()));
+                    // SAFETY: as above. It is for a reader that has had to skip a packet.
+                    unsafe { (&raw mut (*body).payload).cast::<u32>().write_unaligned(end.line) };
                 }
                 // SAFETY: as above. The reader spins on this line, so all the stores to it come together, last.
                 unsafe { (*body).words = header.words };
@@ -223,33 +225,65 @@ impl<'a> Reader<'a> {
         let start = self.read;
         let mut more = true;
         while more {
-            let slot = self.ring.slot(self.read.slot);
-            let word = slot.word.load(Acquire);
-            if word as u16 != self.read.slot.wrapping_add(1) as u16 {
-                break;
-            }
-            let len = usize::from((word >> 16) as u16);
-            let postmark = Postmark { sender: (word >> 48) as u16, note: (word >> 40) as u8 };
-            self.read = self.read.after(len);
-            slot.body.with(
-                #[inline(always)]
-                |body| {
-                    // SAFETY: the stamp gave the slot and its lines to the reader, until it stores its position below.
-                    let body = unsafe { &*body };
-                    let mut payload = body.payload.as_ptr();
-                    if len > INLINE {
-                        sync::read_run(self.ring.lines_before(self.read, len), |lines| payload = lines.cast());
-                    }
-                    // SAFETY: as above, and either place has room for `len` bytes.
-                    let payload = unsafe { std::slice::from_raw_parts(payload, len) };
-                    more = take(postmark, Header { kind: (word >> 32) as u8, words: body.words }, payload);
-                },
-            );
-            more = more
+            let Some(wants_more) = self.next::<false>(&mut take) else { break };
+            more = wants_more
                 && self.read.slot.wrapping_sub(start.slot) < SLOTS / 4
                 && self.read.line.wrapping_sub(start.line) < LINES / 4;
         }
         self.ring.read.store(self.read.to_bits(), Release);
+    }
+
+    /// Gives `take` all that shared writers have written, and skips the room that they have only reserved. It does nothing, and
+    /// says false, unless `are_all_done`: each writer has by then finished what it had reserved before this call, or never will.
+    pub fn salvage(
+        &mut self,
+        are_all_done: impl FnOnce() -> bool,
+        mut take: impl FnMut(Postmark, Header, &[u8]) -> bool,
+    ) -> bool {
+        let end = Cursor::from_bits(self.ring.reserved.load(Acquire));
+        if !are_all_done() {
+            return false;
+        }
+        while self.read.slot != end.slot {
+            if self.next::<true>(&mut take).is_none() {
+                self.read.slot = self.read.slot.wrapping_add(1);
+            }
+        }
+        self.read = end;
+        self.ring.read.store(end.to_bits(), Release);
+        true
+    }
+
+    /// What `take` says of the next packet, if that is there. A reader that `IS_LOST` does not know which line it has come to.
+    #[inline(always)]
+    fn next<const IS_LOST: bool>(&mut self, take: &mut impl FnMut(Postmark, Header, &[u8]) -> bool) -> Option<bool> {
+        let slot = self.ring.slot(self.read.slot);
+        let word = slot.word.load(Acquire);
+        if word as u16 != self.read.slot.wrapping_add(1) as u16 {
+            return None;
+        }
+        let len = usize::from((word >> 16) as u16);
+        let postmark = Postmark { sender: (word >> 48) as u16, note: (word >> 40) as u8 };
+        self.read = self.read.after(len);
+        let mut more = false;
+        slot.body.with(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the stamp gave the slot and its lines to the reader, until it stores its position.
+                let body = unsafe { &*body };
+                let mut payload = body.payload.as_ptr();
+                if len > INLINE {
+                    if IS_LOST {
+                        self.read.line = bytemuck::pod_read_unaligned(&body.payload[..size_of::<u32>()]);
+                    }
+                    sync::read_run(self.ring.lines_before(self.read, len), |lines| payload = lines.cast());
+                }
+                // SAFETY: as above, and either place has room for `len` bytes.
+                let payload = unsafe { std::slice::from_raw_parts(payload, len) };
+                more = take(postmark, Header { kind: (word >> 32) as u8, words: body.words }, payload);
+            },
+        );
+        Some(more)
     }
 }
 

@@ -51,6 +51,8 @@ pub(super) struct Mailbox {
     pub starved: CachePadded<AtomicU32>,
     /// The senders that sleep until the owner makes room.
     pub starving: [AtomicU64; MAX_NEIGHBOURS / 64],
+    /// The mailbox to whose queue the owner is writing, counted from 1, or 0. If it dies, that queue may have a hole.
+    pub writing: CachePadded<AtomicU32>,
     pub rings_taken: AtomicU32,
     pub proof: Proof,
     pub boards: [CachePadded<Board>; BOARDS],

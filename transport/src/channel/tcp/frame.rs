@@ -15,14 +15,14 @@ pub(super) const PIECE: usize = 256 << 10;
 /// How much is asked of a socket when the next frame's length is unknown, or short.
 const GULP: usize = 128 << 10;
 
-pub(super) fn encode(Header { kind, words }: Header, len: usize) -> [u8; HEAD] {
+pub(crate) fn encode(Header { kind, words }: Header, len: usize) -> [u8; HEAD] {
     debug_assert!(len <= PIECE);
     bytemuck::cast([len as u64 | u64::from(kind) << 32, words[0], words[1]].map(u64::to_le))
 }
 
 /// Bytes that no rank of this version sends.
 #[derive(Debug, PartialEq)]
-pub(super) struct Garbled;
+pub(crate) struct Garbled;
 
 /// The header of the frame that starts `bytes`, and its whole length, once its head is there.
 fn decode(bytes: &[u8]) -> Result<Option<(Header, usize)>, Garbled> {
@@ -36,7 +36,7 @@ fn decode(bytes: &[u8]) -> Result<Option<(Header, usize)>, Garbled> {
 
 /// How many bytes to read behind the unfinished frame in `input`. A long one is read up to the next head and no further,
 /// so that [`drain`] has next to nothing to move.
-pub(super) fn appetite(input: &[u8]) -> usize {
+pub(crate) fn appetite(input: &[u8]) -> usize {
     match decode(input) {
         Ok(Some((_, len))) if len > GULP / 2 => len - input.len() + HEAD,
         _ => GULP,
@@ -44,7 +44,7 @@ pub(super) fn appetite(input: &[u8]) -> usize {
 }
 
 /// Delivers the whole frames of `input`, and leaves the rest there.
-pub(super) fn drain(input: &mut Vec<u8>, mut deliver: impl FnMut(Header, &[u8])) -> Result<(), Garbled> {
+pub(crate) fn drain(input: &mut Vec<u8>, mut deliver: impl FnMut(Header, &[u8])) -> Result<(), Garbled> {
     let mut rest = &input[..];
     while let Some((header, len)) = decode(rest)?
         && let Some((frame, after)) = rest.split_at_checked(len)

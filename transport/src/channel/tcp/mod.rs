@@ -11,7 +11,7 @@
 mod call;
 mod card;
 mod door;
-mod frame;
+pub(crate) mod frame;
 mod greeting;
 pub(crate) mod interfaces;
 mod link;

@@ -141,6 +141,11 @@ impl Tcp {
         self.fail(peer, format!("the tcp connection with {address} {what}"));
     }
 
+    /// Closes what there is with a peer that is known to be dead.
+    pub fn give_up(&mut self, peer: PeerId) {
+        self.peers.contains_key(&peer).then(|| self.replace(peer, Peer::Failed));
+    }
+
     fn fail(&mut self, peer: PeerId, cause: String) {
         self.replace(peer, Peer::Failed);
         self.obituaries.push_back(Obituary { due: self.now + MOURNING, peer, cause });

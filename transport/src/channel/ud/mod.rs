@@ -15,7 +15,7 @@ mod group;
 #[cfg(test)]
 mod mail;
 mod rail;
-mod reliable;
+pub(crate) mod reliable;
 mod roads;
 #[cfg(all(test, feature = "strict"))]
 mod tests;

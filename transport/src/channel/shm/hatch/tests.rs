@@ -10,7 +10,7 @@ mod real {
 
     fn order(hatch: &Hatch, way: Direction, here: &mut [u8], own: &mut [u8], wait: impl FnMut() -> bool) -> Outcome {
         // SAFETY: no test passes more than `ROOM`, or less of `own` than of `here`.
-        unsafe { hatch.order(way, here.as_mut_ptr(), own.as_mut_ptr().expose_provenance(), here.len(), wait) }
+        unsafe { hatch.order(way, here.as_mut_ptr(), own.as_mut_ptr().expose_provenance(), here.len(), || false, wait) }
     }
 
     fn serve(hatch: &Hatch) -> bool {
@@ -59,7 +59,8 @@ mod model {
             false
         };
         // SAFETY: each test keeps the byte at `address` until its threads have ended.
-        (unsafe { hatch.order(direction, &raw mut byte, address, 1, give_up) } == Outcome::Copied).then_some(byte)
+        (unsafe { hatch.order(direction, &raw mut byte, address, 1, || false, give_up) } == Outcome::Copied)
+            .then_some(byte)
     }
 
     fn spawn_owner(hatch: &Arc<Hatch>, polls: u32) -> thread::JoinHandle<()> {

@@ -65,7 +65,7 @@ pub(super) enum Plea {
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed)]
-pub(in crate::channel::ud) struct Preamble {
+pub(crate) struct Preamble {
     /// Counts the segments sent. One that is sent again gets a new serial, so a receipt is never ambiguous.
     pub(super) serial: Count,
     /// Where the segment starts in the stream.
@@ -97,7 +97,7 @@ impl Preamble {
 /// What stands in front of each payload.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-pub(super) struct Record {
+pub(crate) struct Record {
     kind: u16,
     len: u16,
     words: [u64; 2],
@@ -105,7 +105,7 @@ pub(super) struct Record {
 
 /// The stream holds what no sender writes.
 #[derive(Debug)]
-pub(super) struct Garbled;
+pub(crate) struct Garbled;
 
 impl Record {
     pub fn new(Header { kind, words }: Header, len: usize) -> Record {

@@ -7,7 +7,7 @@
 //! ```
 //! There is no handshake: both ends of a link start from the same state.
 
-mod format;
+pub(crate) mod format;
 mod inbound;
 mod link;
 mod outbound;

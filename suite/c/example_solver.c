@@ -1,0 +1,1 @@
+../../examples/c/solver.c
