@@ -20,7 +20,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return;
     }
     for slots in host_file::parse(&text).unwrap_or_default() {
-        assert!(!slots.host.starts_with('-') && slots.host.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-@:%".contains(&it)));
+        assert!(
+            !slots.host.starts_with('-')
+                && slots.host.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-@:%".contains(&it))
+        );
         assert!((1..=slots.most.unwrap_or(hosts::MAX_RANKS)).contains(&slots.count));
     }
 });

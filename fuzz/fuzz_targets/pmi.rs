@@ -11,7 +11,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let mut again = LineBuffer::default();
         again.push(&line.to_bytes());
         let same = again.pop().unwrap().unwrap();
-        assert_eq!((same.command(), same.get("value"), same.is_success()), (line.command(), line.get("value"), line.is_success()));
+        assert_eq!(
+            (same.command(), same.get("value"), same.is_success()),
+            (line.command(), line.get("value"), line.is_success())
+        );
     }
     let size = bytes.len() as u32 % 50 + 1;
     if let Some(hosts) = parse_mapping(&String::from_utf8_lossy(bytes), size) {

@@ -8,6 +8,7 @@ fn the_device_is_deleted_and_added_while_the_job_is_quiesced() {
     let add = format!("rdma link add rxe0 type rxe netdev {}", interface.trim());
     let outcome = Job::ranks(3).arg("rdma link delete rxe0").arg(add).c("checkpoint").passed();
     assert_eq!(outcome.counter(2, "checkpoint.resumes"), 2);
+    assert_eq!(outcome.counter(2, "rc.rails"), 1);
 }
 
 #[test]

@@ -71,7 +71,11 @@ fn a_component_hears_of_checkpoints_unless_its_table_is_too_old() {
     for (test, option, expected) in [("told", "-O2", 4), ("old", "-DVERSION=1", 0)] {
         let job = Job::ranks(2).env("IRONRAIL_COMPONENT_PATH", built(test, &[("probe.so", PROBE, option)]));
         let outcome = job.c("checkpoint").passed();
-        assert_eq!(["open", "quiesce", "resume"].map(|step| lines(&outcome, step)), [2, expected, expected], "{outcome}");
+        assert_eq!(
+            ["open", "quiesce", "resume"].map(|step| lines(&outcome, step)),
+            [2, expected, expected],
+            "{outcome}"
+        );
     }
 }
 

@@ -10,4 +10,9 @@ impl Counters {
     pub fn add(&mut self, name: impl Into<String>, amount: u64) {
         *self.0.entry(name.into()).or_default() += amount;
     }
+
+    /// Keeps only the counts of events, for channels that others have replaced.
+    pub fn forget_levels(&mut self) {
+        self.0.retain(|name, _| ![".rails", ".peers", ".routes"].iter().any(|level| name.ends_with(level)));
+    }
 }

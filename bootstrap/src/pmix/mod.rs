@@ -49,7 +49,10 @@ impl Client {
         let size = match library.get(Process::of(me, WILDCARD), c"pmix.job.size", None)? {
             Found::Number(size) if me.rank < size && size <= MAX_RANKS => size,
             _ => {
-                return Err(Error::Pmix(format!("the launcher's PMIx gave no size of a job that has rank {}", me.rank)));
+                return Err(Error::Pmix(format!(
+                    "the launcher's PMIx gave no size of a job that has rank {}",
+                    me.rank
+                )));
             }
         };
         let hosts_by = |key| (0..size).map(|rank| fact(rank, key)).collect::<Result<Vec<_>, _>>();

@@ -99,7 +99,7 @@ impl Examination {
             (_, Err(why)) if is_infiniband => fault(&why, "unset IRONRAIL_GID_INDEX IRONRAIL_PKEY".into()),
             (_, Err(why)) => fault(&why, format!("sudo ip address add ADDRESS/PREFIX dev {interface}")),
             (_, Ok(address)) => {
-                self.rails.push(Rail { name, mtu: port.mtu.bytes() as usize, interface: interface.into() });
+                self.rails.push(Rail { name, mtu: port.mtu.bytes(), interface: interface.into() });
                 match format!("{text}, {address}") {
                     text if is_infiniband || device.transport() == Transport::Iwarp || port.mtu.bytes() >= 4096 => {
                         Finding::fine(text)

@@ -106,6 +106,9 @@ impl Channels {
 
     /// Replaces the channels that can leave the host.
     pub fn replace_uplink(&mut self, new: Option<Uplink>) -> Option<Box<Uplink>> {
+        if new.is_some() {
+            self.closed.forget_levels();
+        }
         std::mem::replace(&mut self.uplink, new.map(Box::new)).inspect(|old| old.report(&mut self.closed))
     }
 

@@ -15,7 +15,7 @@ const PIECES_IN_LIMIT: usize = 8;
 const SHORTEST_PIECE: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Scheme {
+pub(crate) enum Scheme {
     /// The sender packs one packet while the receiver unpacks another.
     Stream,
     /// The receiver reads the sender's buffer.

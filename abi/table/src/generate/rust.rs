@@ -57,7 +57,8 @@ fn constants_impl(abi: &str, mut constants: Vec<Constant>) -> String {
     let float16 = datatypes(&constants).find(|&(name, _)| name == "X_C_FLOAT16").map(|(_, handle)| ("REAL2", handle));
     constants.retain(|constant| standard.iter().any(|known| known.name == constant.name));
     let define = |(name, rust_type, value): (_, _, i64)| {
-        format!("    const {}: {rust_type} = {value}_i64 as {rust_type};\n", identifier(name))
+        let cast = if rust_type == "i64" { String::new() } else { format!(" as {rust_type}") };
+        format!("    const {}: {rust_type} = {value}_i64{cast};\n", identifier(name))
     };
     let items: String = typed(&constants).map(define).collect();
     format!(

@@ -51,6 +51,38 @@ fn packets_of_any_length_arrive_whole_and_in_order() {
     assert!(refusals > 0);
 }
 
+#[cfg(not(loom))]
+#[test]
+fn packets_behind_a_dead_writers_room_are_salvaged() {
+    const LENGTHS: [usize; 4] = [8, 300, 0, 1000];
+    let ring = Ring::boxed();
+    let mut reader = Reader { ring: &ring, read: Cursor::from_bits(0) };
+    let push = |number: u64| {
+        let len = LENGTHS[number as usize % 4];
+        // SAFETY: the length is allowed.
+        assert!(unsafe { ring.push_shared(Postmark { sender: 1, note: 0 }, header(number), len, fill(number, len)) });
+    };
+    let mut next = 0;
+    let mut take = |_, got, payload: &[u8]| {
+        check(next, LENGTHS[next as usize % 4], got, payload);
+        next += 1;
+        true
+    };
+    // Enough to go round the ring.
+    for round in 0..300 {
+        ring.reserved.store(
+            Cursor::from_bits(ring.reserved.load(Relaxed)).after(LENGTHS[round as usize % 4]).to_bits(),
+            Relaxed,
+        );
+        (0..2).for_each(|index| push(3 * round + index));
+        assert!(!reader.is_ready() && !reader.salvage(|| false, &mut take));
+        assert!(reader.salvage(|| true, &mut take));
+        push(3 * round + 2);
+        reader.drain(&mut take);
+    }
+    assert_eq!(next, 900);
+}
+
 #[cfg(loom)]
 mod models {
     use super::*;
