@@ -48,6 +48,11 @@ impl<'a> Form<'a> {
         Form { halves, ..self }
     }
 
+    /// That of its plan, if it does not block.
+    pub fn life(&self) -> Option<Life> {
+        self.plan.map(|(life, _)| life)
+    }
+
     /// Whether the call runs to its end.
     #[inline]
     pub fn is_blocking(&self) -> bool {

@@ -49,6 +49,7 @@ int main(int argc, char **argv) {
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     static long memory[1 + WORDS];
     MPI_Win win;
     MPI_Win_create(memory, sizeof memory, sizeof *memory, MPI_INFO_NULL, comm, &win);
@@ -67,6 +68,7 @@ int main(int argc, char **argv) {
 
         EQUAL(MPIX_Quiesce(), MPI_SUCCESS);
         EQUAL(ties(), 0);
+        CHECK(rank != 0 || (MPI_Barrier(comm) != MPI_SUCCESS && MPI_Probe(left, 9, comm, MPI_STATUS_IGNORE) != MPI_SUCCESS));
         for (int i = 1; round == 2 && i < argc; i++) {
             CHECK(rank != 0 || system(argv[i]) == 0);
             CHECK(i == argc - 1 || MPIX_Resume() != MPI_SUCCESS);

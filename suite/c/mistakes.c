@@ -14,6 +14,8 @@ static void deadlock(void) {
     MPI_Barrier(WORLD);
     if (rank == 0) {
         MPI_Recv(&word, 1, MPI_INT, 1, 7, WORLD, MPI_STATUS_IGNORE);
+    } else if (rank == 3) {
+        MPI_Probe(MPI_ANY_SOURCE, 9, WORLD, MPI_STATUS_IGNORE);
     } else if (rank == 1) {
         MPI_Send(&word, 1, MPI_INT, 0, 8, WORLD);
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);

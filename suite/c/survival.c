@@ -57,14 +57,23 @@ int main(void) {
     FAILS_WITH(MPI_Ssend(NULL, 0, MPI_INT, 3, 1, WORLD), MPIX_ERR_PROC_FAILED);
     FAILS_WITH(MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 8, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
     FAILS_WITH(MPI_Wait(&wildcard, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED_PENDING);
-    CHECK(wildcard != MPI_REQUEST_NULL);
+    FAILS_WITH(MPI_Test(&wildcard, &flag, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED_PENDING);
+    CHECK(!flag);
+    FAILS_WITH(MPI_Testall(1, &wildcard, &flag, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);
+    CHECK(!flag && wildcard != MPI_REQUEST_NULL);
     EQUAL(MPI_Win_free(&win), MPI_SUCCESS);
+    if (rank == 1)
+        FAILS_WITH(MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, WORLD, &win), MPIX_ERR_PROC_FAILED);
     if (rank < 2)
         EQUAL(MPI_Barrier(half), MPI_SUCCESS);
 
     MPI_Group group;
     MPIX_Comm_get_failed(WORLD, &group);
     EQUAL(sole_member(group), 3);
+    MPI_Group living;
+    MPI_Comm_group(WORLD, &living);
+    MPI_Group_difference(living, group, &living);
+    EQUAL(MPI_Comm_create_group(WORLD, living, 0, &smaller), MPI_SUCCESS);
     if (rank > 0) {
         MPIX_Comm_ack_failed(WORLD, size, &flag);
         EQUAL(flag, 1);
@@ -89,6 +98,8 @@ int main(void) {
     MPIX_Comm_is_revoked(WORLD, &flag);
     CHECK(flag);
     EQUAL(MPIX_Comm_shrink(WORLD, &smaller), MPI_SUCCESS);
+    EQUAL(MPIX_Quiesce(), MPI_SUCCESS);
+    EQUAL(MPIX_Resume(), MPI_SUCCESS);
     EQUAL(MPI_Allreduce(&rank, &word, 1, MPI_INT, MPI_SUM, smaller), MPI_SUCCESS);
     EQUAL(word, 3);
 

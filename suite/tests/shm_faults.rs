@@ -54,14 +54,15 @@ fn rust_survives() {
 
 #[test]
 fn a_time_limit_reports_the_cycle() {
-    let outcome = Job::ranks(3).options(["--timeout", "3"]).arg("deadlock").c("mistakes");
+    let outcome = Job::ranks(4).options(["--timeout", "3"]).arg("deadlock").c("mistakes");
     assert_eq!(outcome.code(), 124);
     for line in [
         "waits in MPI_Recv",
         "a receive from rank 1 with tag 7, on MPI_COMM_WORLD",
         "unmatched: 4 bytes from rank 1 with tag 8, on MPI_COMM_WORLD",
         "the lock of rank 0 in ledger, held by rank 2",
-        "a collective on MPI_COMM_WORLD, which lacks ranks 0-1",
+        "a collective on MPI_COMM_WORLD, which lacks ranks 0-1, 3",
+        "a receive from any rank with tag 9",
         CYCLE,
     ] {
         assert!(outcome.stderr().contains(line), "{line}: {outcome}");

@@ -85,7 +85,7 @@ pub enum Lane {
     Collective = 1,
     /// Those that pair partitioned sends with their receives.
     Partitioned = 2,
-    /// Those that give a context to a team which has no parent.
+    /// Those that give a context to a team which is made from a group alone.
     Founding = 3,
 }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 
 use ironrail::raw::{self, AnyOutcome, Reports, Request, RequestArray, Runtime};
-use ironrail::{Error, Result};
+use ironrail::{Error, ErrorClass, Result};
 
 use super::generalized::Generalized;
 use crate::argument::{Array, Length, Out};
@@ -30,7 +30,7 @@ impl<A: Abi> Calls<A> {
             return request.finish_at_once(status);
         };
         let outcome = raw::runtime()?.test(active);
-        flag.set(outcome.is_some().into());
+        flag.set(outcome.as_ref().is_some_and(has_ended).into());
         let Some(outcome) = outcome else { return Ok(()) };
         request.release_if_spent(active.is_spent());
         status.report(outcome)
@@ -42,7 +42,7 @@ impl<A: Abi> Calls<A> {
             Some(request) => raw::runtime()?.get_status(request),
             None => Some(Ok(raw::Status::EMPTY)),
         };
-        flag.set(outcome.is_some().into());
+        flag.set(outcome.as_ref().is_some_and(has_ended).into());
         outcome.map_or(Ok(()), |outcome| status.report(outcome))
     }
 
@@ -63,7 +63,9 @@ impl<A: Abi> Calls<A> {
     pub fn testall(count: Length, requests: Array<Handle<A>>, flag: Out<i32>, statuses: Status<A>) -> Result<()> {
         Requests::with(count, &requests, |runtime, requests| {
             let outcome = runtime.test_all(requests, &mut Outputs { statuses, indices: &[] });
-            flag.set(outcome.is_some().into());
+            let mut is_any_left =
+                || (0..requests.count()).any(|index| requests.get(index).is_some_and(|it| it.is_active()));
+            flag.set(outcome.as_ref().is_some_and(|outcome| outcome.is_ok() || !is_any_left()).into());
             outcome.unwrap_or(Ok(()))
         })
     }
@@ -329,7 +331,11 @@ impl<A: Abi> Reports for Outputs<'_, A> {
 }
 
 fn report_any<A: Abi>(outcome: AnyOutcome, index: Out<i32>, flag: Option<Out<i32>>, status: Status<A>) -> Result<()> {
-    flag.inspect(|flag| flag.set((!matches!(outcome, AnyOutcome::Pending)).into()));
+    let is_over = match &outcome {
+        AnyOutcome::Complete(_, outcome) => has_ended(outcome),
+        outcome => matches!(outcome, AnyOutcome::NoneActive),
+    };
+    flag.inspect(|flag| flag.set(is_over.into()));
     index.set(A::UNDEFINED);
     match outcome {
         AnyOutcome::Pending => Ok(()),
@@ -356,4 +362,10 @@ fn report_some<A: Abi>(
         outcount.set_or_undefined::<A>(reported);
         outcome
     })
+}
+
+/// A receive that a death has only interrupted goes on.
+#[inline]
+fn has_ended(outcome: &Result<raw::Status>) -> bool {
+    !outcome.as_ref().is_err_and(|error| error.class() == ErrorClass::ProcFailedPending)
 }

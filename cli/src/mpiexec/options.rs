@@ -23,7 +23,7 @@ Options for the program that follows:
   -env NAME VALUE        Set an environment variable
 
 Options for the whole job:
-  -genv NAME VALUE       Set an environment variable
+  -genv NAME VALUE       Set an environment variable for all programs
   -x NAME[=VALUE]        Set an environment variable, or pass on its value here
   -ppn, -N N             Give every host N slots
   --map-by slot|node     Fill each host's slots, or give the hosts a rank each in turn [default: slot]
@@ -141,6 +141,7 @@ pub fn definition(name: &'static str) -> clap::Command {
         })
     };
     let program = clap::Arg::new("PROGRAM")
+        .help("With its arguments. After a `:` come the options of another program of the same job")
         .num_args(1..)
         .trailing_var_arg(true)
         .value_hint(clap::ValueHint::CommandWithArguments);

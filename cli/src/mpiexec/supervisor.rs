@@ -250,7 +250,7 @@ impl Supervisor<'_> {
         self.switchboard.bury(ranks, cause);
         ranks.iter().for_each(|&rank| self.pmi.bury(rank));
         // A rank that has chosen to fail still decides the exit status, unless something worse happens.
-        if let Failure::Rank(_, Fault::Ended(Exit::Code(_))) = failure {
+        if let Failure::Rank(_, Fault::Ended(Exit::Code(_)) | Fault::NoFinalize) = failure {
             self.grievance.get_or_insert(failure);
         }
     }

@@ -71,7 +71,7 @@ fn nothing_is_left_when_the_agent_is_killed() {
     let mut job = sandbox.start(&format!("exec mpiexec -n 2 ./rank '{FAMILY}; wait'"));
     let family = job.read_pids(2);
     kill(status_field(family[0], "PPid").unwrap().parse().unwrap(), SIGKILL);
-    job.finish().says_once(1, &["lost the ranks", "SIGKILL"]);
+    job.finish().says_once(1, &["lost ranks 0-1 on", "SIGKILL"]);
     assert!(!family.into_iter().any(is_alive));
 }
 

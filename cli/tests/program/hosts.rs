@@ -38,11 +38,11 @@ fn a_host_files_user_and_port_reach_the_remote_shell_and_its_interface_the_ranks
 }
 
 #[test]
-fn the_launcher_and_its_agents_have_no_socket_that_can_be_called() {
+fn the_launcher_and_its_agents_have_no_socket_that_can_be_called_but_that_of_status() {
     // Their sockets, by inode, among all that have a name or a port.
     let line = r#"mpiexec --host localhost,a sh -c '
         mine=$(ls -l /proc/$PPID/fd /proc/$LAUNCHER/fd | sed -n "s/.*socket:.\([0-9]*\)./\1/p")
-        echo $(echo "$mine" | grep -c .) $({ awk "NF > 7" /proc/net/unix; cat /proc/net/tcp* /proc/net/udp*; } | grep -cwF "$mine")'"#;
+        echo $(echo "$mine" | grep -c .) $({ awk "NF > 7 && !/@ironrail.mpiexec.$LAUNCHER/" /proc/net/unix; cat /proc/net/tcp* /proc/net/udp*; } | grep -cwF "$mine")'"#;
     let outcome = run(&format!("export LAUNCHER=$$; exec {line}"));
     assert_eq!(outcome.sorted_lines().len(), 2);
     assert!(outcome.sorted_lines().iter().all(|line| !line.starts_with('0') && line.ends_with(" 0")), "{outcome:?}");
@@ -116,12 +116,29 @@ fn a_shell_that_hangs_does_not_outlive_the_launcher() {
 }
 
 #[test]
+fn a_host_that_goes_silent_is_named() {
+    let sandbox = Sandbox::new();
+    let mut job =
+        sandbox.start("IRONRAIL_HOST_TIMEOUT=2 exec mpiexec --host a,b ./rank 'is 1 && echo $PPID $$; exec sleep 600'");
+    let [agent, rank] = job.read_pids(1)[..] else { panic!() };
+    kill(agent, libc::SIGSTOP);
+    // It holds the job's standard error, and cleans up once it goes on.
+    let waker = std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        kill(agent, libc::SIGCONT);
+    });
+    job.finish().says_once(1, &["lost rank 1 on b: it has not answered for 2s"]);
+    waker.join().unwrap();
+    eventually("its rank is gone", || !is_alive(rank));
+}
+
+#[test]
 fn a_host_that_dies_is_named() {
     let sandbox = Sandbox::new();
     let mut job = sandbox.start("exec mpiexec --host a,b ./rank 'is 1 && echo $PPID $$; exec sleep 600'");
     let [agent, rank] = job.read_pids(1)[..] else { panic!() };
     kill(agent, libc::SIGKILL);
     let outcome = job.finish();
-    assert!(outcome.code == 1 && outcome.stderr.contains("lost the ranks on b"), "{outcome:?}");
+    assert!(outcome.code == 1 && outcome.stderr.contains("lost rank 1 on b"), "{outcome:?}");
     eventually("its rank is gone", || !is_alive(rank));
 }

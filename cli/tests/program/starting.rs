@@ -70,8 +70,10 @@ fn the_descriptor_limit_is_raised_for_the_launcher_alone() {
 
 #[test]
 fn ranks_inherit_the_users_descriptors_and_none_of_ours() {
-    let outcome = run("mpiexec -n 3 sh -c 'ls /proc/$$/fd >fds$PMI_RANK; echo 0 1 2 7 $PMI_FD >want' 7</dev/null
-        sh -c 'ls /proc/$$/fd >own; :'; cat own want | xargs -n1 | sort -u >all; sort fds2 | diff - all");
+    let outcome = run(
+        "mpiexec -n 3 sh -c 'ls /proc/$$/fd >fds$PMI_RANK; echo 0 1 2 7 $PMI_FD $_IRONRAIL_HOTLINE_1 >want' 7</dev/null
+        sh -c 'ls /proc/$$/fd >own; :'; cat own want | xargs -n1 | sort -u >all; sort fds2 | diff - all",
+    );
     assert_eq!(outcome.output(), "");
 }
 

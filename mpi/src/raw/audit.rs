@@ -15,6 +15,7 @@ use super::{Call, Data, Runtime};
 use crate::error::{Error, ErrorClass, Result, error};
 
 const UNKNOWN: u64 = u64::MAX;
+const FORMS: [&str; 3] = ["", "a non-blocking ", "a persistent "];
 
 /// The block that a rank sends or receives, where the call makes all of them alike.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +29,8 @@ struct Load {
 #[repr(C)]
 struct Claim {
     kind: u64,
-    is_blocking: u64,
+    /// An index of [`FORMS`].
+    form: u64,
     root: u64,
     loads: [Load; 2],
 }
@@ -56,12 +58,12 @@ impl fmt::Display for Load {
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = Kind::ALL.get(self.kind as usize).map_or_else(|| "something else".into(), Kind::to_string);
-        write!(f, "{}{kind}", if self.is_blocking == 0 { "a non-blocking " } else { "" })
+        write!(f, "{}{kind}", FORMS.get(self.form as usize).unwrap_or(&""))
     }
 }
 
 impl Call<'_> {
-    /// Compares this call with the other ranks', if the settings ask for that.
+    /// Compares this call with the other ranks', if the settings ask for that. It refuses one while the job is quiesced.
     #[inline(always)]
     pub(super) fn audit<'a>(
         self,
@@ -69,22 +71,23 @@ impl Call<'_> {
         root: Option<Rank>,
         blocks: impl FnOnce() -> [Option<Data<'a>>; 2],
     ) -> Result<()> {
-        if self.comm.runtime().settings.check { self.exchange_claims(kind, root, blocks()) } else { Ok(()) }
+        if self.comm.runtime().is_wary() { self.exchange_claims(kind, root, blocks()) } else { Ok(()) }
     }
 
     #[cold]
     #[inline(never)]
     fn exchange_claims(self, kind: Kind, root: Option<Rank>, blocks: [Option<Data<'_>>; 2]) -> Result<()> {
         let (comm, runtime) = (self.comm, self.comm.runtime());
+        runtime.check_not_quiesced()?;
         // Another job may not be checking.
-        if !comm.is_native() {
+        if !runtime.settings.check || !comm.is_native() {
             return Ok(());
         }
         // Two groups may send each other blocks of different lengths.
         let is_even = !comm.is_inter() || !matches!(kind, Kind::Allgather | Kind::Alltoall);
         let own = Claim {
             kind: Kind::ALL.iter().position(|&other| other == kind).unwrap_or_default() as u64,
-            is_blocking: self.is_blocking().into(),
+            form: self.form.life().map_or(0, |life| 1 + life as u64),
             root: root.map_or(UNKNOWN, |root| root.0.into()),
             loads: blocks.map(|block| Load::of(block.filter(|_| is_even))),
         };
@@ -127,9 +130,7 @@ impl Task for Audit {
 /// Every rank finds the same fault.
 fn compare(claims: &[Claim]) -> Result<()> {
     let (all, first) = (claims.iter().enumerate(), claims[0]);
-    if let Some((rank, other)) =
-        all.clone().find(|(_, it)| (it.kind, it.is_blocking) != (first.kind, first.is_blocking))
-    {
+    if let Some((rank, other)) = all.clone().find(|(_, it)| (it.kind, it.form) != (first.kind, first.form)) {
         return Err(error!(
             NotSame,
             "rank 0 has called {first} where rank {rank} has called {other}; make the calls in one order"

@@ -40,28 +40,28 @@ impl Comm {
 pub(super) fn spread_context(
     endpoint: &Endpoint,
     team: &Team,
-    (lane, tag): (Lane, Tag),
+    tag: Tag,
     members: &[Rank],
     place: u32,
 ) -> Result<ContextId> {
     const MEMBER: &str = "the members are ranks of the team";
     let mut id = endpoint.new_context().0;
     let buffer = Buffer::bytes((&raw mut id).cast(), size_of::<u64>());
-    let _watch = (lane == Lane::Collective).then(|| endpoint.watch(team));
     let mut outcome = Ok(());
     if place != 0 {
         let from = members[(place & (place - 1)) as usize];
         // SAFETY: the call blocks, so the word outlives it.
         outcome =
-            unsafe { endpoint.receive(team.pattern(lane, Some(from), Some(tag)).expect(MEMBER), buffer) }.map(drop);
+            unsafe { endpoint.receive(team.pattern(Lane::Founding, Some(from), Some(tag)).expect(MEMBER), buffer) }
+                .map(drop);
     }
     // Those below are waiting, even if there is nothing to tell them.
     let mut id = if outcome.is_ok() { id } else { ContextId::UNSET.0 };
     let buffer = Buffer::bytes((&raw mut id).cast(), size_of::<u64>());
     for &to in (0..place.trailing_zeros()).rev().filter_map(|bit| members.get((place | 1 << bit) as usize)) {
         // SAFETY: as above.
-        outcome =
-            outcome.and(unsafe { endpoint.send(team.route(lane, to, tag).expect(MEMBER), buffer, Mode::Standard) });
+        outcome = outcome
+            .and(unsafe { endpoint.send(team.route(Lane::Founding, to, tag).expect(MEMBER), buffer, Mode::Standard) });
     }
     outcome.map_err(Error::transport)?;
     if id == ContextId::UNSET.0 {

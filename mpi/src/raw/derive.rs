@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use ironrail_collectives::Halves;
 use ironrail_datatype::Primitive;
-use ironrail_transport::{ContextId, Lane, Members, Rank, Tag, Team};
+use ironrail_transport::{ContextId, Members, Rank, Team};
 
 use super::context::spread_context;
 use super::point_to_point::checked_tag;
 use super::session::ProcessSet;
-use super::{Blocks, Comm, Data, Group, Info, MAX_TAG, Request};
+use super::{Blocks, Comm, Data, Group, Info, Request};
 use crate::error::{Result, error};
 
 /// The info key that names a kind of hardware.
@@ -143,9 +143,8 @@ impl Comm {
         self.require_intra("MPI_Comm_create_group")?;
         let (tag, members) = (checked_tag(tag)?, self.ranks_of(group, "the communicator")?);
         let Some(rank) = group.rank() else { return Ok(None) };
-        // The other ranks take no part, so this cannot be one of the collectives, and has a tag above all of theirs.
-        let context =
-            spread_context(self.endpoint(), self.team(), (Lane::Collective, Tag(MAX_TAG + 1 + tag.0)), &members, rank)?;
+        // The other ranks take no part, so this cannot be one of the collectives, and their deaths do not matter.
+        let context = spread_context(self.endpoint(), self.team(), tag, &members, rank)?;
         let peers = members.iter().filter_map(|&member| self.team().members().get(member)).collect();
         Ok(Some(self.child(peers, rank, context, None)))
     }

@@ -1,5 +1,6 @@
 //! Sends, receives and probes. The checks are inlined and their errors are not, so a valid call runs straight through.
 
+use ironrail_bootstrap::hotline::Matter;
 use ironrail_datatype::{Buffer, Stamp};
 use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Pattern, Rank, Route, Tag};
 
@@ -62,7 +63,7 @@ impl Comm {
         let Outgoing { route: Some(route), buffer, .. } = self.outgoing(data, to, tag, mode)? else { return Ok(()) };
         // SAFETY: the caller's promise.
         unsafe {
-            if self.runtime().is_wary {
+            if self.runtime().is_wary() {
                 return self.send_warily(data, to, tag, mode);
             }
             match transport_mode(mode) {
@@ -78,7 +79,7 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
-        if self.runtime().is_wary {
+        if self.runtime().is_wary() {
             // SAFETY: the caller's promise.
             return unsafe { self.receive_warily(data, from, tag) };
         }
@@ -95,7 +96,7 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn start_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
-        if self.runtime().is_wary {
+        if self.runtime().is_wary() {
             // SAFETY: the caller's promise.
             return unsafe { self.start_send_warily(data, to, tag, mode) };
         }
@@ -110,7 +111,7 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn start_receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
-        if self.runtime().is_wary {
+        if self.runtime().is_wary() {
             // SAFETY: the caller's promise.
             return Ok(unsafe { self.start_watched(self.incoming(data, from, tag)?, data, true) });
         }
@@ -228,7 +229,7 @@ impl Comm {
         // SAFETY: the caller's promise.
         unsafe {
             let send = Request::of_send(self.stamped(outgoing, sent).start(self.runtime(), self.id)?, self.id);
-            Ok(match self.runtime().is_wary {
+            Ok(match self.runtime().is_wary() {
                 true => (send, self.start_watched(incoming, received, false)),
                 false => (send, Request::of_receive(incoming.start(self.runtime()), self.id)),
             })
@@ -281,7 +282,7 @@ impl Comm {
     /// `MPI_Probe`.
     pub fn probe(&self, from: Source, tag: Option<i64>) -> Result<Status> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NULL_SOURCE) };
-        self.wait_for(|| self.look(pattern, Endpoint::probe)).map(Status::of_message)
+        self.wait_for(from, tag, || self.look(pattern, Endpoint::probe)).map(Status::of_message)
     }
 
     /// `MPI_Iprobe`.
@@ -293,7 +294,10 @@ impl Comm {
     /// `MPI_Mprobe`.
     pub fn claim(&self, from: Source, tag: Option<i64>) -> Result<Message> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Message::NO_PROC) };
-        Ok(Message { claimed: Some(self.wait_for(|| self.look(pattern, Endpoint::claim))?), origin: self.id })
+        Ok(Message {
+            claimed: Some(self.wait_for(from, tag, || self.look(pattern, Endpoint::claim))?),
+            origin: self.id,
+        })
     }
 
     /// `MPI_Improbe`.
@@ -303,7 +307,7 @@ impl Comm {
         Ok(claimed.map(|message| Message { claimed: Some(message), origin: self.id }))
     }
 
-    /// What `find` finds, or in a job that survives why it never may.
+    /// What `find` finds, or, if the runtime is wary, why it never may.
     #[inline]
     fn look<T>(&self, pattern: Pattern, find: impl Fn(&Endpoint, Pattern) -> Option<T>) -> Option<Result<T>> {
         let endpoint = self.endpoint();
@@ -314,15 +318,20 @@ impl Comm {
                 .or_else(|| pattern.is_wild().then(|| self.unacknowledged())?)
         };
         // A message that came before the death is still there.
-        let hindrance = endpoint.survives().then(hindrance).flatten();
+        let hindrance = self.runtime().is_wary().then(hindrance).flatten();
         match hindrance {
             Some(error) if error.class() == ErrorClass::Revoked => Some(Err(error)),
             hindrance => find(endpoint, pattern).map(Ok).or(hindrance.map(Err)),
         }
     }
 
-    fn wait_for<T>(&self, mut find: impl FnMut() -> Option<T>) -> T {
+    fn wait_for<T>(&self, from: Source, tag: Option<i64>, mut find: impl FnMut() -> Option<T>) -> T {
         let mut found = find();
+        let _note = found.is_none().then(|| {
+            let peer = if let Source::Rank(rank) = from { self.team().members().get(Rank(rank as u32)) } else { None };
+            let matter = Matter::Receive { from: peer.map(|peer| peer.0), tag: tag.map(|tag| tag as u32) };
+            self.runtime().note_wait(self.team().context(), matter)
+        });
         loop {
             if let Some(found) = found {
                 return found;

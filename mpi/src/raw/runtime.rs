@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
+use ironrail_bootstrap::hotline::Matter;
 use ironrail_bootstrap::{Job, Settings};
 use ironrail_collectives::{Draft, Library};
 use ironrail_transport::Endpoint;
@@ -61,8 +62,9 @@ pub struct Runtime {
     pub(super) reactor: Reactor,
     pub(super) settings: Settings,
     pub(super) sentry: Sentry,
-    /// Whether messages take the slow paths, because it survives or checks.
-    pub(super) is_wary: bool,
+    /// Whether calls take the slow paths, because it survives, checks or is quiesced.
+    is_wary: AtomicBool,
+    is_quiesced: AtomicBool,
     chores: AtomicUsize,
     /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which point back here and so are set last.
     predefined: OnceLock<[Arc<Comm>; 2]>,
@@ -85,7 +87,8 @@ impl Runtime {
             strays: Mutex::default(),
             registry: Mutex::default(),
             windows: Mutex::default(),
-            is_wary: settings.survive || settings.check,
+            is_wary: (settings.survive || settings.check).into(),
+            is_quiesced: false.into(),
             sentry,
             settings,
             predefined: OnceLock::new(),
@@ -124,6 +127,7 @@ impl Runtime {
         self.leave_windows();
         self.come_home();
         let closed = self.endpoint.close().map_err(Error::transport);
+        self.sentry.relieve();
         self.library.close();
         if self.settings.stats {
             self.print_stats();
@@ -136,12 +140,36 @@ impl Runtime {
     /// `MPIX_Quiesce`: waits until nothing is on its way, and closes the adapters and the network's sockets. All the job's
     /// ranks call it, while no other thread is in MPI.
     pub fn quiesce(&self) -> Result<()> {
-        self.endpoint.quiesce(&self.settings).map_err(Error::transport).map(|()| self.library.quiesce())
+        self.set_quiesced(true, Endpoint::quiesce).map(|()| self.library.quiesce())
     }
 
     /// `MPIX_Resume`, which undoes [`quiesce`](Self::quiesce). If it fails it does so on every rank, and may be called again.
     pub fn resume(&self) -> Result<()> {
-        self.endpoint.resume(&self.settings).map_err(Error::transport).map(|()| self.library.resume())
+        self.set_quiesced(false, Endpoint::resume).map(|()| self.library.resume())
+    }
+
+    fn set_quiesced(
+        &self,
+        is: bool,
+        step: fn(&Arc<Endpoint>, &Settings) -> ironrail_transport::Result<()>,
+    ) -> Result<()> {
+        let _note = self.note_wait(self.world().whole().context(), Matter::Collective);
+        step(&self.endpoint, &self.settings).map_err(Error::transport)?;
+        self.is_quiesced.store(is, Ordering::Relaxed);
+        self.is_wary.store(is || self.settings.survive || self.settings.check, Ordering::Relaxed);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn is_wary(&self) -> bool {
+        self.is_wary.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn check_not_quiesced(&self) -> Result<()> {
+        match self.is_quiesced.load(Ordering::Relaxed) {
+            true => Err(error!(Other, "the job has been quiesced; resume it before it communicates")),
+            false => Ok(()),
+        }
     }
 
     /// What has been sent, and by which channels, protocols and algorithms.

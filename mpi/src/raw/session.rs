@@ -123,7 +123,7 @@ impl Runtime {
         let members = group.peers().map(|member| realm.as_ref().map_or(member, |realm| realm.peer(member))).collect();
         let team = self.founders(group.peers(), members, rank, tag)?;
         let ranks: Vec<_> = (0..group.size()).map(Rank).collect();
-        team.set_context(spread_context(&self.endpoint, &team, (Lane::Founding, Tag(0)), &ranks, rank)?);
+        team.set_context(spread_context(&self.endpoint, &team, Tag(0), &ranks, rank)?);
         let comm = Comm::with_halves(self, team, None, Heritage { handler, realm, session: group.session() });
         info.inspect(|info| comm.set_info(info));
         Ok(Some(comm))

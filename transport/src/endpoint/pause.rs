@@ -136,18 +136,23 @@ impl Endpoint {
             |rank, key| job.lookup(rank, key).map(|found| found.map(|it| String::from_utf8_lossy(&it).into_owned()));
         job.publish("objection", own.unwrap_or_default().as_bytes()).map_err(Error::setup)?;
         self.barrier()?;
-        if job.rank() == 0 {
+        if self.survives {
+            // Any rank may be dead, and so each reads for itself. The barrier has waited for all the living.
+            let of = |rank| {
+                read(rank, "objection").ok()?.filter(|why| !why.is_empty()).map(|why| format!("rank {rank}: {why}"))
+            };
+            return Ok((0..job.size()).find_map(of));
+        } else if job.rank() == 0 {
             let of = |rank| match read(rank, "objection") {
                 Ok(Some(why)) => (!why.is_empty()).then(|| format!("rank {rank}: {why}")),
-                _ => Some(format!("rank {rank}: it has died, or made another call")),
+                _ => Some(format!("rank {rank}: it has made another call")),
             };
             job.publish("summary", (0..job.size()).find_map(of).unwrap_or_default().as_bytes())
                 .map_err(Error::setup)?;
         }
         self.barrier()?;
-        let summary = read(0, "summary")
-            .map_err(Error::setup)?
-            .ok_or_else(|| Error::setup("rank 0 has died, or made another call"))?;
+        let summary =
+            read(0, "summary").map_err(Error::setup)?.ok_or_else(|| Error::setup("rank 0 has made another call"))?;
         Ok(Some(summary).filter(|summary| !summary.is_empty()))
     }
 }

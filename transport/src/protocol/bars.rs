@@ -33,7 +33,7 @@ impl Bars {
 impl Protocol {
     /// Fails the context's sends and receives that no peer has matched, and all later ones.
     pub fn revoke(&mut self, context: ContextId) {
-        for lane in [Lane::PointToPoint, Lane::Collective, Lane::Partitioned] {
+        for lane in [Lane::PointToPoint, Lane::Collective, Lane::Partitioned, Lane::Founding] {
             self.bar(context.space(lane), Error::Revoked);
         }
     }

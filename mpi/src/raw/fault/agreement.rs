@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use ironrail_bootstrap::hotline::{Motion, Verdict, Vote, Word};
+use ironrail_bootstrap::hotline::{Matter, Motion, Verdict, Vote, Word};
 
 use crate::buffer::sealed::BufferMut as _;
 use crate::error::{Result, error};
@@ -45,6 +45,7 @@ impl Comm {
     pub(super) fn decide(&self, mut flags: [u32; 2]) -> Result<Verdict> {
         if self.has_arbiter() {
             let agreement = self.cast_vote(flags)?;
+            let _note = self.runtime().note_wait(self.whole().context(), Matter::Collective);
             self.runtime().wait_until(|| agreement.is_complete());
             return Ok(*agreement.verdict.get().expect("it is complete"));
         }
@@ -63,13 +64,14 @@ impl Comm {
         Ok(Request::custom(self.cast_vote([0; 2])?, Some(self)))
     }
 
-    /// `outcome` if every rank has succeeded and is alive, and otherwise an error on all.
+    /// `outcome` if every rank has succeeded and is alive, and otherwise an error on all. No rank may succeed unless all get
+    /// this far. One that has failed does not wait, since others may have failed sooner.
     pub(in crate::raw) fn unanimous<T>(&self, outcome: Result<T>) -> Result<T> {
         if !self.has_arbiter() {
             return outcome;
         }
-        let verdict = self.decide([outcome.is_ok().into(); 2])?;
-        let value = outcome?;
+        let value = outcome.inspect_err(|_| _ = self.cast_vote([0; 2]))?;
+        let verdict = self.decide([1; 2])?;
         match self.losses().among(verdict.deaths as usize).first() {
             Some(&rank) => Err(self.bereavement(rank)),
             None if verdict.flags[0] == 0 => Err(error!(Other, "the call has failed on another rank")),

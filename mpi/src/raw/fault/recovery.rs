@@ -93,9 +93,27 @@ impl Comm {
             return Ok(());
         }
         let (context, members) = (self.whole().context(), self.whole().members().iter().map(|peer| peer.0).collect());
-        self.endpoint().revoke(context);
+        self.runtime().revoke_here(context);
         self.runtime().nudge();
         self.runtime().sentry.say(&Word::Revoke { context: context.0, members })
+    }
+
+    /// Does `work` in another context, which is revoked if this communicator is meanwhile.
+    pub(in crate::raw) fn revocably<T>(&self, context: ContextId, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.has_arbiter() {
+            return work();
+        }
+        let (runtime, link) = (self.runtime(), (self.whole().context(), context));
+        runtime.sentry.dependents.lock().push(link);
+        if self.is_revoked() {
+            runtime.endpoint.revoke(context);
+        }
+        let outcome = work();
+        runtime.sentry.dependents.lock().retain(|&other| other != link);
+        outcome.and_then(|value| match runtime.endpoint.is_revoked(context) {
+            true => Err(Error::transport(ironrail_transport::Error::Revoked.into())),
+            false => Ok(value),
+        })
     }
 
     /// `MPIX_Comm_is_revoked`.

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use ironrail_bootstrap::hotline::{Hotline, Motion, Notice, Verdict, Word};
+use ironrail_bootstrap::hotline::{Hotline, Matter, Motion, Notice, Verdict, Word};
 use ironrail_bootstrap::{Job, Settings, spawn_thread};
 use ironrail_transport::{ContextId, PeerId};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
+use slab::Slab;
 
 use super::vigil::Wildcards;
 use crate::error::{ErrorClass, Result, error};
@@ -40,6 +41,12 @@ pub(in crate::raw) struct Sentry {
     pub(super) verdicts: Mutex<FxHashMap<Motion, Verdict>>,
     pub(super) wildcards: Wildcards,
     pub(super) is_leaving: AtomicBool,
+    /// Pairs of contexts, of which the second is revoked with the first.
+    pub(super) dependents: Mutex<Vec<(ContextId, ContextId)>>,
+    /// The waits that the transport knows nothing of.
+    pub(super) waits: Mutex<Slab<(ContextId, Matter)>>,
+    /// Whether the endpoint has closed. A burial holds this, since it may ask the launcher where the rank was.
+    is_relieved: Mutex<bool>,
 }
 
 impl Sentry {
@@ -55,7 +62,20 @@ impl Sentry {
             *SUSPECTS.lock() = Some(Vec::new());
         }
         let (thread, dead, has_grown, deaths, verdicts, wildcards, is_leaving) = Default::default();
-        Ok(Sentry { hotline, thread, dead, has_grown, deaths, verdicts, wildcards, is_leaving })
+        let (dependents, waits, is_relieved) = Default::default();
+        Ok(Sentry {
+            dependents,
+            waits,
+            is_relieved,
+            hotline,
+            thread,
+            dead,
+            has_grown,
+            deaths,
+            verdicts,
+            wildcards,
+            is_leaving,
+        })
     }
 
     pub fn start(&self, runtime: &'static Runtime) -> Result<()> {
@@ -68,6 +88,10 @@ impl Sentry {
 
     pub fn begin_to_leave(&self) {
         self.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    pub fn relieve(&self) {
+        *self.is_relieved.lock() = true;
     }
 
     pub fn stop(&self) {
@@ -102,20 +126,28 @@ impl Runtime {
     fn keep_watch(&self, hotline: &Hotline) {
         let mut is_mended = true;
         while let Ok(notice) = hotline.listen((!is_mended).then_some(MENDING_PAUSE)) {
+            let is_relieved = self.sentry.is_relieved.lock();
             match notice {
                 None => {}
+                Some(Notice::Died { .. } | Notice::Revoked { .. }) if *is_relieved => {}
                 Some(Notice::Died { ranks, cause }) => {
                     self.bury(ranks.below(self.endpoint.job().size()).map(PeerId).collect(), &cause);
                     is_mended = false;
                 }
-                Some(Notice::Revoked { context }) => self.endpoint.revoke(ContextId(context)),
+                Some(Notice::Revoked { context }) => self.revoke_here(ContextId(context)),
                 Some(Notice::Verdict(verdict)) => _ = self.sentry.verdicts.lock().insert(verdict.motion, verdict),
                 Some(Notice::Inquiry) => _ = hotline.say(&Word::Standing(self.standing())),
                 Some(Notice::Farewell) => return,
             }
-            is_mended = is_mended || self.endpoint.mend();
+            is_mended = is_mended || *is_relieved || self.endpoint.mend();
             self.nudge();
         }
+    }
+
+    pub(super) fn revoke_here(&self, context: ContextId) {
+        self.endpoint.revoke(context);
+        let dependents = self.sentry.dependents.lock();
+        dependents.iter().filter(|link| link.0 == context).for_each(|link| self.endpoint.revoke(link.1));
     }
 
     /// The list grows first, so that a program which meets an error finds its cause there.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::time::Duration;
 
 use ironrail_bootstrap::hotline::{Item, Matter, Ranks, Standing};
-use ironrail_transport::{ContextId, Rank};
+use ironrail_transport::{ContextId, Rank, Survey};
 use rustc_hash::FxHashMap;
 
 use crate::raw::{Comm, Runtime};
@@ -25,16 +25,37 @@ pub fn note_call(name: &'static &'static str) {
     LAST_CALL.store(ptr::from_ref(name).cast_mut(), Relaxed);
 }
 
+/// From [`Runtime::note_wait`].
+pub(in crate::raw) struct Note<'a>(&'a Runtime, usize);
+
+impl Drop for Note<'_> {
+    fn drop(&mut self) {
+        self.0.sentry.waits.lock().remove(self.1);
+    }
+}
+
 impl Runtime {
+    /// Has reports show a wait that the transport knows nothing of, while the result is kept.
+    pub(in crate::raw) fn note_wait(&self, context: ContextId, matter: Matter) -> Note<'_> {
+        Note(self, self.sentry.waits.lock().insert((context, matter)))
+    }
+
+    fn survey(&self) -> Survey {
+        let (mut survey, waits) = (self.endpoint.survey(), self.sentry.waits.lock());
+        survey.is_waiting |= !waits.is_empty();
+        survey.matters.extend(waits.iter().map(|(_, &wait)| wait));
+        survey
+    }
+
     pub(super) fn standing(&self) -> Standing {
         let progress = || {
             let is_traffic = |name: &str| ["coll.", "lock.", "accumulate."].iter().any(|it| name.starts_with(it));
             let counters = self.counters().into_iter();
             counters.filter(|(name, _)| name.ends_with(".messages") || is_traffic(name)).collect::<Vec<_>>()
         };
-        let (first, before) = (self.endpoint.survey(), progress());
+        let (first, before) = (self.survey(), progress());
         std::thread::sleep(BETWEEN_LOOKS);
-        let (last, after) = (self.endpoint.survey(), progress());
+        let (last, after) = (self.survey(), progress());
         let is_still = before == after && first.matters == last.matters && !first.is_moving && !last.is_moving;
 
         let comms = self.communicators();

@@ -70,19 +70,16 @@ impl Comm {
         self.require_intra("a window")?;
         let runtime = self.runtime();
         runtime.sweep_windows();
-        let create = || {
-            let ((memory, unit), contexts) = self.agree_on_contexts(memory.and_then(|memory| memory.checked(unit)))?;
-            let [leaving, working] =
-                contexts.map(|id| Team::new(self.team().members().clone(), self.team().rank(), id));
-            let hints = info.map_or(Hints::default(), |info| with_hints(Hints::default(), info));
-            // SAFETY: the caller's promise.
-            let inner =
-                unsafe { onesided::Window::new(&runtime.endpoint, &runtime.settings, working, memory, unit, hints) };
-            Ok((inner.map_err(Error::onesided)?, leaving, contexts[1]))
-        };
-        let (inner, leaving, working) = self.unanimous(create())?;
+        let ((memory, unit), contexts) = self.agree_on_contexts(memory.and_then(|memory| memory.checked(unit)))?;
+        let [leaving, team] = contexts.map(|id| Team::new(self.team().members().clone(), self.team().rank(), id));
+        let (working, hints) =
+            (team.context(), info.map_or(Hints::default(), |info| with_hints(Hints::default(), info)));
         let comm =
             Comm::with_halves(runtime, leaving, None, Heritage { handler: ErrorHandler::Fatal, ..self.heritage() });
+        // SAFETY: the caller's promise.
+        let create =
+            || unsafe { onesided::Window::new(&runtime.endpoint, &runtime.settings, team, memory, unit, hints) };
+        let inner = comm.unanimous(self.revocably(working, || create().map_err(Error::onesided)))?;
         runtime.windows.lock().open.insert(comm.id, (working, Arc::clone(&comm)));
         let hints = inner.hints().into();
         Ok(Window { inner: ManuallyDrop::new(inner), size: self.size(), null_locks: 0.into(), comm, hints })
