@@ -3,7 +3,7 @@
 //! ```text
 //!   quiesce:  ┌─▶ settle ─▶ knock at each peer ─▶ barrier ─▶ did any rank send or answer anything? ─ no ─▶ close
 //!             └───────────────────────────────────────────────────────────────── yes ─┘
-//!   resume:   open, register what is exposed, publish ─▶ did any rank fail? ─ no ─▶ connect on first use
+//!   resume:   barrier ─▶ open, register what is exposed, publish ─▶ did any rank fail? ─ no ─▶ connect on first use
 //! ```
 //! The ranks agree through the launcher, which needs no channel. Requests and unmatched messages stay as they are.
 
@@ -75,6 +75,8 @@ impl Endpoint {
     /// Undoes [`Self::quiesce`], on adapters of the same kind. If it fails, it does so everywhere, and may be called again.
     pub fn resume(self: &Arc<Self>, settings: &Settings) -> Result<()> {
         let (_attendance, mut pause) = (self.attend(), self.pause.lock());
+        // A rank that comes early must not hold on to a device which another is still replacing.
+        self.barrier()?;
         let job = pause.reunite(&self.job);
         let opened = match &pause.closed {
             None => Err("it has not been quiesced".into()),
