@@ -67,7 +67,7 @@ int main(int argc, char **argv) {
         MPI_Irecv(&word, 1, MPI_INT, left, 3, comm, &requests[3]);
 
         EQUAL(MPIX_Quiesce(), MPI_SUCCESS);
-        EQUAL(ties(), 0);
+        EQUAL(ties(), getenv("USES_RDMA_CM") ? 2 : 0); /* librdmacm never closes its own handle of the device. */
         CHECK(rank != 0 || (MPI_Barrier(comm) != MPI_SUCCESS && MPI_Probe(left, 9, comm, MPI_STATUS_IGNORE) != MPI_SUCCESS));
         for (int i = 1; round == 2 && i < argc; i++) {
             CHECK(rank != 0 || system(argv[i]) == 0);

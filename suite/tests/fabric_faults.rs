@@ -15,6 +15,8 @@ fn no_call_waits_for_the_dead() {
 
 #[test]
 fn a_job_resumes_with_its_messages_and_windows() {
-    let outcome = Job::ranks(2).c("checkpoint").passed();
+    let job = Job::ranks(2);
+    let job = if Fabric::current() == Fabric::Iwarp { job.env("USES_RDMA_CM", "1") } else { job };
+    let outcome = job.c("checkpoint").passed();
     assert_eq!(outcome.counter(1, "checkpoint.resumes"), 2);
 }
