@@ -1,10 +1,17 @@
 //! Real messages between two ranks.
 
+use std::thread;
+use std::time::Duration;
+
 use super::host::Rail;
 use super::{Finding, Verdict, job};
 
 /// One length for each protocol.
 const LENGTHS: [usize; 3] = [8, 6000, 1 << 20];
+/// A pair of rails with no path may say nothing, so a transfer gets this long, and so many run together. That is fewer than the
+/// ten logins that sshd takes at once.
+const PATIENCE: Duration = Duration::from_secs(15);
+const AT_ONCE: usize = 8;
 const CHANNELS: &str = "IRONRAIL_CHANNELS";
 const DEVICES: &str = "IRONRAIL_DEVICES";
 const SINGLE_COPY: &str = "single copy";
@@ -12,6 +19,11 @@ const SINGLE_COPY: &str = "single copy";
 /// The part of a rank. Rank 0 says whether a long message was copied straight across.
 pub fn take_part() -> u8 {
     let outcome = ironrail::run(|world| {
+        thread::spawn(|| {
+            thread::sleep(PATIENCE);
+            crate::complain("ironrail", format_args!("the messages have not arrived after {} s", PATIENCE.as_secs()));
+            std::process::exit(1)
+        });
         let other = 1 - world.rank().min(1);
         let bytes = |len, rank: usize| (0..len).map(|at: usize| (at % 251 + rank) as u8).collect::<Vec<_>>();
         for len in LENGTHS {
@@ -58,12 +70,16 @@ pub fn between((here, ours): &(&str, Vec<Rail>), (there, theirs): &(&str, Vec<Ra
         }];
     }
     let pairs: Vec<_> = ours.iter().flat_map(|one| theirs.iter().map(move |other| (one, other))).collect();
-    let outcomes: Vec<_> = (pairs.iter())
-        .map(|(one, other)| {
-            transfer(
-                [(*here, one), (*there, other)]
-                    .map(|(host, rail)| (host, vec![(CHANNELS, "rc"), (DEVICES, &*rail.name)])),
-            )
+    let attempt = |&(one, other): &(&Rail, &Rail)| {
+        let ends = [(*here, one), (*there, other)];
+        transfer(ends.map(|(host, rail)| (host, vec![(CHANNELS, "rc"), (DEVICES, &*rail.name)])))
+    };
+    let outcomes: Vec<_> = (pairs.chunks(AT_ONCE))
+        .flat_map(|batch| {
+            thread::scope(|scope| {
+                let attempts: Vec<_> = batch.iter().map(|pair| scope.spawn(|| attempt(pair))).collect();
+                attempts.into_iter().map(|it| it.join().expect("running a job does not panic")).collect::<Vec<_>>()
+            })
         })
         .collect();
     let working = || pairs.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(pair, _)| pair);
