@@ -6,11 +6,11 @@ CARGO_TARGET_DIR ?= target
 export PREFIX DESTDIR MPICH PEERS CARGO_TARGET_DIR
 
 out := "$$CARGO_TARGET_DIR"
-product := --locked -p ironrail-cli $(foreach abi,standard mpich,-p ironrail-abi-$(abi) -p ironrail-fortran-$(abi))
+product := --locked -p ironrail-cli -p ironrail-sdn $(foreach abi,standard mpich,-p ironrail-abi-$(abi) -p ironrail-fortran-$(abi))
 release := $(out)/release-stage
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install dist test-dist test-launchers chaos fuzz run run-rxe overlap rails test test-fabrics test-collectives conformance compatibility stage check-abi race bench help
+.PHONY: build install dist test-dist test-launchers test-trace test-sdn chaos fuzz run run-rxe overlap rails test test-fabrics test-collectives conformance compatibility stage check-abi race bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
@@ -60,6 +60,12 @@ test-dist: dist ## Build and run programs with the tarball, the package, and car
 
 test-launchers: build ## Run jobs under Slurm, and under MPICH's and Open MPI's launchers; it needs root
 	@suite/launchers $(release)
+
+test-trace: build ## Measure what tracing costs, report on ten million calls, and check the page in a browser
+	@suite/traces $(release) $(out)/report.png
+
+test-sdn: build ## Steer a job through a fat tree of Open vSwitch bridges, and check their counters; it needs root
+	@suite/switches $(release)
 
 chaos: build ## Kill and stop ranks at random, in 500 jobs on shared memory and 50 on soft-RoCE
 	@ci/setup guest

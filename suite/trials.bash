@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What suite/launchers and suite/packages share: a scratch folder, and trials that are counted.
+# What the scripts beside this share: a scratch folder, and trials that are counted.
 
 top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 scratch=$(mktemp -d) failures=0

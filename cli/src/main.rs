@@ -9,11 +9,15 @@ mod installation;
 mod interfaces;
 mod link;
 mod manual;
+mod markup;
 mod mpiexec;
+mod sdn;
 mod shell;
 mod status;
 mod system;
+mod trace;
 mod tune;
+mod units;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
@@ -59,6 +63,11 @@ enum Command {
     Bench(bench::Options),
     /// Find the quickest collective algorithms, and write a table that jobs can load
     Tune(tune::Options),
+    /// Report on a trace from `mpiexec --trace`, export it, or print its collectives as a control sequence
+    #[command(subcommand)]
+    Trace(trace::Command),
+    /// Steer a job's collectives through OpenFlow switches, by its control sequence
+    Sdn(sdn::Options),
 }
 
 fn main() -> ExitCode {
@@ -72,6 +81,8 @@ fn main() -> ExitCode {
     ExitCode::from(status.unwrap_or_else(|| match Cli::parse().command {
         Command::Bench(options) => bench::main(&options),
         Command::Tune(options) => tune::main(&options),
+        Command::Trace(command) => trace::main(&command),
+        Command::Sdn(options) => sdn::main(&options),
         Command::Doctor(options) => doctor::main(&options),
         Command::Status(options) => status::main(&options),
         Command::Manual(options) => manual::main(&options),

@@ -39,7 +39,7 @@ fn write_all(share: &Path) -> io::Result<()> {
         ironrail.find_subcommand(name).map_or(Ok(()), page)?;
     }
     ironrail.build();
-    ironrail.get_subcommands().try_for_each(page)?;
+    ironrail.get_subcommands().flat_map(|command| command.get_subcommands().chain([command])).try_for_each(page)?;
     for mut command in [ironrail, mpiexec::definition("mpiexec"), mpiexec::definition("mpirun")] {
         page(&command)?;
         let name = command.get_name().to_owned();

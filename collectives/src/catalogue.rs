@@ -133,6 +133,11 @@ impl Kind {
             .ok_or_else(|| format!("{self} has no algorithm called {name:?}; it has {}", listed(self.algorithms())))
     }
 
+    /// Whether one rank is the source or the destination of all.
+    pub fn has_root(self) -> bool {
+        matches!(self, Kind::Broadcast | Kind::Gather | Kind::Scatter | Kind::Reduce)
+    }
+
     pub(crate) fn reduces(self) -> bool {
         matches!(self, Kind::Reduce | Kind::Allreduce | Kind::ReduceScatter | Kind::Scan | Kind::Exscan)
     }

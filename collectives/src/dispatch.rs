@@ -5,14 +5,16 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use ironrail_bootstrap::warn;
 use ironrail_datatype::{Buffer, Primitive};
+use ironrail_trace as trace;
 use ironrail_transport::{Endpoint, Tag, Team};
 
 use crate::algorithm::{Recipe, Seat, Surroundings};
 use crate::cache::Cache;
-use crate::component::Staff;
+use crate::component::{HIGHEST_PRIORITY, Staff, code_of};
 use crate::executor::{Call, Run};
 use crate::hall::Hall;
 use crate::layout::{self, Division, Layout, Shape};
+use crate::logbook::{self, Entry};
 use crate::multicast::Antenna;
 use crate::operands::{Message, Movement, Operands, Side};
 use crate::pigeonholes::Pigeonholes;
@@ -134,23 +136,48 @@ impl Collectives {
 
     /// Takes the place of a call between groups in which this rank has no part.
     pub fn abstain(&self, form: Form) -> Result<()> {
-        let Some((life, slot)) = form.plan else { return Ok(()) };
+        let entry = self.logbook.absence(&self.team, form.life());
+        let Some((life, slot)) = form.plan else {
+            entry.iter().for_each(|entry| drop(entry.start()));
+            return Ok(());
+        };
         let tag = next_tag(&mut self.state.lock().kept.get_or_insert_with(|| self.prepare(form.endpoint)).tags, life);
         // SAFETY: there is no datatype.
-        let plan =
-            unsafe { Plan::new(&self.team, None, tag, Arc::default(), Operands::Message(Message::new(Buffer::EMPTY))) };
+        let plan = unsafe {
+            Plan::new(&self.team, None, tag, Arc::default(), Operands::Message(Message::new(Buffer::EMPTY)), entry)
+        };
         plan.map(|plan| slot.set(Some(plan)))
     }
 
     /// # Safety
     /// See [`Collectives`].
-    pub(crate) unsafe fn carry_out(&self, form: Form, mut order: Order) -> Result<()> {
+    pub(crate) unsafe fn carry_out(&self, form: Form, order: Order) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { if trace::is_on() { self.carry_out_traced(form, order) } else { self.serve(form, order, None) } }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn carry_out_traced(&self, form: Form, order: Order) -> Result<()> {
+        // A plan is recorded when it starts.
+        let mut span = form.is_blocking().then(|| trace::enter(logbook::call_of(&order, None)));
+        let mut entry = None;
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.serve(form, order, Some(&mut entry)) };
+        entry.zip(span.as_mut()).into_iter().for_each(|(entry, span)| entry.record(span));
+        outcome
+    }
+
+    /// Describes a blocking call in `log`, if there is one.
+    #[inline(always)]
+    unsafe fn serve(&self, form: Form, mut order: Order, mut log: Option<&mut Option<Entry>>) -> Result<()> {
         let State { kept, hint, is_crew } = &mut *self.state.lock();
         let kept = &mut **kept.get_or_insert_with(|| self.prepare(form.endpoint));
         let (endpoint, team, library) = (form.endpoint, &self.team, &*self.library);
         order.question.is_blocking = form.is_blocking();
         let Question { kind, bytes, is_uniform, in_place, .. } = order.question;
 
+        let mut is_offered = false;
         let algorithm = if form.halves.is_some() {
             Algorithm::Direct
         } else {
@@ -160,19 +187,25 @@ impl Collectives {
                 Some((question, verdict)) if question == order.question => verdict,
                 _ => self.select(endpoint, kept, hint, order.question)?,
             };
-            if !library.components.is_empty()
-                && !*is_crew
-                && !endpoint.survives()
-                && library.lets_components_serve(order.question)
-            {
+            let is_open = || !*is_crew && !endpoint.survives() && library.lets_components_serve(order.question);
+            is_offered = log.is_some()
+                && is_open()
+                && kept.shape.hosts > 1
+                && verdict.priority < HIGHEST_PRIORITY
+                && code_of(kind).is_some();
+            if !library.components.is_empty() && is_open() {
                 // SAFETY: the caller's promise.
-                if unsafe { self.offer_to_components(endpoint, kept, &order, verdict.priority) }? {
+                if let Some(name) = unsafe { self.offer_to_components(endpoint, kept, &order, verdict.priority) }? {
+                    log.into_iter().for_each(|log| *log = self.logbook.entry(team, form, &order, name, is_offered));
                     return Ok(());
                 }
             }
             verdict.algorithm
         };
         library.count(kind, algorithm);
+        if let Some(log) = &mut log {
+            **log = self.logbook.entry(team, form, &order, algorithm.name(), is_offered);
+        }
 
         let Kept { cache, scratch, run, hall, holes, antenna, division, .. } = kept;
         // SAFETY: the caller's promise.
@@ -191,12 +224,15 @@ impl Collectives {
             recipe.schedule(&Surroundings { seat: seat(team), radix: library.radix, layout, neighbours })
         });
         if let Some((life, slot)) = form.plan {
-            let schedule: Arc<Schedule> = schedule.clone();
+            let (schedule, entry): (Arc<Schedule>, _) = (schedule.clone(), log.and_then(Option::take));
             // SAFETY: the call is still borrowing the datatypes.
-            return unsafe { Plan::new(team, kept.watch.clone(), next_tag(&mut kept.tags, life), schedule, operands) }
-                .map(|plan| slot.set(Some(plan)));
+            return unsafe {
+                Plan::new(team, kept.watch.clone(), next_tag(&mut kept.tags, life), schedule, operands, entry)
+            }
+            .map(|plan| slot.set(Some(plan)));
         }
         operands.bind(schedule, scratch)?;
+        log.into_iter().flatten().for_each(|entry| entry.follow(schedule, &operands));
         let by_datagram = algorithm == Algorithm::Datagram;
         let tag = if by_datagram { next_tag(&mut kept.tags, Life::Once) } else { BLOCKING };
         let call = Call { endpoint, team, tag, schedule, operands: &operands, by_datagram };
@@ -275,15 +311,15 @@ impl Collectives {
         }
     }
 
-    /// Says whether a component served the call.
+    /// The name of the component that served the call, if one did.
     #[inline(never)]
-    unsafe fn offer_to_components(
+    unsafe fn offer_to_components<'k>(
         &self,
         endpoint: &Arc<Endpoint>,
-        kept: &mut Kept,
+        kept: &'k mut Kept,
         order: &Order,
         to_beat: u32,
-    ) -> Result<bool> {
+    ) -> Result<Option<&'k str>> {
         let staff = match &mut kept.staff {
             Some(staff) => staff,
             none => none

@@ -63,6 +63,10 @@ impl Layout {
         Layout { hosts, division }
     }
 
+    pub fn by_host(hosts: &[u32]) -> Layout {
+        Layout { hosts: sort_by((0..).zip(hosts)), division: Division::Unknown }
+    }
+
     /// One group on each host.
     pub fn whole_hosts(self) -> Vec<Vec<Vec<u32>>> {
         self.hosts.into_iter().map(|host| vec![host]).collect()

@@ -25,6 +25,7 @@ mod form;
 mod hall;
 mod layout;
 mod library;
+mod logbook;
 mod multicast;
 mod operands;
 mod pigeonholes;
@@ -35,6 +36,7 @@ mod selection;
 mod team;
 #[cfg(all(test, not(loom)))]
 mod tests;
+mod traffic;
 
 pub use arguments::{Blocks, Neighbours, Operation, Reduction, SharedFunction};
 pub use catalogue::{Algorithm, Kind, Set};
@@ -45,3 +47,4 @@ pub use library::{Draft, Library, Supposition};
 pub use plan::Plan;
 pub use selection::{Forced, Rule, Table};
 pub use team::Collectives;
+pub use traffic::Traffic;

@@ -7,6 +7,7 @@ use ironrail_transport::{self as transport, Endpoint, Request, Status, Tag, Task
 use parking_lot::Mutex;
 
 use crate::executor::{Call, Run};
+use crate::logbook::Entry;
 use crate::operands::{Kept, Operands};
 use crate::schedule::Schedule;
 use crate::scratch::Scratch;
@@ -18,6 +19,7 @@ pub struct Plan(Arc<Shared>);
 
 struct Shared {
     calls_program: bool,
+    entry: Option<Box<Entry>>,
     /// Only the one run takes it, on one thread at a time.
     routine: Mutex<Routine>,
 }
@@ -41,15 +43,18 @@ impl Plan {
         tag: Tag,
         schedule: Arc<Schedule>,
         mut operands: Operands,
+        entry: Option<Entry>,
     ) -> Result<Plan> {
         let mut scratch = Scratch::default();
         operands.bind(&schedule, &mut scratch)?;
+        let mut entry = entry.map(Box::new);
+        entry.iter_mut().for_each(|entry| entry.follow(&schedule, &operands));
         let calls_program = operands.calls_program();
         // SAFETY: the caller's promise.
         let operands = unsafe { operands.keep() }?;
         let routine =
             Routine { team: team.clone(), _watch, tag, schedule, operands, _scratch: scratch, run: Run::default() };
-        Ok(Plan(Arc::new(Shared { calls_program, routine: Mutex::new(routine) })))
+        Ok(Plan(Arc::new(Shared { calls_program, entry, routine: Mutex::new(routine) })))
     }
 
     /// Starts a run.
@@ -58,6 +63,7 @@ impl Plan {
     /// The last run is complete, the endpoint is the team's, and the memory is as the blocking call needs it until the
     /// request completes.
     pub unsafe fn start(&self, endpoint: &Endpoint) -> Request {
+        let _span = self.0.entry.as_deref().map(Entry::start);
         endpoint.spawn(Box::new(Running(self.0.clone())))
     }
 }

@@ -7,6 +7,7 @@ use ironrail_transport::{Rank, Team};
 use parking_lot::Mutex;
 
 use crate::dispatch::{Order, State};
+use crate::logbook::Logbook;
 use crate::operands::{Message, Movement, Operands, Side, Vectors};
 use crate::schedule::Part;
 use crate::selection::Question;
@@ -26,6 +27,7 @@ pub struct Collectives {
     pub(crate) team: Team,
     pub(crate) library: Arc<Library>,
     pub(crate) state: Mutex<State>,
+    pub(crate) logbook: Logbook,
 }
 
 #[expect(clippy::missing_safety_doc, reason = "the contract is stated once, on the type")]
@@ -33,7 +35,15 @@ impl Collectives {
     /// The collectives of `team`. They take the tags up to `i32::MAX` in the collective lane of its context. All members'
     /// libraries are [plain](Library::plain), or are those of one job.
     pub fn new(team: Team, library: Arc<Library>) -> Collectives {
-        Collectives { team, library, state: Mutex::default() }
+        Collectives { team, library, state: Mutex::default(), logbook: Logbook::default() }
+    }
+
+    /// Has traces show its collectives, under this name.
+    #[inline]
+    pub fn trace_as(&self, name: &[u8]) {
+        if ironrail_trace::is_on() {
+            self.logbook.set_name(name);
+        }
     }
 
     /// The team.

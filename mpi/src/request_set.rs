@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use ironrail_trace::{self as trace, Call};
+
 use crate::Result;
 
 /// An operation in progress, which a [`RequestSet`] can hold: a [`Request`](crate::Request), a
@@ -85,24 +87,28 @@ impl<R: Pending> RequestSet<R> {
 
     /// Waits for one to complete, and takes it out. `None` if the set is empty.
     pub fn wait_any(&mut self) -> Option<(usize, Result<R::Output>)> {
+        let _span = trace::enter(Call::Waitany);
         self.block();
         self.take_one()
     }
 
     /// Makes progress, and takes out one that is complete, if there is one.
     pub fn test_any(&mut self) -> Option<(usize, Result<R::Output>)> {
+        let _span = trace::enter(Call::Testany);
         self.poll(|| self.first_complete().is_some());
         self.take_one()
     }
 
     /// Waits for one to complete, and takes out all that have. Empty if the set is.
     pub fn wait_some(&mut self) -> Vec<(usize, Result<R::Output>)> {
+        let _span = trace::enter(Call::Waitsome);
         self.block();
         self.take_complete()
     }
 
     /// Makes progress, and takes out all that are complete.
     pub fn test_some(&mut self) -> Vec<(usize, Result<R::Output>)> {
+        let _span = trace::enter(Call::Testsome);
         self.poll(|| false);
         self.take_complete()
     }
@@ -110,6 +116,7 @@ impl<R: Pending> RequestSet<R> {
     /// Waits for all, and takes them out in order. If any fails, the rest are still waited for, and the first error
     /// is returned.
     pub fn wait_all(&mut self) -> Result<Vec<R::Output>> {
+        let _span = trace::enter(Call::Waitall);
         let mut outputs = Vec::with_capacity(self.len());
         let mut failure = None;
         for (_, request) in self.pending.drain(..) {

@@ -13,6 +13,7 @@ mod journal;
 mod outcome;
 mod programs;
 mod rust_ranks;
+pub mod traces;
 
 pub use fabric::Fabric;
 pub use hosts::HostChange;

@@ -54,6 +54,11 @@ fn files() {
 }
 
 #[test]
+fn traces() {
+    ironrail_suite::traces::check_counts();
+}
+
+#[test]
 fn dynamic_processes() {
     let outcome = Job::ranks(2).c("processes").passed();
     outcome.assert_counted(&[&format!("guests.{}.messages", Fabric::current().channel())]);

@@ -112,3 +112,8 @@ fn calls_outside_the_life_of_mpi_are_named() {
     ends(1, "before-init", 16, &["MPI_Comm_size", "MPI_Init"]);
     ends(1, "after-finalize", 16, &["MPI_Barrier", "MPI_Finalize"]);
 }
+
+#[test]
+fn a_trace_counts_calls_and_bytes() {
+    ironrail_suite::traces::check_counts();
+}

@@ -217,6 +217,14 @@ pub struct Route {
     pub(crate) envelope: Envelope,
 }
 
+impl Route {
+    /// Whom it leads to.
+    #[inline]
+    pub fn peer(&self) -> PeerId {
+        self.peer
+    }
+}
+
 /// Which messages a receive or a probe accepts.
 #[derive(Clone, Copy, Debug)]
 pub struct Pattern {

@@ -6,13 +6,14 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::process;
 use std::sync::OnceLock;
 
 use parking_lot::{Mutex, MutexGuard};
 
 use super::connection::{Connection, adopt, maker_of_pair, send_line, unexpected};
-use super::{Line, MAPPING_KEY, parse_mapping};
+use super::{Line, MAPPING_KEY, NETWORK_FIELD, OWN_STORE, parse_mapping};
 use crate::hotline::{self, Hotline};
 use crate::job::{BARRIER_TICK, check_key};
 use crate::{Error, HostId, Job, exit};
@@ -74,7 +75,10 @@ impl Client {
         let hosts = if size == 1 {
             vec![HostId(0)]
         } else {
-            let request = Line::new("get").with("kvsname", &store).with("key", MAPPING_KEY);
+            let mut request = Line::new("get").with("kvsname", &store).with("key", MAPPING_KEY);
+            if store.starts_with(OWN_STORE) {
+                request = request.with(NETWORK_FIELD, std::fs::metadata("/proc/self/ns/net").map_or(0, |it| it.ino()));
+            }
             connection.demand(&request, "get_result", |answer| parse_mapping(answer.get("value")?, size))?
         };
         Ok(Client {

@@ -22,3 +22,10 @@ mod mapping;
 
 pub use line::{Line, LineBuffer, LineError, MAX_LINE_LEN};
 pub use mapping::{MAPPING_KEY, format_mapping, parse_mapping};
+
+/// How the names of our own launcher's stores begin.
+pub const OWN_STORE: &str = "ironrail-";
+
+/// In a request to our own launcher for the mapping: the rank's network namespace, or 0 if it cannot tell. The answer comes
+/// once all ranks have asked, and puts those of different namespaces on different hosts.
+pub const NETWORK_FIELD: &str = "network";

@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use ironrail_bootstrap::settings::{self, Settings, WARNED_VARIABLE};
 use ironrail_bootstrap::{LAUNCHER_VARIABLE, PARENT_VARIABLE};
@@ -10,6 +11,8 @@ use ironrail_bootstrap::{LAUNCHER_VARIABLE, PARENT_VARIABLE};
 use super::options::Options;
 
 pub type Variables = Vec<(OsString, OsString)>;
+
+const TRACE: &str = "IRONRAIL_TRACE";
 
 /// Variables that describe a host or a login, and would be wrong on another host.
 const STAY_HERE: [&str; 14] = [
@@ -53,6 +56,8 @@ impl Environment {
             given.push((PARENT_VARIABLE.into(), OsString::new()));
         }
         given.extend(options.survives.then(|| ("IRONRAIL_SURVIVE".into(), "1".into())));
+        let trace = trace_folder(options, &given)?;
+        given.extend(trace.map(|folder| (TRACE.into(), folder.into())));
         given.extend(env::current_exe().ok().map(|path| (LAUNCHER_VARIABLE.into(), path.into())));
         let shared: Variables = env::vars_os().chain(given.iter().cloned()).collect();
         let own = || options.parts.iter().map(|part| &part.program.environment);
@@ -83,6 +88,26 @@ impl Environment {
     pub fn for_remote_host(&self) -> Variables {
         env::vars_os().filter(|(name, _)| travels(name)).chain(self.given.iter().cloned()).collect()
     }
+}
+
+/// The folder to trace into, by a path that does not depend on a rank's directory. A spawned job has one of its own in it.
+fn trace_folder(options: &Options, given: &Variables) -> Result<Option<PathBuf>, String> {
+    let set =
+        given.iter().rfind(|(name, _)| name == TRACE).map(|(_, value)| value.clone()).or_else(|| env::var_os(TRACE));
+    let Some(named) = options.trace.clone().or(set.filter(|it| !it.as_bytes().trim_ascii().is_empty())) else {
+        return Ok(None);
+    };
+    let mut folder = std::path::absolute(&named).map_err(|error| format!("cannot trace into {named:?}: {error}"))?;
+    if options.is_spawned {
+        folder.push(format!("spawned-{:08x}", u128::from_ne_bytes(ironrail_transport::random_bytes()) as u32));
+    }
+    // A setting loses the spaces around it.
+    folder.push("");
+    let mut files = folder.read_dir().into_iter().flatten().flatten();
+    if files.any(|file| file.file_name().to_str().is_some_and(ironrail_trace::is_trace_file)) {
+        return Err(format!("{named:?} already holds a trace; remove it, or trace into another folder"));
+    }
+    Ok(Some(folder))
 }
 
 fn travels(name: &OsStr) -> bool {

@@ -138,11 +138,14 @@ pub fn place(Options { parts, dealing, .. }: &Options, own_name: &str) -> Result
             placement.program_of.push(program);
         }
     }
-    placement.mapping = format_mapping(shortest_period(&placement.host_of));
-    if placement.mapping.len() > MAX_LINE_LEN - 100 {
-        return Err("the layout is too irregular for PMI to describe; give each host the same number of slots".into());
-    }
+    placement.mapping = mapping(&placement.host_of)
+        .ok_or("the layout is too irregular for PMI to describe; give each host the same number of slots")?;
     Ok(placement)
+}
+
+/// The hosts of all ranks as PMI tells them, if that fits in a line.
+pub fn mapping(hosts: &[HostId]) -> Option<String> {
+    Some(format_mapping(shortest_period(hosts))).filter(|mapping| mapping.len() <= MAX_LINE_LEN - 100)
 }
 
 /// Learns a value, if one is given. False if another was known.

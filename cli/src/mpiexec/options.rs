@@ -31,6 +31,7 @@ Options for the whole job:
   --abi mpich|standard   Which of our libraries a script or an interpreter is to load [default: what the program asks for]
   --timeout SECONDS      End the job after so long, and say what each rank was waiting for
   --survive              Let the job go on when ranks die
+  --trace DIR            Record the ranks' calls in this folder, for `ironrail trace`
   --oversubscribe        Accepted; more ranks than cores are always allowed
   --allow-run-as-root    Accepted; root is always allowed
   -h, --help             Print this help
@@ -61,6 +62,7 @@ pub struct Options {
     /// In seconds, of which 0 is no limit.
     pub timeout: Option<u32>,
     pub survives: bool,
+    pub trace: Option<OsString>,
 }
 
 /// One program, and the options that belong to it.
@@ -86,6 +88,7 @@ enum Flag {
     Abi,
     Timeout,
     Survive,
+    Trace,
     Help,
     Version,
     /// Says how many arguments the program has, so that one of them can be `:`.
@@ -108,6 +111,7 @@ const FLAGS: &[(&[&str], Flag)] = &[
     (&["--abi"], Flag::Abi),
     (&["--timeout"], Flag::Timeout),
     (&["--survive", "-disable-auto-cleanup"], Flag::Survive),
+    (&["--trace"], Flag::Trace),
     (&["--help", "-h"], Flag::Help),
     (&["--version", "-V"], Flag::Version),
     (&["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall"], Flag::Redundant),
@@ -199,6 +203,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Request, String> {
                     };
                     options.timeout = Some(text.trim().parse().map_err(invalid)?);
                 }
+                Flag::Trace => options.trace = Some(value("a folder")?.to_owned()),
                 Flag::Spawned => options.is_spawned = true,
                 Flag::Help => return Ok(Request::Help),
                 Flag::Version => return Ok(Request::Version),

@@ -11,10 +11,11 @@
 
 use std::collections::HashMap;
 
-use ironrail_bootstrap::pmi::{Line, LineBuffer, MAPPING_KEY};
+use ironrail_bootstrap::HostId;
+use ironrail_bootstrap::pmi::{Line, LineBuffer, MAPPING_KEY, NETWORK_FIELD, OWN_STORE};
 
 use super::failure::{Failure, Fault};
-use super::hosts::Placement;
+use super::hosts::{self, Placement};
 use crate::link::protocol::Exit;
 
 pub struct PmiServer<'a> {
@@ -38,6 +39,8 @@ struct Client {
     /// How many times it has joined.
     round: u32,
     requests: LineBuffer,
+    /// Its network namespace, while it waits to hear who shares that.
+    network: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -132,10 +135,18 @@ impl PmiServer<'_> {
             }
             ("get_appnum", _) => success("appnum").with("appnum", self.placement.program_of[rank as usize]),
             ("get_universe_size", _) => success("universe_size").with("size", self.placement.host_of.len()),
-            ("get_my_kvsname", _) => success("my_kvsname").with("kvsname", format_args!("ironrail-{}", client.round)),
+            ("get_my_kvsname", _) => success("my_kvsname").with("kvsname", format_args!("{OWN_STORE}{}", client.round)),
             ("put", _) => {
                 self.values.insert((client.round, field("key")?), field("value")?);
                 success("put_result")
+            }
+            (command @ ("barrier_in" | "get"), State::Joined)
+                if command != "get" || request.get(NETWORK_FIELD).is_some() =>
+            {
+                (client.state, client.network) = (State::Waiting, request.number(NETWORK_FIELD));
+                self.waiting += 1;
+                self.release_if_all_wait();
+                return Ok(());
             }
             ("get", _) => {
                 let key = (client.round, field("key")?);
@@ -143,12 +154,6 @@ impl PmiServer<'_> {
                     Some(value) => success("get_result").with("value", value),
                     None => Line::new("get_result").with("rc", -1).with("msg", "key_not_found"),
                 }
-            }
-            ("barrier_in", State::Joined) => {
-                client.state = State::Waiting;
-                self.waiting += 1;
-                self.release_if_all_wait();
-                return Ok(());
             }
             ("finalize", State::Joined) => {
                 client.state = State::Outside;
@@ -164,11 +169,24 @@ impl PmiServer<'_> {
     fn release_if_all_wait(&mut self) {
         if self.waiting + self.buried.0 == self.clients.len() {
             self.waiting = 0;
+            let mapping = self.clients.iter().any(|client| client.network.is_some()).then(|| self.mapping_by_network());
             for (rank, client) in (0..).zip(&mut self.clients).filter(|(_, client)| client.state == State::Waiting) {
                 client.state = State::Joined;
-                self.answers.push((rank, success("barrier_out")));
+                let mapping = client.network.take().and(mapping.as_ref());
+                let answer =
+                    mapping.map_or_else(|| success("barrier_out"), |it| success("get_result").with("value", it));
+                self.answers.push((rank, answer));
             }
         }
+    }
+
+    /// A rank that cannot tell its namespace is taken to be in that of its host's first rank that can.
+    fn mapping_by_network(&self) -> String {
+        let networks = self.clients.iter().map(|client| client.network.filter(|&network| network != 0));
+        let places = self.placement.host_of.iter().zip(networks);
+        let usual: HashMap<_, _> = places.clone().rev().filter_map(|(host, network)| Some((host, network?))).collect();
+        let hosts = HostId::number(places.map(|(host, network)| (host, network.or(usual.get(host).copied()))));
+        hosts::mapping(&hosts).unwrap_or_else(|| self.placement.mapping.clone())
     }
 }
 
@@ -178,8 +196,6 @@ fn success(command: &str) -> Line {
 
 #[cfg(test)]
 mod tests {
-    use ironrail_bootstrap::HostId;
-
     use super::*;
 
     const INIT: &str = "cmd=init pmi_version=1\n";
@@ -207,6 +223,21 @@ mod tests {
         let left = [(0, INIT), (1, INIT), (1, "cmd=finalize\n"), (1, ""), (0, "cmd=barrier_in\n")];
         assert_eq!(first_fault(&left), Some((1, Fault::LeftEarly)));
         assert_eq!(first_fault(&left[..4]), None);
+    }
+
+    #[test]
+    fn ranks_in_different_network_namespaces_are_on_different_hosts() {
+        let host_of = [0, 0, 0, 0, 1].map(HostId).into();
+        let placement = Placement { host_of, program_of: vec![0; 5], ..Placement::default() };
+        let mut server = PmiServer::new(&placement);
+        for (rank, network) in (0..).zip([7, 8, 7, 0, 7]) {
+            assert!(server.answers.iter().all(|(_, answer)| answer.command() != "get_result"));
+            let requests = format!("{INIT}cmd=get key={MAPPING_KEY} network={network}\n");
+            assert!(server.receive(rank, requests.as_bytes()).is_ok());
+        }
+        let mappings: Vec<_> = server.answers.iter().filter_map(|(_, answer)| answer.get("value")).collect();
+        assert_eq!(mappings, [mappings[0]; 5]);
+        assert_eq!(ironrail_bootstrap::pmi::parse_mapping(mappings[0], 5), Some([0, 1, 0, 0, 2].map(HostId).into()));
     }
 
     #[test]

@@ -188,6 +188,6 @@ impl Drop for Component {
     }
 }
 
-fn code_of(kind: Kind) -> Option<u32> {
+pub(crate) fn code_of(kind: Kind) -> Option<u32> {
     table::KINDS.iter().position(|&other| other == kind).map(|code| code as u32)
 }

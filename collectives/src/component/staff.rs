@@ -90,16 +90,16 @@ impl Staff {
         Ok(Staff { engaged, stages: Default::default() })
     }
 
-    /// Offers a call to each component whose priority is high enough, and says whether one took it.
+    /// Offers a call to each component whose priority is high enough, and gives the name of the one that took it.
     ///
     /// # Safety
     /// See [`Collectives`](crate::Collectives). The order's blocks are uniform, or its vectors dense.
-    pub unsafe fn serve(&mut self, seat: Seat, order: &Order, to_beat: u32) -> Result<bool> {
+    pub unsafe fn serve(&mut self, seat: Seat, order: &Order, to_beat: u32) -> Result<Option<&str>> {
         let (kind, bytes) = (order.question.kind, order.question.bytes);
         let is_candidate =
             |(priority, it): &&(u32, Arc<Engagement>)| *priority > to_beat && it.component.supplies(kind);
         let Some(collective) = code_of(kind).filter(|_| self.engaged.iter().any(|it| is_candidate(&it))) else {
-            return Ok(false);
+            return Ok(None);
         };
         let Memory { input, output, in_place } = Memory::of(seat, order)?;
         let [input_stage, output_stage] = &mut self.stages;
@@ -124,8 +124,8 @@ impl Staff {
             to_unpack.filter(|_| is_source).into_iter().for_each(|buffer| buffer.pack(0, output, buffer.len()));
             let mut answers =
                 self.engaged.iter().filter(is_candidate).map(|(_, engagement)| engagement.serve(kind, &call));
-            let served = answers.find(|answer| !matches!(answer, Ok(false))).unwrap_or(Ok(false));
-            let arrived = to_unpack.filter(|_| !is_source && matches!(served, Ok(true)));
+            let served = answers.find(|answer| !matches!(answer, Ok(None))).unwrap_or(Ok(None));
+            let arrived = to_unpack.filter(|_| !is_source && matches!(served, Ok(Some(_))));
             arrived.into_iter().for_each(|buffer| buffer.unpack(0, output, buffer.len()));
             served
         };
@@ -135,18 +135,18 @@ impl Staff {
 }
 
 impl Engagement {
-    unsafe fn serve(&self, kind: Kind, call: &table::Call) -> Result<bool> {
-        let Some((state, serve)) = (*self.state.lock()).zip(self.component.table.serve) else { return Ok(false) };
+    unsafe fn serve(&self, kind: Kind, call: &table::Call) -> Result<Option<&str>> {
+        let Some((state, serve)) = (*self.state.lock()).zip(self.component.table.serve) else { return Ok(None) };
         // SAFETY: `init` gave the state, and the caller vouches for the call.
         match unsafe { serve(std::ptr::with_exposed_provenance_mut(state), call) } {
             table::OK => _ = self.component.calls(kind).fetch_add(1, Relaxed),
-            table::DECLINED => return Ok(false),
+            table::DECLINED => return Ok(None),
             code => {
                 let cause = self.crew.trouble.lock().take().map(|error| format!(": {error}")).unwrap_or_default();
                 return Err(Error::Component { name: self.component.name.clone(), code, cause }.boxed());
             }
         }
-        Ok(true)
+        Ok(Some(&self.component.name))
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ironrail::Result;
 use ironrail::raw::{Activity, Comm, Data, Request, Status};
+use ironrail_trace::{self as trace, Call};
 use parking_lot::Mutex;
 
 use super::job::{Cargo, Job};
@@ -44,14 +45,28 @@ pub struct Access<'a> {
     pub memory: Result<(Data<'a>, Option<Box<dyn Codec>>)>,
 }
 
+impl Access<'_> {
+    /// What a trace calls it if it blocks, and if it does not.
+    fn calls(&self) -> [Call; 2] {
+        match (self.direction, self.is_collective) {
+            (Direction::Read, false) => [Call::File_read, Call::File_iread],
+            (Direction::Read, true) => [Call::File_read_all, Call::File_iread_all],
+            (Direction::Write, false) => [Call::File_write, Call::File_iwrite],
+            (Direction::Write, true) => [Call::File_write_all, Call::File_iwrite_all],
+        }
+    }
+}
+
 impl File {
     /// Makes an access. The status has the length of what was read, which is less than the data only at the end of the file.
     ///
     /// # Safety
     /// See [Memory](ironrail::raw#memory).
     pub unsafe fn access(&self, access: Access<'_>) -> Result<Status> {
+        let mut span = trace::enter(access.calls()[0]);
         // SAFETY: the caller's promise.
         let (job, verdict) = unsafe { self.plan(access, &self.keeper) };
+        span.moves(None, job.bytes().len());
         let moved = job.run();
         job.cargo.deliver(verdict.and(moved)?)
     }
@@ -62,8 +77,10 @@ impl File {
     /// See [Memory](ironrail::raw#memory).
     pub unsafe fn start_access(&self, access: Access<'_>) -> Result<Request> {
         let worker = &self.workers[usize::from(access.is_collective)];
+        let mut span = trace::enter(access.calls()[1]);
         // SAFETY: the caller's promise.
         let (job, verdict) = unsafe { self.plan(access, &self.background) };
+        span.moves(None, job.bytes().len());
         let (task, chore) = (Arc::new(Task::default()), self.keeper.runtime().chore());
         let request = Request::custom(task.clone(), Some(&self.keeper));
         let given = worker.give(move || {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ironrail::Result;
 use ironrail::raw::{Comm, ErrorHandler, Info, ObjectKind, Request};
+use ironrail_trace::{self as trace, Call};
 use parking_lot::Mutex;
 
 use super::access::Task;
@@ -68,6 +69,7 @@ impl File {
         info: Option<&Info>,
         handler: ErrorHandler,
     ) -> Result<File> {
+        let _span = trace::enter(Call::File_open);
         if comm.is_inter() {
             return Err(error!(Comm, "a file needs an intracommunicator; MPI_Intercomm_merge makes one of this"));
         }
@@ -99,6 +101,7 @@ impl File {
 
     /// `MPI_File_close`. Collective. It waits for accesses that are still running, and not for the disk.
     pub fn close(self) -> Result<()> {
+        let _span = trace::enter(Call::File_close);
         let (keeper, mode) = (self.keeper.clone(), self.mode);
         let common = self.into_common();
         let (written, Common { storage, ledger, .. }) = (common.check_writes(), common);
@@ -154,11 +157,13 @@ impl File {
 
     /// `MPI_File_set_size`. Collective.
     pub fn set_size(&self, size: i64) -> Result<()> {
+        let _span = trace::enter(Call::File_set_size);
         self.resize(size, Storage::set_len)
     }
 
     /// `MPI_File_preallocate`. Collective.
     pub fn preallocate(&self, size: i64) -> Result<()> {
+        let _span = trace::enter(Call::File_set_size);
         self.resize(size, Storage::reserve)
     }
 
@@ -171,6 +176,7 @@ impl File {
 
     /// `MPI_File_sync`: has every rank's writes reach the disk. Collective, since a rank's bytes may be in another's cache.
     pub fn sync(&self) -> Result<()> {
+        let _span = trace::enter(Call::File_sync);
         self.keeper.agree(self.require_no_split().and_then(|()| {
             self.workers.iter().for_each(Worker::drain);
             self.common.check_writes()?;
@@ -195,6 +201,7 @@ impl File {
 
     /// `MPI_File_set_view`. Collective. No displacement is `MPI_DISPLACEMENT_CURRENT`.
     pub fn set_view(&self, displacement: Option<i64>, pattern: Result<Pattern>, info: Option<&Info>) -> Result<()> {
+        let _span = trace::enter(Call::File_set_view);
         let checked = || {
             self.require_no_split()?;
             match (displacement, self.mode.contains(Mode::SEQUENTIAL)) {

@@ -118,11 +118,13 @@ impl Comm {
                 (part(&own), part(&other), rank - own.start)
             }
         };
+        let collectives = Collectives::new(whole, library.clone());
+        collectives.trace_as(b"");
         Arc::new_cyclic(|comm| Comm {
             runtime,
             id: runtime.registry.lock().add(comm.clone()),
-            team: Team::new(remote, Rank(rank), whole.context()),
-            collectives: Collectives::new(whole, library.clone()),
+            team: Team::new(remote, Rank(rank), collectives.team().context()),
+            collectives,
             halves,
             group: Group::new(Realm::identities(realm.as_deref(), &local), Some(rank), session),
             realm,
@@ -179,6 +181,12 @@ impl Comm {
         self.collectives.team()
     }
 
+    /// The number in this job of a rank that messages can go to.
+    #[inline]
+    pub(super) fn peer(&self, rank: i64) -> Option<u32> {
+        Some(self.team.members().get(Rank(rank.try_into().ok()?))?.0)
+    }
+
     pub(super) fn set_context(&self, context: ContextId) {
         self.team.set_context(context);
         self.whole().set_context(context);
@@ -231,7 +239,9 @@ impl Comm {
 
     /// Sets the name that this process knows the communicator by, to the [`object_name`] of `name`.
     pub fn set_name(&self, name: &[u8]) {
-        self.properties.lock().name = object_name(name);
+        let name = object_name(name);
+        self.collectives.trace_as(&name);
+        self.properties.lock().name = name;
     }
 
     /// The hints in force.

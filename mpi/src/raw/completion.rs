@@ -1,5 +1,7 @@
 //! The wait, test and get-status families, over the caller's own arrays.
 
+use ironrail_trace::{self as trace, Call};
+
 use super::{Request, Runtime, Status};
 use crate::error::{Error, Result};
 
@@ -99,6 +101,7 @@ impl Runtime {
     /// `MPI_Waitall`. A failed request does not stop it: all are completed, and the error is `MPI_ERR_IN_STATUS`.
     #[inline]
     pub fn wait_all(&self, requests: &mut (impl RequestArray + ?Sized), reports: &mut impl Reports) -> Result<()> {
+        let _span = trace::enter(Call::Waitall);
         self.report_all(requests, reports, Effect::Finish)
     }
 
@@ -108,6 +111,7 @@ impl Runtime {
         requests: &mut (impl RequestArray + ?Sized),
         reports: &mut impl Reports,
     ) -> Option<Result<()>> {
+        let _span = trace::enter(Call::Testall);
         self.poll(|| are_all_complete(requests)).then(|| self.report_all(requests, reports, Effect::Finish))
     }
 
@@ -117,23 +121,27 @@ impl Runtime {
         requests: &mut (impl RequestArray + ?Sized),
         reports: &mut impl Reports,
     ) -> Option<Result<()>> {
+        let _span = trace::enter(Call::Request_get_status);
         self.poll(|| are_all_complete(requests)).then(|| self.report_all(requests, reports, Effect::Leave))
     }
 
     /// `MPI_Waitany`.
     pub fn wait_any(&self, requests: &mut (impl RequestArray + ?Sized)) -> AnyOutcome {
+        let _span = trace::enter(Call::Waitany);
         self.wait_until(|| is_any_settled(requests));
         self.take_any(requests, Effect::Finish)
     }
 
     /// `MPI_Testany`.
     pub fn test_any(&self, requests: &mut (impl RequestArray + ?Sized)) -> AnyOutcome {
+        let _span = trace::enter(Call::Testany);
         self.poll(|| is_any_settled(requests));
         self.take_any(requests, Effect::Finish)
     }
 
     /// `MPI_Request_get_status_any`.
     pub fn get_status_any(&self, requests: &mut (impl RequestArray + ?Sized)) -> AnyOutcome {
+        let _span = trace::enter(Call::Request_get_status);
         self.poll(|| is_any_settled(requests));
         self.take_any(requests, Effect::Leave)
     }
@@ -144,6 +152,7 @@ impl Runtime {
         requests: &mut (impl RequestArray + ?Sized),
         reports: &mut impl Reports,
     ) -> (Option<usize>, Result<()>) {
+        let _span = trace::enter(Call::Waitsome);
         self.wait_until(|| is_any_settled(requests));
         self.report_some(requests, reports, Effect::Finish)
     }
@@ -154,6 +163,7 @@ impl Runtime {
         requests: &mut (impl RequestArray + ?Sized),
         reports: &mut impl Reports,
     ) -> (Option<usize>, Result<()>) {
+        let _span = trace::enter(Call::Testsome);
         self.endpoint.progress();
         self.report_some(requests, reports, Effect::Finish)
     }
@@ -164,6 +174,7 @@ impl Runtime {
         requests: &mut (impl RequestArray + ?Sized),
         reports: &mut impl Reports,
     ) -> (Option<usize>, Result<()>) {
+        let _span = trace::enter(Call::Request_get_status);
         self.endpoint.progress();
         self.report_some(requests, reports, Effect::Leave)
     }
@@ -219,7 +230,7 @@ impl Runtime {
         if let Effect::Leave = effect {
             return request.outcome().expect("a complete request stays complete");
         }
-        let outcome = self.wait(request);
+        let outcome = self.finish(request);
         if request.is_spent() {
             requests.release(index);
         }

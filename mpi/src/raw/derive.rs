@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ironrail_collectives::Halves;
 use ironrail_datatype::Primitive;
+use ironrail_trace::{self as trace, Call};
 use ironrail_transport::{ContextId, Members, Rank, Team};
 
 use super::context::spread_context;
@@ -47,6 +48,7 @@ pub(super) struct Ballot {
 impl Comm {
     /// `MPI_Comm_dup`, and with `info` `MPI_Comm_dup_with_info`.
     pub fn duplicate(&self, info: Option<&Info>) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Comm_dup);
         // SAFETY: the new communicator is handed out only once the request has completed.
         let (comm, mut request) = unsafe { self.start_duplicate(info) }?;
         self.runtime().wait(&mut request)?;
@@ -58,6 +60,7 @@ impl Comm {
     /// # Safety
     /// The new communicator is not used for communication until the request has completed.
     pub unsafe fn start_duplicate(&self, info: Option<&Info>) -> Result<(Arc<Comm>, Request)> {
+        let _span = trace::enter(Call::Comm_idup);
         let child = self.child(self.whole().members().clone(), self.whole().rank().0, ContextId::UNSET, self.halves);
         self.topology.get().inspect(|&topology| _ = child.topology.set(topology.clone()));
         if let Some(info) = info {
@@ -70,6 +73,7 @@ impl Comm {
     /// `MPI_Comm_split`. A `color` of `None` is `MPI_UNDEFINED`, and gets no communicator. Nor, on an
     /// intercommunicator, does one that only one group gives.
     pub fn split(&self, color: Option<i64>, key: i64) -> Result<Option<Arc<Comm>>> {
+        let _span = trace::enter(Call::Comm_split);
         // A rank with a bad colour still takes part, so that the others do not wait for it.
         let ballots = self.vote(color.unwrap_or(-1), key)?;
         let Some(color) = color else { return Ok(None) };
@@ -124,6 +128,7 @@ impl Comm {
     /// `MPI_Comm_create`: all ranks call it, with groups that are the same or disjoint. A rank that is not in its
     /// `group` gets no communicator.
     pub fn create(&self, group: &Group) -> Result<Option<Arc<Comm>>> {
+        let _span = trace::enter(Call::Comm_create);
         let members = self.ranks_of(group, "the communicator");
         let leader = members.as_ref().ok().filter(|_| group.rank().is_some()).map(|members| members[0].0.into());
         let child = self
@@ -140,6 +145,7 @@ impl Comm {
 
     /// `MPI_Comm_create_group`: only the members of `group` need call it. `tag` tells concurrent calls apart.
     pub fn create_group(&self, group: &Group, tag: i64) -> Result<Option<Arc<Comm>>> {
+        let _span = trace::enter(Call::Comm_create);
         self.require_intra("MPI_Comm_create_group")?;
         let (tag, members) = (checked_tag(tag)?, self.ranks_of(group, "the communicator")?);
         let Some(rank) = group.rank() else { return Ok(None) };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ironrail_collectives::Halves;
+use ironrail_trace::{self as trace, Call};
 use ironrail_transport::{ContextId, Lane, Rank, Tag};
 
 use super::dynamic::{Link, Realm};
@@ -34,6 +35,7 @@ impl Comm {
 
     /// `MPI_Intercomm_create`. Only the leader looks at the last three, and if they are bad its whole group fails.
     pub fn connect(&self, leader: i64, bridge: Result<&Comm>, remote_leader: i64, tag: i64) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Intercomm_create);
         self.meet(self.leader("MPI_Intercomm_create", leader)?, || {
             // No receive of the program's can take these messages, nor any of a collective.
             let (bridge, tag) = (bridge?, Tag(MAX_TAG + 1 + checked_tag(tag)?.0));
@@ -49,6 +51,7 @@ impl Comm {
 
     /// `MPI_Intercomm_merge`. The group that says `is_high` comes last, if only one does.
     pub fn merge(&self, is_high: bool) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Intercomm_merge);
         let (border, whole) = (self.require_inter("MPI_Intercomm_merge")?.border, self.whole());
         let ballots = self.vote(0, is_high.into())?;
         let turn = if ballots[0].key > ballots[border as usize].key { border } else { 0 };

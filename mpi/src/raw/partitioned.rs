@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use ironrail_datatype::{Buffer, Datatype};
+use ironrail_trace::{self as trace, Call};
 use ironrail_transport::{self as transport, ContextId, Endpoint, Lane, Mode, Rank, Tag, Task, Team};
 use parking_lot::Mutex;
 
@@ -160,7 +161,11 @@ impl Partitions {
 
     /// `MPI_Pready` and its kin. If one of the partitions is refused, none is sent.
     pub fn ready(&self, partitions: impl Iterator<Item = i64> + Clone) -> Result<()> {
+        let mut span = trace::enter(Call::Pready);
         self.claim(partitions.clone()).map_err(|error| error.on(self.origin))?;
+        if let Some(peer) = self.partner.and_then(|to| self.team.members().get(to)) {
+            span.moves(Some(peer.0), partitions.clone().count() * self.first.len());
+        }
         for index in partitions.map(|index| index as usize) {
             let send = |to| {
                 let route = self.team.route(Lane::PointToPoint, to, Tag(index as u32)).expect(PARTNER);
@@ -208,6 +213,7 @@ impl Partitions {
 
     /// `MPI_Parrived`. A partition that could not be received is an error.
     pub fn has_arrived(&self, partition: i64) -> Result<bool> {
+        let _span = trace::enter(Call::Parrived);
         let check = || {
             if self.is_send {
                 return Err(error!(Request, "the request is a send; only a receive's partitions arrive"));

@@ -2,6 +2,7 @@
 
 use ironrail_bootstrap::hotline::Matter;
 use ironrail_datatype::{Buffer, Stamp};
+use ironrail_trace::{self as trace, Call, Span};
 use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Pattern, Rank, Route, Tag};
 
 use super::data::packed_copy;
@@ -60,16 +61,12 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<()> {
-        let Outgoing { route: Some(route), buffer, .. } = self.outgoing(data, to, tag, mode)? else { return Ok(()) };
         // SAFETY: the caller's promise.
         unsafe {
-            if self.runtime().is_wary() {
-                return self.send_warily(data, to, tag, mode);
+            if self.runtime().has_detour() {
+                return self.send_by_detour(data, to, tag, mode);
             }
-            match transport_mode(mode) {
-                Some(mode) => self.endpoint().send(route, buffer, mode).map_err(Error::transport),
-                None => self.runtime().send_buffered(route, buffer, self.id),
-            }
+            self.outgoing(data, to, tag, mode)?.send(self)
         }
     }
 
@@ -79,15 +76,13 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
-        if self.runtime().is_wary() {
-            // SAFETY: the caller's promise.
-            return unsafe { self.receive_warily(data, from, tag) };
-        }
-        let Incoming { pattern: Some(pattern), buffer } = self.incoming(data, from, tag)? else {
-            return Ok(Status::NULL_SOURCE);
-        };
         // SAFETY: the caller's promise.
-        unsafe { self.endpoint().receive(pattern, buffer) }.map(Status::of_message).map_err(Error::transport)
+        unsafe {
+            if self.runtime().has_detour() {
+                return self.receive_by_detour(data, from, tag);
+            }
+            self.incoming(data, from, tag)?.receive(self)
+        }
     }
 
     /// `MPI_Isend`, `MPI_Ibsend`, `MPI_Issend` and `MPI_Irsend`.
@@ -96,9 +91,9 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn start_send(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
-        if self.runtime().is_wary() {
+        if self.runtime().has_detour() {
             // SAFETY: the caller's promise.
-            return unsafe { self.start_send_warily(data, to, tag, mode) };
+            return unsafe { self.start_send_by_detour(data, to, tag, mode) };
         }
         // SAFETY: the caller's promise.
         let request = unsafe { self.outgoing(data, to, tag, mode)?.start(self.runtime(), self.id) }?;
@@ -111,9 +106,9 @@ impl Comm {
     /// See [Memory](super#memory).
     #[inline(always)]
     pub unsafe fn start_receive(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
-        if self.runtime().is_wary() {
+        if self.runtime().has_detour() {
             // SAFETY: the caller's promise.
-            return Ok(unsafe { self.start_watched(self.incoming(data, from, tag)?, data, true) });
+            return unsafe { self.start_receive_by_detour(data, from, tag) };
         }
         // SAFETY: the caller's promise.
         let request = unsafe { self.incoming(data, from, tag)?.start(self.runtime()) };
@@ -147,11 +142,11 @@ impl Comm {
     ) -> Result<Status> {
         let outgoing = self.outgoing(send, to, send_tag, SendMode::Standard)?;
         let incoming = self.incoming(receive, from, receive_tag)?;
-        let _attendance = self.endpoint().attend();
+        let (_span, _attendance) = (outgoing.trace(Call::Sendrecv), self.endpoint().attend());
         // SAFETY: the caller's promise, and both are waited for.
         let (mut send, mut receive) = unsafe { self.start_both(outgoing, send, incoming, receive) }?;
-        let sent = self.runtime().wait(&mut send);
-        let received = self.runtime().wait(&mut receive);
+        let sent = self.runtime().finish(&mut send);
+        let received = self.runtime().finish(&mut receive);
         sent.and(received)
     }
 
@@ -167,9 +162,11 @@ impl Comm {
         from: Source,
         receive_tag: Option<i64>,
     ) -> Result<Status> {
-        let _attendance = self.endpoint().attend();
+        let outgoing = self.outgoing(data, to, send_tag, SendMode::Standard)?;
+        let incoming = self.incoming(data, from, receive_tag)?;
+        let (_span, _attendance) = (outgoing.trace(Call::Sendrecv), self.endpoint().attend());
         // SAFETY: the caller's promise.
-        self.runtime().wait(&mut unsafe { self.start_send_receive_replace(data, to, send_tag, from, receive_tag) }?)
+        self.runtime().finish(&mut unsafe { self.start_replacing(outgoing, incoming, data) }?)
     }
 
     /// `MPI_Isendrecv`.
@@ -187,6 +184,7 @@ impl Comm {
     ) -> Result<Request> {
         let outgoing = self.outgoing(send, to, send_tag, SendMode::Standard)?;
         let incoming = self.incoming(receive, from, receive_tag)?;
+        let _span = outgoing.trace(Call::Isendrecv);
         // SAFETY: the caller's promise.
         let (send, receive) = unsafe { self.start_both(outgoing, send, incoming, receive) }?;
         Ok(Request::of_exchange(send, receive, Vec::new(), self.id))
@@ -204,8 +202,13 @@ impl Comm {
         from: Source,
         receive_tag: Option<i64>,
     ) -> Result<Request> {
-        let mut outgoing = self.outgoing(data, to, send_tag, SendMode::Standard)?;
-        let incoming = self.incoming(data, from, receive_tag)?;
+        let outgoing = self.outgoing(data, to, send_tag, SendMode::Standard)?;
+        let (incoming, _span) = (self.incoming(data, from, receive_tag)?, outgoing.trace(Call::Isendrecv));
+        // SAFETY: the caller's promise.
+        unsafe { self.start_replacing(outgoing, incoming, data) }
+    }
+
+    unsafe fn start_replacing(&self, mut outgoing: Outgoing, incoming: Incoming, data: Data<'_>) -> Result<Request> {
         let mut copy = Vec::new();
         if outgoing.route.is_some() && incoming.pattern.is_some() {
             // SAFETY: the caller's promise.
@@ -238,26 +241,59 @@ impl Comm {
 
     #[cold]
     #[inline(never)]
-    unsafe fn send_warily(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<()> {
-        let _attendance = self.endpoint().attend();
+    unsafe fn send_by_detour(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<()> {
+        let outgoing = self.outgoing(data, to, tag, mode)?;
+        let _span = outgoing.trace(send_calls(mode)[0]);
         // SAFETY: the caller's promise.
-        self.runtime().wait(&mut unsafe { self.start_send_warily(data, to, tag, mode) }?).map(drop)
+        unsafe {
+            if !self.runtime().is_wary() {
+                return outgoing.send(self);
+            }
+            let _attendance = self.endpoint().attend();
+            let request = self.stamped(outgoing, data).start(self.runtime(), self.id)?;
+            self.runtime().finish(&mut Request::of_send(request, self.id)).map(drop)
+        }
     }
 
     #[cold]
     #[inline(never)]
-    unsafe fn start_send_warily(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Request> {
+    unsafe fn start_send_by_detour(
+        &self,
+        data: Data<'_>,
+        to: Destination,
+        tag: i64,
+        mode: SendMode,
+    ) -> Result<Request> {
         let outgoing = self.stamped(self.outgoing(data, to, tag, mode)?, data);
+        let _span = outgoing.trace(send_calls(mode)[1]);
         // SAFETY: the caller's promise.
         Ok(Request::of_send(unsafe { outgoing.start(self.runtime(), self.id) }?, self.id))
     }
 
     #[cold]
     #[inline(never)]
-    unsafe fn receive_warily(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
-        let (incoming, _attendance) = (self.incoming(data, from, tag)?, self.endpoint().attend());
+    unsafe fn receive_by_detour(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Status> {
+        let (incoming, mut span) = (self.incoming(data, from, tag)?, trace::enter(Call::Recv));
         // SAFETY: the caller's promise.
-        self.runtime().wait(&mut unsafe { self.start_watched(incoming, data, false) })
+        let status = unsafe {
+            if self.runtime().is_wary() {
+                let _attendance = self.endpoint().attend();
+                self.runtime().finish(&mut self.start_watched(incoming, data, false))
+            } else {
+                incoming.receive(self)
+            }
+        }?;
+        span.moves(if let Source::Rank(rank) = status.source { self.peer(rank) } else { None }, status.len);
+        Ok(status)
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn start_receive_by_detour(&self, data: Data<'_>, from: Source, tag: Option<i64>) -> Result<Request> {
+        let (incoming, mut span) = (self.incoming(data, from, tag)?, trace::enter(Call::Irecv));
+        span.moves(if let Source::Rank(rank) = from { self.peer(rank) } else { None }, incoming.buffer.len());
+        // SAFETY: the caller's promise.
+        Ok(unsafe { self.start_watched(incoming, data, true) })
     }
 
     #[cold]
@@ -281,18 +317,21 @@ impl Comm {
 
     /// `MPI_Probe`.
     pub fn probe(&self, from: Source, tag: Option<i64>) -> Result<Status> {
+        let _span = trace::enter(Call::Probe);
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NULL_SOURCE) };
         self.wait_for(from, tag, || self.look(pattern, Endpoint::probe)).map(Status::of_message)
     }
 
     /// `MPI_Iprobe`.
     pub fn try_probe(&self, from: Source, tag: Option<i64>) -> Result<Option<Status>> {
+        let _span = trace::enter(Call::Iprobe);
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::NULL_SOURCE)) };
         Ok(self.poll_for(|| self.look(pattern, Endpoint::probe)).transpose()?.map(Status::of_message))
     }
 
     /// `MPI_Mprobe`.
     pub fn claim(&self, from: Source, tag: Option<i64>) -> Result<Message> {
+        let _span = trace::enter(Call::Mprobe);
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Message::NO_PROC) };
         Ok(Message {
             claimed: Some(self.wait_for(from, tag, || self.look(pattern, Endpoint::claim))?),
@@ -302,6 +341,7 @@ impl Comm {
 
     /// `MPI_Improbe`.
     pub fn try_claim(&self, from: Source, tag: Option<i64>) -> Result<Option<Message>> {
+        let _span = trace::enter(Call::Improbe);
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Message::NO_PROC)) };
         let claimed = self.poll_for(|| self.look(pattern, Endpoint::claim)).transpose()?;
         Ok(claimed.map(|message| Message { claimed: Some(message), origin: self.id }))
@@ -328,8 +368,8 @@ impl Comm {
     fn wait_for<T>(&self, from: Source, tag: Option<i64>, mut find: impl FnMut() -> Option<T>) -> T {
         let mut found = find();
         let _note = found.is_none().then(|| {
-            let peer = if let Source::Rank(rank) = from { self.team().members().get(Rank(rank as u32)) } else { None };
-            let matter = Matter::Receive { from: peer.map(|peer| peer.0), tag: tag.map(|tag| tag as u32) };
+            let from = if let Source::Rank(rank) = from { self.peer(rank) } else { None };
+            let matter = Matter::Receive { from, tag: tag.map(|tag| tag as u32) };
             self.runtime().note_wait(self.team().context(), matter)
         });
         loop {
@@ -392,7 +432,8 @@ impl Runtime {
     /// # Safety
     /// See [Memory](super#memory).
     pub unsafe fn receive_message(&self, message: Message, data: Data<'_>) -> Result<Status> {
-        let _attendance = self.endpoint.attend();
+        let (mut span, _attendance) = (trace::enter(Call::Mrecv), self.endpoint.attend());
+        span.moves(None, message.status().len);
         // SAFETY: the caller's promise.
         self.wait(&mut unsafe { self.start_receive_message(message, data) }?)
     }
@@ -402,7 +443,8 @@ impl Runtime {
     /// # Safety
     /// See [Memory](super#memory).
     pub unsafe fn start_receive_message(&self, message: Message, data: Data<'_>) -> Result<Request> {
-        let origin = message.origin;
+        let (origin, mut span) = (message.origin, trace::enter(Call::Imrecv));
+        span.moves(None, message.status().len);
         match data.buffer() {
             Ok(buffer) => {
                 // SAFETY: the caller's promise.
@@ -426,6 +468,31 @@ impl Runtime {
 }
 
 impl Outgoing {
+    /// Times the call that sends it.
+    #[inline(always)]
+    pub fn trace(&self, call: Call) -> Span {
+        let mut span = trace::enter(call);
+        self.describe(&mut span);
+        span
+    }
+
+    #[inline(always)]
+    pub fn describe(&self, span: &mut Span) {
+        self.route.iter().for_each(|route| span.moves(Some(route.peer().0), self.buffer.len()));
+    }
+
+    #[inline(always)]
+    unsafe fn send(self, comm: &Comm) -> Result<()> {
+        let Some(route) = self.route else { return Ok(()) };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match transport_mode(self.mode) {
+                Some(mode) => comm.endpoint().send(route, self.buffer, mode).map_err(Error::transport),
+                None => comm.runtime().send_buffered(route, self.buffer, comm.id),
+            }
+        }
+    }
+
     /// # Safety
     /// See [Memory](super#memory).
     #[inline(always)]
@@ -446,6 +513,13 @@ impl Outgoing {
 }
 
 impl Incoming {
+    #[inline(always)]
+    unsafe fn receive(self, comm: &Comm) -> Result<Status> {
+        let Some(pattern) = self.pattern else { return Ok(Status::NULL_SOURCE) };
+        // SAFETY: the caller's promise.
+        unsafe { comm.endpoint().receive(pattern, self.buffer) }.map(Status::of_message).map_err(Error::transport)
+    }
+
     /// `None` for `MPI_PROC_NULL`.
     ///
     /// # Safety
@@ -454,6 +528,16 @@ impl Incoming {
     pub unsafe fn start(self, runtime: &Runtime) -> Option<transport::Request> {
         // SAFETY: the caller's promise.
         Some(unsafe { runtime.endpoint.start_receive(self.pattern?, self.buffer) })
+    }
+}
+
+/// The blocking call, and the other.
+fn send_calls(mode: SendMode) -> [Call; 2] {
+    match mode {
+        SendMode::Standard => [Call::Send, Call::Isend],
+        SendMode::Buffered => [Call::Bsend, Call::Ibsend],
+        SendMode::Synchronous => [Call::Ssend, Call::Issend],
+        SendMode::Ready => [Call::Rsend, Call::Irsend],
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use ironrail_datatype::Hold;
+use ironrail_trace::{self as trace, Call};
 use ironrail_transport::{self as transport, Endpoint, Task};
 
 use super::fault::Vigil;
@@ -230,7 +231,7 @@ impl Runtime {
     /// See [Memory](super#memory), for the data that the request was made with.
     #[inline]
     pub unsafe fn start(&self, request: &mut Request) -> Result<()> {
-        let origin = request.origin;
+        let (origin, mut span) = (request.origin, trace::enter(Call::Start));
         let persistent = match &mut request.state {
             State::Persistent(persistent) if !persistent.run.is_active() => persistent,
             _ => return Err(cannot_start(request)),
@@ -239,6 +240,7 @@ impl Runtime {
         persistent.run = unsafe {
             match persistent.plan {
                 Plan::Send(send) => {
+                    send.describe(&mut span);
                     Request::of_send(send.start(self, origin).map_err(|error| error.on(origin))?, origin)
                 }
                 Plan::Receive(receive, None) => Request::of_receive(receive.start(self), origin),
@@ -257,6 +259,19 @@ impl Runtime {
     /// `MPI_Wait`. The request is inactive afterwards, even if it failed, unless it did so with `MPIX_ERR_PROC_FAILED_PENDING`.
     #[inline(always)]
     pub fn wait(&self, request: &mut Request) -> Result<Status> {
+        if trace::is_on() { self.wait_traced(request) } else { self.finish(request) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_traced(&self, request: &mut Request) -> Result<Status> {
+        let _span = trace::enter(Call::Wait);
+        self.finish(request)
+    }
+
+    /// A wait that is part of another call.
+    #[inline(always)]
+    pub(super) fn finish(&self, request: &mut Request) -> Result<Status> {
         if !request.is_complete() {
             self.await_completion(request);
         }
@@ -279,11 +294,11 @@ impl Runtime {
     fn wait_for_other(&self, state: State, request: &mut Request) -> Result<Status> {
         match state {
             State::Persistent(mut persistent) => {
-                let outcome = self.wait(&mut persistent.run);
+                let outcome = self.finish(&mut persistent.run);
                 request.state = State::Persistent(persistent);
                 outcome
             }
-            State::Exchange(mut exchange) => self.wait(&mut exchange.send).and(self.wait(&mut exchange.receive)),
+            State::Exchange(mut exchange) => self.finish(&mut exchange.send).and(self.finish(&mut exchange.receive)),
             State::Custom(activity) => activity.finish().map_err(|error| {
                 if error.class() == ErrorClass::ProcFailedPending {
                     request.state = State::Custom(activity);
@@ -298,11 +313,13 @@ impl Runtime {
     /// `MPI_Test`: the same as [`wait`](Self::wait), if that would return at once after a poll.
     #[inline]
     pub fn test(&self, request: &mut Request) -> Option<Result<Status>> {
-        self.poll(|| request.is_complete()).then(|| self.wait(request))
+        let _span = trace::enter(Call::Test);
+        self.poll(|| request.is_complete()).then(|| self.finish(request))
     }
 
     /// `MPI_Request_get_status`: [`test`](Self::test), but the request stays as it is.
     pub fn get_status(&self, request: &Request) -> Option<Result<Status>> {
+        let _span = trace::enter(Call::Request_get_status);
         self.poll(|| request.is_complete());
         request.outcome()
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 use ironrail_bootstrap::hotline::Matter;
 use ironrail_bootstrap::{Job, Settings};
 use ironrail_collectives::{Draft, Library};
-use ironrail_transport::Endpoint;
+use ironrail_transport::{Endpoint, tcp_addresses};
 use parking_lot::Mutex;
 
 use super::buffered::Outbox;
@@ -49,6 +49,14 @@ impl ThreadLevel {
     }
 }
 
+const WARY: u8 = 1;
+const TRACED: u8 = 2;
+
+fn detours(settings: &Settings, is_quiesced: bool) -> u8 {
+    let is_wary = is_quiesced || settings.survive || settings.check;
+    (if is_wary { WARY } else { 0 }) | (if settings.trace.is_empty() { 0 } else { TRACED })
+}
+
 /// One rank's MPI. It is never freed, so communicators and requests reach it without counting references; its end
 /// releases all but this shell.
 pub struct Runtime {
@@ -62,8 +70,8 @@ pub struct Runtime {
     pub(super) reactor: Reactor,
     pub(super) settings: Settings,
     pub(super) sentry: Sentry,
-    /// Whether calls take the slow paths, because it survives, checks or is quiesced.
-    is_wary: AtomicBool,
+    /// Why calls take the slow paths, if they do.
+    detours: AtomicU8,
     is_quiesced: AtomicBool,
     chores: AtomicUsize,
     /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which point back here and so are set last.
@@ -73,12 +81,13 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Starts one rank of `job`, and touches no process-wide state.
+    /// Starts one rank of `job`, and touches no process-wide state unless it is traced.
     pub(crate) fn open(job: Arc<dyn Job>, settings: &Settings) -> Result<&'static Runtime> {
         let (mut settings, leads, refused) = (settings.clone(), job.rank() == 0, |cause| error!(Other, "{cause}"));
         let draft = Draft::new(&mut settings, job.size(), leads).map_err(refused)?;
         let finished = if leads { Ok(draft.publish(&*job).map_err(refused)?) } else { Err(draft) };
         let (abroad, sentry) = (Abroad::new(&*job)?, Sentry::new(&*job, &settings)?);
+        begin_trace(&*job, &settings).map_err(refused)?;
         let endpoint = Endpoint::open(job, &settings).map_err(Error::transport)?;
         let runtime: &'static Runtime = Box::leak(Box::new(Runtime {
             library: finished.or_else(|draft| draft.adopt(endpoint.job())).map_err(refused)?,
@@ -87,7 +96,7 @@ impl Runtime {
             strays: Mutex::default(),
             registry: Mutex::default(),
             windows: Mutex::default(),
-            is_wary: (settings.survive || settings.check).into(),
+            detours: detours(&settings, false).into(),
             is_quiesced: false.into(),
             sentry,
             settings,
@@ -119,6 +128,7 @@ impl Runtime {
     /// # Safety
     /// No other thread is in MPI, and the runtime, its communicators and its requests are afterwards only dropped.
     pub(crate) unsafe fn close(&self) -> Result<()> {
+        ironrail_trace::end();
         self.sentry.begin_to_leave();
         self.endpoint.watch_until(|| self.chores.load(Ordering::Acquire) == 0);
         self.detach_strays();
@@ -156,13 +166,20 @@ impl Runtime {
         let _note = self.note_wait(self.world().whole().context(), Matter::Collective);
         step(&self.endpoint, &self.settings).map_err(Error::transport)?;
         self.is_quiesced.store(is, Ordering::Relaxed);
-        self.is_wary.store(is || self.settings.survive || self.settings.check, Ordering::Relaxed);
+        self.detours.store(detours(&self.settings, is), Ordering::Relaxed);
         Ok(())
     }
 
+    /// Whether it survives, checks or is quiesced.
     #[inline(always)]
     pub(super) fn is_wary(&self) -> bool {
-        self.is_wary.load(Ordering::Relaxed)
+        self.detours.load(Ordering::Relaxed) & WARY != 0
+    }
+
+    /// Whether it is wary or traced, by one test.
+    #[inline(always)]
+    pub(super) fn has_detour(&self) -> bool {
+        self.detours.load(Ordering::Relaxed) != 0
     }
 
     pub(super) fn check_not_quiesced(&self) -> Result<()> {
@@ -244,6 +261,20 @@ impl Drop for Chore {
         self.0.nudge();
         self.0.chores.fetch_sub(1, Ordering::Release);
     }
+}
+
+fn begin_trace(job: &dyn Job, settings: &Settings) -> std::result::Result<(), String> {
+    if settings.trace.is_empty() {
+        return Ok(());
+    }
+    let identity = ironrail_trace::Identity {
+        rank: job.rank(),
+        ranks: job.size(),
+        host: super::processor_name(),
+        addresses: tcp_addresses(&settings.tcp).unwrap_or_default().into_iter().map(|(_, address)| address).collect(),
+        program: std::env::args_os().next().unwrap_or_default().to_string_lossy().into(),
+    };
+    ironrail_trace::begin(settings.trace.as_ref(), identity, settings.trace_mib << 20)
 }
 
 /// In one write, so that ranks do not interleave, and without `eprint!`'s panic on a closed stream.

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ironrail_bootstrap::Settings;
+use ironrail_trace::{self as trace, Call};
 use ironrail_transport::{Endpoint, random_bytes, tcp_addresses};
 use parking_lot::Mutex;
 use rustix::net::{SocketFlags, SocketType, accept_with, sockopt};
@@ -221,6 +222,7 @@ impl Runtime {
 impl Comm {
     /// `MPI_Comm_accept`. Only the root looks at the port and the hints.
     pub fn accept(&self, root: i64, arguments: Result<(&[u8], Option<&Info>)>) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Comm_accept);
         self.meet(self.leader("MPI_Comm_accept", root)?, || {
             let (name, info) = arguments?;
             let port =
@@ -233,6 +235,7 @@ impl Comm {
 
     /// `MPI_Comm_connect`. Only the root looks at the port and the hints.
     pub fn dial(&self, root: i64, arguments: Result<(&[u8], Option<&Info>)>) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Comm_connect);
         self.meet(self.leader("MPI_Comm_connect", root)?, || {
             let (text, info) = arguments?;
             let garbled = || error!(Port, "\"{}\" is not the name of a port; use one from MPI_Open_port", text.escape_ascii());

@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use ironrail_bootstrap::{LAUNCHER_VARIABLE, PARENT_VARIABLE};
+use ironrail_trace::{self as trace, Call};
 use parking_lot::Mutex;
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
 
@@ -117,6 +118,7 @@ fn launch(programs: &[Program], port: &Port) -> Result<Child> {
 impl Comm {
     /// `MPI_Comm_spawn_multiple`. Only the root looks at `programs`. The number is that of the ranks that it asked for.
     pub fn spawn(&self, root: i64, programs: impl FnOnce() -> Result<Vec<Program>>) -> (usize, Result<Arc<Comm>>) {
+        let _span = trace::enter(Call::Comm_spawn);
         let (mut list, mut total) = (Vec::new(), 0);
         let spawn = || {
             let root = self.leader("MPI_Comm_spawn", root)?;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ironrail_trace::{self as trace, Call};
+
 use super::{Shape, ranks};
 use crate::buffer::sealed::{Buffer, BufferMut};
 use crate::error::{Result, error};
@@ -42,6 +44,7 @@ impl Comm {
 
     /// `MPI_Dist_graph_create_adjacent`. Ranks keep their numbers.
     pub fn create_adjacent(&self, incoming: Arcs, outgoing: Arcs, info: Option<&Info>) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Dist_graph_create);
         self.require_intra("a topology")?;
         let child = self.split(Some(0), 0)?.expect("a rank with a color gets a communicator");
         info.inspect(|info| child.set_info(info));
@@ -52,6 +55,7 @@ impl Comm {
 
     /// `MPI_Dist_graph_create`: any rank may name any edges, each from one of `starts` to the same place in `ends`.
     pub fn create_distributed(&self, starts: &Arcs, ends: &Arcs, info: Option<&Info>) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Dist_graph_create);
         self.require_intra("a topology")?;
         // Each end is told: whether the edge leaves it, the other end, and the weight.
         let mut notes = vec![Vec::new(); self.size() as usize];

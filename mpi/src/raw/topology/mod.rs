@@ -7,6 +7,7 @@ mod grid;
 use std::sync::Arc;
 
 use ironrail_collectives::{self as collectives, Neighbours};
+use ironrail_trace::{self as trace, Call};
 use ironrail_transport::Rank;
 
 pub use self::balance::balance;
@@ -133,12 +134,14 @@ impl Comm {
 
     /// `MPI_Cart_create`.
     pub fn create_grid(&self, grid: Grid, reorder: bool) -> Result<Option<Arc<Comm>>> {
+        let _span = trace::enter(Call::Cart_create);
         let node = self.place_in_grid(&grid, reorder)?;
         Ok(self.split(node.map(|_| 0), node.unwrap_or(0).into())?.inspect(|child| child.lay_out(grid)))
     }
 
     /// `MPI_Cart_sub`: this rank's slice of the grid along the axes that remain.
     pub fn slice_grid(&self, remains: &[bool]) -> Result<Arc<Comm>> {
+        let _span = trace::enter(Call::Cart_create);
         let (grid, slice) = self.grid()?.slice(self.rank(), remains)?;
         let child = self.split(Some(slice.into()), 0)?.expect("a rank with a color gets a communicator");
         child.lay_out(grid);
@@ -147,6 +150,7 @@ impl Comm {
 
     /// `MPI_Graph_create`.
     pub fn create_graph(&self, graph: Graph, reorder: bool) -> Result<Option<Arc<Comm>>> {
+        let _span = trace::enter(Call::Graph_create);
         let node = self.place_in_graph(&graph, reorder)?;
         let Some(child) = self.split(node.map(|_| 0), node.unwrap_or(0).into())? else { return Ok(None) };
         let ranks = ranks(graph.neighbours(child.rank().into())?);

@@ -4,6 +4,7 @@ use std::ptr;
 
 use ironrail_datatype::{Buffer, Datatype, Primitive};
 use ironrail_onesided::{self as onesided, Place, Update};
+use ironrail_trace::{self as trace, Call, Span};
 use ironrail_transport as transport;
 
 use super::{Accumulation, Window};
@@ -66,6 +67,7 @@ impl Window {
     /// See [Memory](crate::raw#memory).
     #[inline(always)]
     pub unsafe fn access(&self, access: Access<'_>, target: Target<'_>) -> Result<()> {
+        let _span = self.trace(access, target);
         let (access, place) = (access.checked(target)?, self.place(target)?);
         let Some(place) = place else { return self.check_null_epoch(false) };
         // SAFETY: the caller's promise.
@@ -85,6 +87,7 @@ impl Window {
     /// See [Memory](crate::raw#memory).
     #[inline(always)]
     pub unsafe fn start_access(&self, access: Access<'_>, target: Target<'_>) -> Result<Request> {
+        let _span = self.trace(access, target);
         let (access, place) = (access.checked(target)?, self.place(target)?);
         let Some(place) = place else { return self.check_null_epoch(true).map(|()| Request::immediate()) };
         // SAFETY: the caller's promise.
@@ -96,6 +99,21 @@ impl Window {
             }
         };
         Ok(Request::of_send(started.map_err(Error::onesided)?, self.comm.id))
+    }
+
+    #[inline(always)]
+    fn trace(&self, access: Access<'_>, target: Target<'_>) -> Span {
+        let mut span = trace::enter(match access {
+            Access::Put(_) => Call::Put,
+            Access::Get(_) => Call::Get,
+            Access::Accumulate(..) => Call::Accumulate,
+            Access::Fetch { .. } => Call::Get_accumulate,
+            Access::CompareAndSwap { .. } => Call::Compare_and_swap,
+        });
+        if let (true, Destination::Rank(rank), Ok(count)) = (span.is_recorded(), target.rank, target.count.try_into()) {
+            span.moves(self.comm.peer(rank), target.datatype.size().saturating_mul(count));
+        }
+        span
     }
 
     /// `None` for `MPI_PROC_NULL`.

@@ -10,6 +10,7 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
 use ironrail_onesided::{self as onesided, Hints, Memory};
+use ironrail_trace::{self as trace, Call};
 use ironrail_transport::{ContextId, Team};
 use rustc_hash::FxHashMap;
 
@@ -67,6 +68,7 @@ impl Comm {
     /// # Safety
     /// Other ranks may read and write memory that is given, until the window is freed.
     pub unsafe fn new_window(&self, memory: Result<WindowMemory>, unit: i64, info: Option<&Info>) -> Result<Window> {
+        let _span = trace::enter(Call::Win_create);
         self.require_intra("a window")?;
         let runtime = self.runtime();
         runtime.sweep_windows();
@@ -118,6 +120,7 @@ impl Window {
 
     /// [`free`](Self::free), with a last look at the memory once no other rank can touch it.
     pub(crate) fn free_after<R>(self, look: impl FnOnce() -> R) -> Result<R> {
+        let _span = trace::enter(Call::Win_free);
         self.runtime().wait(&mut self.leave())?;
         let seen = look();
         drop(ManuallyDrop::into_inner(self.inner));
