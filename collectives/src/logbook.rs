@@ -19,6 +19,8 @@ pub(crate) struct Logbook(OnceLock<Box<Mutex<Pages>>>);
 #[derive(Default)]
 struct Pages {
     name: String,
+    /// How many persistent collectives the team has made.
+    plans: u64,
     declared: Vec<(Manner, String, Option<HabitId>)>,
 }
 
@@ -41,8 +43,8 @@ pub(crate) struct Entry {
 
 impl Logbook {
     pub fn set_name(&self, name: &[u8]) {
-        *self.0.get_or_init(Box::default).lock() =
-            Pages { name: String::from_utf8_lossy(name).into(), ..Pages::default() };
+        let mut pages = self.0.get_or_init(Box::default).lock();
+        (pages.name, pages.declared) = (String::from_utf8_lossy(name).into(), Vec::new());
     }
 
     /// `algorithm` may be a component's name.
@@ -68,7 +70,7 @@ impl Logbook {
     }
 
     fn habit(&self, team: &Team, manner: Manner, algorithm: &str) -> Option<HabitId> {
-        let Pages { name, declared } = &mut *self.0.get()?.lock();
+        let Pages { name, plans, declared } = &mut *self.0.get()?.lock();
         if let Some(&(.., id)) = declared.iter().find(|(other, name, _)| *other == manner && name == algorithm) {
             return id;
         }
@@ -79,8 +81,11 @@ impl Logbook {
                 _ => members.push(peer.0..peer.0 + 1),
             }
         }
+        // Ranks make persistent collectives in one order, and may start them in any. So each counts its own calls.
+        let is_persistent = manner.life == Some(Life::Persistent);
+        *plans += u64::from(is_persistent);
         let id = trace::declare(Habit {
-            context: team.context().0,
+            context: team.context().0 ^ if is_persistent { plans.wrapping_mul(0x9e37_79b9_7f4a_7c15) } else { 0 },
             name: name.clone(),
             members,
             kind: manner.kind.map_or("", Kind::name).into(),
@@ -93,7 +98,7 @@ impl Logbook {
             is_offered: manner.is_offered,
             has_flows: manner.has_flows,
         });
-        declared.push((manner, algorithm.into(), id));
+        declared.extend((!is_persistent).then(|| (manner, algorithm.into(), id)));
         id
     }
 }

@@ -17,8 +17,17 @@ const PATIENCE: Duration = Duration::from_secs(2);
 static LINK: Mutex<Link> = Mutex::new(Link::Closed);
 
 enum Link {
-    Unused { controller: String, key: String },
-    Open { stream: TcpStream, arrived: Vec<u8>, warns: bool },
+    Unused {
+        controller: String,
+        key: String,
+    },
+    Open {
+        stream: TcpStream,
+        arrived: Vec<u8>,
+        warns: bool,
+    },
+    /// On a rank that does not warn. It goes on bidding, so that rank 0 gets to join a communicator and learn of the trouble.
+    Broken,
     Closed,
 }
 
@@ -78,10 +87,7 @@ impl Link {
         };
         *self = match outcome {
             Ok(stream) => Link::Open { stream, arrived: Vec::new(), warns: rank == 0 },
-            Err(why) => {
-                warn_if(rank == 0, &why);
-                Link::Closed
-            }
+            Err(why) => Link::after_failure(rank == 0, &why),
         };
     }
 
@@ -102,14 +108,18 @@ impl Link {
     }
 
     fn fail(&mut self, why: &str) {
-        warn_if(matches!(std::mem::replace(self, Link::Closed), Link::Open { warns: true, .. }), why);
+        if !matches!(self, Link::Closed) {
+            *self = Link::after_failure(matches!(self, Link::Open { warns: true, .. }), why);
+        }
     }
-}
 
-fn warn_if(warns: bool, why: &str) {
-    if warns {
+    fn after_failure(warns: bool, why: &str) -> Link {
+        if !warns {
+            return Link::Broken;
+        }
         let line = format!("ironrail: warning: {why}; the job goes on with ordinary collectives\n");
         let _nowhere_to_report = io::stderr().write_all(line.as_bytes());
+        Link::Closed
     }
 }
 

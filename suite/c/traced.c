@@ -2,6 +2,8 @@
  *
  *   traced                  one of each sort, on an even number of ranks
  *   traced crash COUNT      so many messages, and then rank 0 is killed
+ *   traced disorder         odd and even ranks start two persistent collectives in opposite orders
+ *   traced subgroup         the ranks but 0 make the first collective
  *   traced pingpong COUNT   so many round trips of 8 bytes; it prints the nanoseconds of one way */
 #include "check.h"
 
@@ -78,9 +80,37 @@ static double ping_pong(long count) {
     return (MPI_Wtime() - began) * 1e9 / 2 / (double)count;
 }
 
+static void disorder(void) {
+    MPI_Request requests[2];
+    MPI_Gatherv_init(out, 1000, MPI_BYTE, in, (int[]){1000, 1000, 1000, 1000}, (int[]){0, 1000, 2000, 3000}, MPI_BYTE, 0, WORLD,
+                     MPI_INFO_NULL, &requests[0]);
+    MPI_Bcast_init(in + 4000, 10, MPI_BYTE, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    for (int i = 0; i < 2; i++)
+        MPI_Start(&requests[(rank + i) % 2]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < 2; i++)
+        MPI_Request_free(&requests[i]);
+}
+
+static void subgroup(void) {
+    MPI_Group all, others;
+    MPI_Comm comm;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_excl(all, 1, (int[]){0}, &others);
+    if (rank != 0) {
+        MPI_Comm_create_group(WORLD, others, 0, &comm);
+        MPI_Bcast(out, 100, MPI_BYTE, 0, comm);
+        MPI_Comm_free(&comm);
+    }
+    MPI_Barrier(WORLD);
+}
+
 int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
-    if (argc < 3) {
+    if (argc == 2) {
+        strcmp(argv[1], "disorder") == 0 ? disorder() : subgroup();
+        return finish();
+    } else if (argc < 3) {
         messages();
         windows();
         collectives();

@@ -74,6 +74,17 @@ fn the_sequence_folds_loops_and_finds_what_is_concurrent() {
 }
 
 #[test]
+fn persistent_collectives_may_start_in_any_order() {
+    let folder = tempdir().unwrap();
+    traced(4, folder.path()).arg("disorder").c("traced").passed();
+    let sequence = parsed("sequence", folder.path());
+    let steps = sequence["steps"].as_array().unwrap().iter().map(|step| &step["collective"]);
+    let persistent: Vec<_> =
+        steps.filter(|it| it["form"] == "persistent").map(|it| json!([it["kind"], it["bytes"]])).collect();
+    assert_eq!(persistent, [json!(["gather", 3000]), json!(["broadcast", 10])]);
+}
+
+#[test]
 fn all_that_came_before_a_crash_is_there() {
     let folder = tempdir().unwrap();
     assert_eq!(traced(2, folder.path()).arg("crash").arg("20000").c("traced").code(), 137);
@@ -163,6 +174,13 @@ fn an_old_trace_is_kept_and_a_bad_one_is_named() {
     let again = job.c("traced");
     assert!(again.code() == 2 && again.stderr().contains("already holds a trace"), "{again}");
 
+    let other = tempdir().unwrap();
+    traced(2, other.path()).arg("pingpong").arg("9").c("traced").passed();
+    fs::copy(folder.path().join("rank-0.notes"), other.path().join("rank-0.notes")).unwrap();
+    assert!(read("report", other.path()).1.contains("mixes two jobs: rank 0 ended before"));
+
+    fs::remove_file(folder.path().join("rank-1.0.events")).unwrap();
+    assert!(read("report", folder.path()).1.contains("rank-1.0.events\" has 0 of its 65536 bytes"));
     fs::write(folder.path().join("rank-1.0.events"), [15; 32]).unwrap();
     assert!(read("export", folder.path()).1.contains("rank-1.0.events\" is damaged at byte 0"));
     fs::write(folder.path().join("rank-1.notes"), "ironrail-trace 2\n").unwrap();

@@ -22,8 +22,8 @@ pub(crate) enum Note {
     Habit(Habit),
     /// A thread's events stop early, for this reason.
     Cut(String),
-    /// The rank has finalized.
-    End,
+    /// The rank has finalized, and its events files have these lengths.
+    End(Vec<u64>),
 }
 
 /// Whose trace it is.
@@ -44,7 +44,7 @@ pub struct Identity {
 /// All of a collective call that tends to stay the same from one to the next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Habit {
-    /// Tells the communicator from all others, and is the same on all its members.
+    /// Tells the communicator, or one persistent collective on it, from all others. It is the same on all the members.
     pub context: u64,
     /// The communicator's name on this rank.
     pub name: String,
@@ -85,7 +85,8 @@ pub(crate) fn events_path(folder: &Path, rank: u32, thread: u32) -> PathBuf {
 
 /// The rank whose notes have this file name.
 pub(crate) fn rank_of(name: &str) -> Option<u32> {
-    name.strip_prefix("rank-")?.strip_suffix(".notes")?.parse().ok()
+    let number = name.strip_prefix("rank-")?.strip_suffix(".notes")?;
+    number.parse().ok().filter(|rank: &u32| rank.to_string() == number)
 }
 
 /// Whether a file of this name is part of a trace.

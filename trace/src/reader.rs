@@ -1,5 +1,6 @@
 //! Reading a trace, which may have been cut short anywhere. Errors are for users.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::os::unix::fs::FileExt;
@@ -102,6 +103,20 @@ impl Trace {
                 "{folder:?} mixes two jobs: rank {rank} is one of {ranks}, and another of {size}; give each its own folder"
             ));
         }
+        // No rank finalizes before all have started, but only one host's clock can show that.
+        let mut latest = HashMap::new();
+        for rank in &ranks {
+            latest
+                .entry(&rank.identity.host)
+                .and_modify(|it: &mut u64| *it = rank.start.max(*it))
+                .or_insert(rank.start);
+        }
+        if let Some(early) = ranks.iter().find(|rank| rank.end.is_some_and(|end| end < latest[&rank.identity.host])) {
+            return Err(format!(
+                "{folder:?} mixes two jobs: rank {} ended before another began; give each its own folder",
+                early.identity.rank
+            ));
+        }
         let first = ranks.iter().map(|rank| rank.start).min().unwrap_or(0);
         for rank in &mut ranks {
             (rank.start, rank.end) = (rank.start - first, rank.end.map(|end| end - first));
@@ -122,7 +137,7 @@ impl Rank {
         let unreadable = |error| format!("cannot read {path:?}: {error}");
         let mut file = BufReader::new(File::open(&path).map_err(unreadable)?);
         let (mut identity, mut habits, mut clocks) = (None, Vec::new(), None::<[Reading; 2]>);
-        let (mut cut, mut is_whole, mut line) = (None, false, Vec::new());
+        let (mut cut, mut lengths, mut line) = (None, None, Vec::new());
         file.read_until(b'\n', &mut line).map_err(unreadable)?;
         match String::from_utf8_lossy(&line).strip_prefix(note::HEADING).map(|version| version.trim().parse()) {
             Some(Ok(note::VERSION)) => {}
@@ -152,7 +167,7 @@ impl Rank {
                     size => return Err(damaged(&format!("a communicator has {size} members"))),
                 },
                 Note::Cut(why) => cut = Some(why),
-                Note::End => is_whole = true,
+                Note::End(written) => lengths = Some(written),
             }
         }
         let Some((identity, [first, last])) = identity.zip(clocks) else { return Ok(None) };
@@ -166,13 +181,20 @@ impl Rank {
                 }
             }
         };
+        let files: Vec<(PathBuf, u64)> = (0..).map_while(measured).collect::<Result<_, _>>()?;
+        let shortened = (0..).zip(lengths.iter().flatten()).find_map(|(thread, &written)| {
+            let (path, found) =
+                (note::events_path(folder, rank, thread), files.get(thread as usize).map_or(0, |it| it.1));
+            (found < written).then(|| format!("{path:?} has {found} of its {written} bytes; copy it again"))
+        });
+        let is_whole = lengths.is_some();
         Ok(Some(Rank {
             identity,
             habits,
-            cut: cut.or_else(|| (!is_whole).then(|| "it did not finalize".into())),
+            cut: shortened.or(cut).or_else(|| (!is_whole).then(|| "it did not finalize".into())),
             start: first.unix_ns,
             end: is_whole.then(|| first.unix_ns.saturating_add(elapsed)),
-            files: (0..).map_while(measured).collect::<Result<_, _>>()?,
+            files,
             ns_per_tick: elapsed as f64 / last.ticks.saturating_sub(first.ticks).max(1) as f64,
         }))
     }

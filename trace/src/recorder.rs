@@ -98,7 +98,10 @@ pub fn begin(folder: &Path, identity: Identity, limit: u64) -> Result<(), String
 pub fn end() {
     if let Some(recorder) = RECORDER.get().filter(|_| IS_ON.swap(false, Relaxed)) {
         recorder.note(&Note::Clock(recorder.clock.reading()));
-        recorder.note(&Note::End);
+        let len =
+            |thread| fs::metadata(note::events_path(&recorder.folder, recorder.rank, thread)).map_or(0, |it| it.len());
+        let threads = recorder.shared.lock().threads;
+        recorder.note(&Note::End((0..threads).map(len).collect()));
     }
 }
 
@@ -174,9 +177,9 @@ impl Drop for Span {
 #[derive(Clone, Copy, Debug)]
 pub struct HabitId(u64);
 
-/// Writes a habit down.
+/// Writes a habit down, unless this thread's events have stopped.
 pub fn declare(habit: Habit) -> Option<HabitId> {
-    let recorder = RECORDER.get()?;
+    let recorder = RECORDER.get().filter(|_| with_scribe(|scribe| scribe.journal.is_some()) == Some(true))?;
     let mut shared = recorder.shared.lock();
     let written = shared.note(&Note::Habit(habit));
     let id = HabitId(shared.habits);

@@ -228,7 +228,7 @@ impl Reader {
     }
 
     fn join(&mut self, [one, other]: [(NodeId, u32); 2], words: &[&str]) -> Result<(), String> {
-        let rate = if words.is_empty() { USUAL_RATE } else { rate(&words.concat())? };
+        let rate = if words.is_empty() { USUAL_RATE } else { rate(&words.join(" "))? };
         let Topology { nodes, links, ports, .. } = &mut self.topology;
         for ((from, port), (to, _)) in [(one, other), (other, one)] {
             nodes[from].links.push(links.len());
@@ -245,7 +245,8 @@ pub fn rate(text: &str) -> Result<u64, String> {
     let bare = ["bit/s", "bit", "bps"].iter().find_map(|unit| lower.strip_suffix(unit)).unwrap_or(&lower);
     let scaled = |(prefix, scale)| Some(bare.strip_suffix(prefix)?.trim().parse::<f64>().ok()? * scale);
     let rate = [('k', 1e3), ('m', 1e6), ('g', 1e9), ('t', 1e12)].into_iter().find_map(scaled);
-    let rate = rate.filter(|rate| (1e3..=1e15).contains(rate));
+    // `GBps` would be bytes.
+    let rate = rate.filter(|rate| (1e3..=1e15).contains(rate) && !text.contains("Bps"));
     rate.map(|rate| rate as u64).ok_or_else(|| format!("{text:?} is not a rate, such as 100mbit or 25gbit"))
 }
 
@@ -283,6 +284,8 @@ mod tests {
             ("a:2", "a:1", "line 5: a:1 already leads to h"),
             ("b:1", "a:3", "line 5: both ends"),
             ("2.5gbit", "100", "line 5: \"100\" is not a rate"),
+            ("2.5gbit", "1 10gbit", "line 5: \"1 10gbit\" is not a rate"),
+            ("2.5gbit", "1GBps", "line 5: \"1GBps\" is not a rate"),
             ("link a", "cable a", "line 5: expected switch, host or link"),
             ("link a", "# a", "line 3: no links lead from b to a"),
             ("host", "#", "it has no host"),

@@ -113,6 +113,14 @@ fn a_job_outlives_its_controller() {
 }
 
 #[test]
+fn rank_0_warns_though_others_met_the_trouble_first() {
+    let (rig, component) = (Rig::new(), prefix().join("lib/ironrail/sdn.so"));
+    let settings = format!("IRONRAIL_COMPONENT_PATH='{}' IRONRAIL_COMPONENT_SDN_CONTROLLER=none", component.display());
+    let output = rig.run(&format!("PROGRAM='{}'; {settings} {JOB} subgroup", c_program("traced").display()));
+    assert_eq!(output.matches("and not an address with a port").count(), 1, "{output}");
+}
+
+#[test]
 fn a_job_outlives_its_rules() {
     let rig = Rig::new();
     let (network, paused) = (rig.switches(), rig.folder.path().join("paused"));

@@ -1,12 +1,12 @@
 //! Reading a sequence that a person may have changed. An error gives the place and the cause.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use ironrail_collectives::Kind;
 use ironrail_trace::Form;
 use serde::Deserialize;
 
-use super::{Collective, FORMAT, Sequence, Step, VERSION};
+use super::{Collective, FORMAT, Member, Sequence, Step, VERSION};
 
 /// What every version has.
 #[derive(Deserialize)]
@@ -26,12 +26,21 @@ impl Sequence {
             }
         }
         let sequence: Sequence = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        let mut hosts = HashMap::new();
         for (index, communicator) in sequence.communicators.iter().enumerate() {
             let mut seen = HashSet::new();
             if communicator.members.is_empty() {
                 return Err(format!("communicators[{index}]: it has no members"));
             } else if let Some(member) = communicator.members.iter().find(|member| !seen.insert(member.rank)) {
                 return Err(format!("communicators[{index}]: rank {} is a member twice", member.rank));
+            }
+            for Member { rank, host, .. } in &communicator.members {
+                let first = *hosts.entry(rank).or_insert(host);
+                if first != host {
+                    return Err(format!(
+                        "communicators[{index}]: rank {rank} is on {host:?}, and before on {first:?}; give it one host"
+                    ));
+                }
             }
         }
         sequence.check_steps(&sequence.steps).map(|()| sequence)
@@ -133,6 +142,11 @@ mod tests {
             ("{\"kind\":\"alltoall\"", twice, "concurrent[1]: rank 0 is in an earlier one too"),
             ("0,\"root\":1", "4,\"root\":1", "there is no communicator 4"),
             ("\"rank\":1", "\"rank\":0", "communicators[0]: rank 0 is a member twice"),
+            (
+                "{\"name\"",
+                r#"{"name":"","members":[{"rank":1,"host":"c","addresses":[]}]},{"name""#,
+                "rank 1 is on \"b\", and before",
+            ),
             ("10.0.0.1", "10.0.0", "at line 6 column"),
             ("false", "true", "only a blocking collective"),
         ] {

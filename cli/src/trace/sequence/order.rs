@@ -1,9 +1,9 @@
 //! Putting the ranks' collectives in one order.
 //!
 //! A collective's turn comes once it is next for each of its members, and those whose turns come together are concurrent.
-//! No clocks are compared, so every run of a program gives the same sequence.
+//! No two ranks' clocks are compared, so every run gives the same sequence unless threads race for their rank's order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::Hash;
 
 use ironrail_collectives::Kind;
@@ -13,6 +13,9 @@ use rustc_hash::FxHashMap;
 use super::fold::{Folder, Item};
 use super::{Collective, Communicator, FORMAT, Member, Sequence, Step, VERSION};
 use crate::trace::scan::{self, Progress, Scan};
+
+/// How far a collective is looked for in a rank that has started others first.
+const MOST_AHEAD: usize = 4096;
 
 /// Gives equal things equal numbers, from 0.
 struct Register<T>(FxHashMap<T, u32>);
@@ -38,6 +41,8 @@ struct Queue<'a> {
     /// How many it has taken on each context.
     taken: FxHashMap<u64, u64>,
     head: Option<Head<'a>>,
+    /// Those that have been read beyond the head.
+    ahead: VecDeque<Head<'a>>,
 }
 
 struct Head<'a> {
@@ -47,8 +52,32 @@ struct Head<'a> {
     call: trace::Collective,
 }
 
-impl Queue<'_> {
+impl<'a> Queue<'a> {
     fn advance(&mut self) -> Result<(), String> {
+        self.head = if self.ahead.is_empty() { self.read()? } else { self.ahead.pop_front() };
+        Ok(())
+    }
+
+    /// Makes a collective the head, if it comes soon.
+    fn bring_forward(&mut self, key: (u64, u64)) -> Result<(), String> {
+        if self.head.as_ref().is_none_or(|head| head.key == key) {
+            return Ok(());
+        }
+        for place in 0..MOST_AHEAD {
+            if place == self.ahead.len() {
+                let Some(next) = self.read()? else { break };
+                self.ahead.push_back(next);
+            }
+            if self.ahead[place].key == key {
+                let overtaken = std::mem::replace(&mut self.head, self.ahead.remove(place));
+                overtaken.into_iter().for_each(|head| self.ahead.push_front(head));
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<Option<Head<'a>>, String> {
         for (scan, start, pending) in &mut self.threads {
             while pending.is_empty()
                 && let Some(event) = scan.read()?
@@ -59,12 +88,11 @@ impl Queue<'_> {
         }
         self.threads.retain(|(.., pending)| !pending.is_empty());
         let earliest = self.threads.iter_mut().min_by_key(|(_, start, _)| *start);
-        self.head = earliest.and_then(|(.., pending)| pending.pop()).map(|call| {
+        Ok(earliest.and_then(|(.., pending)| pending.pop()).map(|call| {
             let habit = &self.rank.habits[call.habit];
             let number = *self.taken.entry(habit.context).and_modify(|taken| *taken += 1).or_insert(1);
             Head { key: (habit.context, number), habit, call }
-        });
-        Ok(())
+        }))
     }
 }
 
@@ -76,14 +104,21 @@ pub fn of(trace: &Trace) -> Result<Sequence, String> {
     let mut queues = Vec::new();
     for rank in &trace.ranks {
         let threads = rank.threads().map(|events| (progress.scan(events), 0, Vec::new())).collect();
-        queues.push(Queue { rank, threads, taken: FxHashMap::default(), head: None });
+        queues.push(Queue { rank, threads, taken: FxHashMap::default(), head: None, ahead: VecDeque::new() });
     }
     queues.iter_mut().try_for_each(Queue::advance)?;
 
     let (mut communicators, mut stages) = (Register(FxHashMap::default()), Register(FxHashMap::default()));
     let (mut folder, mut done) = (Folder::default(), FxHashMap::<u64, u64>::default());
     loop {
-        let turns = next_turns(&queues);
+        let mut turns = next_turns(&queues);
+        if let [&Head { key, habit, .. }] = turns[..] {
+            for member in habit.members.iter().cloned().flatten() {
+                queues.get_mut(member as usize).map_or(Ok(()), |queue| queue.bring_forward(key))?;
+            }
+            turns =
+                queues.iter().filter_map(|queue| queue.head.as_ref()).filter(|head| head.key == key).take(1).collect();
+        }
         if turns.is_empty() {
             break;
         }

@@ -105,7 +105,7 @@ impl Window {
     fn trace(&self, access: Access<'_>, target: Target<'_>) -> Span {
         let mut span = trace::enter(match access {
             Access::Put(_) => Call::Put,
-            Access::Get(_) => Call::Get,
+            Access::Get(_) | Access::Fetch { operation: Accumulation::NoOp, .. } => Call::Get,
             Access::Accumulate(..) => Call::Accumulate,
             Access::Fetch { .. } => Call::Get_accumulate,
             Access::CompareAndSwap { .. } => Call::Compare_and_swap,
