@@ -3,14 +3,15 @@ PREFIX ?= /usr/local
 MPICH ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ironrail/peers/mpich
 CARGO_TARGET_DIR ?= target
 # Paths reach the recipes through the environment, so they may hold any character.
-export PREFIX DESTDIR MPICH PEERS CARGO_TARGET_DIR
+export PREFIX DESTDIR MPICH PEERS HOSTS CARGO_TARGET_DIR
 
 out := "$$CARGO_TARGET_DIR"
 product := --locked -p ironrail-cli -p ironrail-sdn $(foreach abi,standard mpich,-p ironrail-abi-$(abi) -p ironrail-fortran-$(abi))
 release := $(out)/release-stage
+race := cargo run --quiet --locked -p ironrail-benches --bin race -- --ironrail $(release)
 bench_job := $(release)/bin/ironrail bench $(ARGS)
 
-.PHONY: build install dist test-dist test-launchers test-trace test-sdn chaos fuzz run run-rxe overlap rails test test-fabrics test-collectives conformance compatibility stage check-abi race bench help
+.PHONY: build install dist test-dist test-launchers test-trace test-sdn chaos fuzz run run-rxe overlap rails test test-fabrics test-collectives conformance compatibility stage check-abi race race-cluster growth bench help
 
 build: ## Build the library and the ironrail program, optimised
 	@ci/setup build
@@ -96,7 +97,13 @@ check-abi: stage ## Compare our headers and libraries with both of MPICH's ABIs,
 	@abi/check-against-mpich "$$MPICH" $(out)/stage
 
 race: build ## Time us against other MPI libraries (PEERS=DIR...); ARGS=--help lists the options
-	@cargo run --quiet --locked -p ironrail-benches --bin race -- --ironrail $(release) $(ARGS)
+	@$(race) $(ARGS)
+
+race-cluster: build ## The same on this host and between two (HOSTS=A,B), with tables and plots in target/race
+	@$(race) --channel shm,cluster --hosts "$$HOSTS" --report $(out)/race $(ARGS)
+
+growth: build ## Check that ten times the ranks, objects or bytes cost at most twelve times the time and memory
+	@benches/growth/check $(release)
 
 bench: ## Run the criterion benchmarks; ARGS go to criterion
 	@ci/setup build

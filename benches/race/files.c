@@ -39,11 +39,11 @@ static void close_row(void) {
 int open_file_row(const char *name, struct row *row) {
     MPI_Datatype filetype;
     int side;
-    if (sscanf(name, "subarray-%d", &side) != 1) return 0;
+    if (!is_named(name, "subarray", &side)) return 0;
     int start = side * rank / ranks, width = side * (rank + 1) / ranks - start;
     row_len = (size_t)side * sizeof(double), part_len = (size_t)width * sizeof(double), part_start = (size_t)start * sizeof(double);
     rows = (size_t)side * (size_t)side;
-    if (!(slab = malloc(rows * part_len))) fail(name, "out of memory");
+    slab = zeroed(name, rows, part_len);
     snprintf(path, sizeof path, "%s/race-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     if (rank == 0 && close(mkstemp(path)) != 0) fail(path, "cannot make this file");
     MPI_Bcast(path, sizeof path, MPI_CHAR, 0, WORLD);

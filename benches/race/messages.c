@@ -11,6 +11,7 @@ enum {
     VECTOR_BYTES = 1 << 20, /* the data in a message with gaps */
     VECTOR_WINDOW = 4,
     BUSY_BYTES = 4 << 20,
+    COLD_BYTES = 64 << 20, /* more than a cache holds */
 };
 
 /* The row being run: the size of one message, and the buffers, each a sequence of such blocks. */
@@ -29,10 +30,17 @@ static unsigned char *block(unsigned char *buffer, int index) { return buffer + 
 
 /* What is timed. */
 
-static void latency(void) {
-    if (rank == 0) MPI_Send(outgoing, count, type, 1, 0, WORLD);
-    MPI_Recv(incoming, count, type, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
-    if (rank == 1) MPI_Send(outgoing, count, type, 0, 0, WORLD);
+static inline void ping_pong(int index) {
+    if (rank == 0) MPI_Send(block(outgoing, index), count, type, 1, 0, WORLD);
+    MPI_Recv(block(incoming, index), count, type, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 1) MPI_Send(block(outgoing, index), count, type, 0, 0, WORLD);
+}
+
+static void latency(void) { ping_pong(0); }
+
+/* The stride is a prime, so that every block has its turn and no prefetcher sees the next one coming. */
+static void cold_latency(void) {
+    for (long i = 0; i < blocks; i++) ping_pong((int)(i * 100003 % blocks));
 }
 
 static void send_window(int window) {
@@ -164,6 +172,8 @@ enum trait {
     PAIR = 1, /* needs exactly two ranks */
     GAPS = 2, /* the number in its name is the length of a piece */
     BUSY = 4, /* only the wait for the busy rank counts */
+    ODD = 8,  /* the buffers start at odd addresses, which differ within a word */
+    COLD = 16, /* there are blocks enough to fill COLD_BYTES, and a step takes each */
 };
 
 static const struct kind {
@@ -176,6 +186,8 @@ static const struct kind {
     int (*is_right)(int index);
 } kinds[] = {
     {"latency", latency, 2, 1, PAIR, fill_bytes, from_the_other},
+    {"odd-latency", latency, 2, 1, PAIR | ODD, fill_bytes, from_the_other},
+    {"cold-latency", cold_latency, 2, 1, PAIR | COLD, fill_bytes, from_the_other},
     {"stream", stream, WINDOW, WINDOW, PAIR, fill_bytes, from_the_first},
     {"deep-queue", deep_queue, 2 * DEPTH, 2 * DEPTH, PAIR, fill_bytes, from_the_first},
     {"vector", latency, 2, 1, PAIR | GAPS, fill_bytes, from_the_other},
@@ -229,8 +241,8 @@ static int is_right(void) {
 
 static void close_row(void) {
     if (kind->traits & GAPS) MPI_Type_free(&type);
-    free(outgoing);
-    free(incoming);
+    free(outgoing - (kind->traits & ODD ? 1 : 0));
+    free(incoming - (kind->traits & ODD ? 3 : 0));
 }
 
 int open_message_row(const char *name, struct row *row) {
@@ -241,10 +253,11 @@ int open_message_row(const char *name, struct row *row) {
     piece = 0;
     if (kind->traits & GAPS) spread(name);
     blocks = kind->blocks == ONE_A_RANK ? ranks : kind->blocks;
-    size_t len = (size_t)blocks * (size_t)size;
-    outgoing = malloc(len + 1);
-    incoming = malloc(len + 1);
-    if (!outgoing || !incoming) fail(name, "out of memory");
-    *row = (struct row){reset, kind->step, is_right, close_row, kind->operations, kind->traits & BUSY};
+    if (kind->traits & COLD) blocks = COLD_BYTES / size;
+    size_t len = (size_t)blocks * (size_t)size + 3;
+    outgoing = (unsigned char *)zeroed(name, len, 1) + (kind->traits & ODD ? 1 : 0);
+    incoming = (unsigned char *)zeroed(name, len, 1) + (kind->traits & ODD ? 3 : 0);
+    int operations = kind->operations * (kind->traits & COLD ? blocks : 1);
+    *row = (struct row){reset, kind->step, is_right, close_row, operations, kind->traits & BUSY};
     return 1;
 }

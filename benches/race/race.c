@@ -11,6 +11,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { BATCHES = 9, FEWEST_BATCHES = 3 };
@@ -23,6 +24,16 @@ void fail(const char *row, const char *reason) {
     fprintf(stderr, "race: %s: rank %d: %s\n", row, rank, reason);
     MPI_Abort(WORLD, 1);
     exit(1);
+}
+
+int is_named(const char *name, const char *kind, int *number) {
+    return strncmp(name, kind, strlen(kind)) == 0 && sscanf(name + strlen(kind), "-%d", number) == 1 && *number > 0;
+}
+
+void *zeroed(const char *row, size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    if (!memory) fail(row, "out of memory");
+    return memory;
 }
 
 double now(void) {
@@ -93,9 +104,13 @@ static double measure(const struct row *row, long steps, double seconds) {
 }
 
 static void run(const char *name, double seconds) {
+    static int (*const openers[])(const char *, struct row *) = {
+        open_message_row, open_window_row, open_file_row, open_thread_row, open_machine_row,
+        open_cg_row,      open_ft_row,     open_is_row,   open_mg_row,     NULL,
+    };
     struct row row;
-    if (!open_message_row(name, &row) && !open_window_row(name, &row) && !open_file_row(name, &row))
-        fail(name, "there is no such row");
+    for (int i = 0; !openers[i](name, &row);)
+        if (!openers[++i]) fail(name, "there is no such row");
 
     /* The timed pass moves other data than the warm-up did, so stale data is caught. */
     long steps = 0;
@@ -125,7 +140,9 @@ static void print_peak_memory(void) {
 }
 
 int main(int argc, char **argv) {
-    MPI_Init(&argc, &argv);
+    int threads, level;
+    if (argc > 3 && is_named(argv[3], "threads", &threads)) MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+    else MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     /* Under a launcher that is not its library's, each rank would be a job of its own. */

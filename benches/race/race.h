@@ -24,12 +24,22 @@ struct row {
 int open_message_row(const char *name, struct row *row);
 int open_file_row(const char *name, struct row *row);
 int open_window_row(const char *name, struct row *row);
+int open_thread_row(const char *name, struct row *row);
+int open_machine_row(const char *name, struct row *row);
+int open_cg_row(const char *name, struct row *row);
+int open_ft_row(const char *name, struct row *row);
+int open_is_row(const char *name, struct row *row);
+int open_mg_row(const char *name, struct row *row);
 
 extern int rank, ranks;
 /* How long a busy rank computes, and how long this rank has waited for one. */
 extern double busy_seconds, waited;
 
 void fail(const char *row, const char *reason);
+/* Whether the name is KIND-NUMBER, with a number above 0. */
+int is_named(const char *name, const char *kind, int *number);
+/* Zeroed memory, or the end of the job. */
+void *zeroed(const char *row, size_t count, size_t size);
 /* The same clock for every library, whatever its MPI_Wtime does. */
 double now(void);
 void compute_for(double seconds);

@@ -1,6 +1,5 @@
 //! An installed MPI library: how to build the benchmark with it, and how to start it on each channel.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,14 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rows::{Channel, Shape};
+use crate::channels::Channel;
+use crate::rows::{Row, Shape};
 use crate::timed;
 use crate::variant::Settings;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-const RACE: &[&str] =
-    &["benches/race/race.c", "benches/race/messages.c", "benches/race/windows.c", "benches/race/files.c"];
-const LU: &[&str] = &["examples/c/lu.c"];
+/// The files of the program that times rows by their names.
+const RACE: &[&str] = &["race", "messages", "windows", "files", "threads", "machine", "cg", "ft", "is", "mg"];
 const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +51,8 @@ pub struct Library {
     shared_objects: Option<PathBuf>,
     /// Where its builds of the programs are.
     programs: PathBuf,
+    /// For our own library, the optimised build of `src/bin/counted.rs`.
+    pub rust_program: PathBuf,
 }
 
 impl Library {
@@ -80,7 +81,8 @@ impl Library {
         };
         let shared_objects = (!bin.starts_with("/usr/bin")).then(|| bin.with_file_name("lib"));
         let (name, settings) = (flavour.name().into(), Settings::default());
-        Ok(Library { name, flavour, mpiexec, settings, mpicc, shared_objects, programs: PathBuf::new() })
+        let (programs, rust_program) = Default::default();
+        Ok(Library { name, flavour, mpiexec, settings, mpicc, shared_objects, programs, rust_program })
     }
 
     /// The same library and program, with other settings.
@@ -92,19 +94,35 @@ impl Library {
     pub fn build(&mut self, folder: &Path, shapes: &[Shape]) -> Result<(), String> {
         self.programs = folder.join(&self.name);
         fs::create_dir_all(&self.programs).map_err(|error| format!("{}: {error}", self.programs.display()))?;
-        for (name, sources) in shapes.iter().copied().map(program).collect::<BTreeSet<_>>() {
+        for &shape in shapes {
+            let (program, in_race) = (self.program(shape), |name: &str| format!("{ROOT}/benches/race/{name}.c"));
+            let sources = match shape {
+                _ if program.exists() => continue,
+                Shape::CountedRust | Shape::Verbs => continue,
+                Shape::Example(name) => vec![format!("{ROOT}/examples/c/{name}.c")],
+                Shape::Counted => vec![in_race("counted")],
+                _ => RACE.iter().copied().map(in_race).collect(),
+            };
             let mut mpicc = Command::new(&self.mpicc);
             // conda-forge's wrappers would call a compiler that their packages do not bring.
-            mpicc.env("OMPI_CC", "gcc").env("MPICH_CC", "gcc").args(["-O2", "-o"]).arg(self.programs.join(name));
-            if sources == LU {
-                // Its inner loop takes twice as long if it happens to straddle two cache lines.
-                mpicc.arg("-falign-loops=64");
-            }
-            mpicc.args(sources.iter().map(|source| Path::new(ROOT).join(source)));
+            mpicc.env("OMPI_CC", "gcc").env("MPICH_CC", "gcc").arg("-o").arg(&program).args(sources);
+            // An inner loop can take twice as long if it happens to straddle two cache lines.
+            mpicc.args(["-O2", "-falign-loops=64", "-pthread", "-lm"]);
             timed::run(&mut mpicc, PATIENCE)
-                .map_err(|failure| format!("{} cannot build {name}: {failure}", self.name))?;
+                .map_err(|failure| format!("{} cannot build {}: {failure}", self.name, program.display()))?;
         }
         Ok(())
+    }
+
+    /// What a job of that shape runs.
+    fn program(&self, shape: Shape) -> PathBuf {
+        match shape {
+            Shape::Example(name) => self.programs.join(name),
+            Shape::Counted => self.programs.join("counted"),
+            Shape::CountedRust => self.rust_program.clone(),
+            Shape::Verbs => Path::new(ROOT).join("benches/race/perftest"),
+            _ => self.programs.join("race"),
+        }
     }
 
     /// The options and the environment that keep it to one channel, or `None` if none are known to.
@@ -127,7 +145,7 @@ impl Library {
             ),
             (Flavour::Mpich | Flavour::Mvapich, Channel::Shm) => ("", "UCX_TLS=sm,self FI_PROVIDER=shm"),
             (Flavour::Mpich, Channel::Rxe) => ("", "UCX_TLS=rc_v,ud_v,self UCX_NET_DEVICES=rxe0:1 MPIR_CVAR_NOLOCAL=1"),
-            (Flavour::Other, Channel::Shm) => ("", ""),
+            (Flavour::Other, Channel::Shm) | (_, Channel::Cluster) => ("", ""),
             (Flavour::Mvapich | Flavour::Other, Channel::Rxe)
             | (Flavour::Other, Channel::Tcp)
             | (_, Channel::Siw | Channel::Hosts) => return None,
@@ -145,8 +163,14 @@ impl Library {
         self.recipe(channel).is_some()
     }
 
-    /// The command that starts the benchmark, but for the benchmark's own arguments.
-    pub fn command(&self, channel: Channel, shape: Shape) -> Command {
+    /// The command of a job whose first row is `row`. A cluster has `hosts`.
+    pub fn command(&self, channel: Channel, hosts: &[String], row: &Row, arguments: &[String]) -> Command {
+        let (shape, program) = (row.shape(), self.program(row.shape()));
+        if shape == Shape::Verbs {
+            let mut perftest = Command::new(program);
+            perftest.args(arguments);
+            return perftest;
+        }
         let (options, environment) = self.recipe(channel).expect("only libraries that run on a channel race on it");
         let crowded = shape == Shape::Crowded;
         let placement = match self.flavour {
@@ -161,15 +185,27 @@ impl Library {
             command.args(["-c", &two_cores()]).arg(&self.mpiexec);
         }
         command.args(placement.split_whitespace()).args(options.split_whitespace());
-        let (ranks, hosts) = match shape {
-            Shape::Crowded => ("8", "node1:4,node2:4"),
-            Shape::Mixed => ("3", "node1:2,node2"),
-            Shape::Pair | Shape::Idle | Shape::Lu => ("2", "node1,node2"),
+        let shares = match shape {
+            Shape::Crowded => [4, 4],
+            Shape::Mixed => [2, 1],
+            _ => [1, 1],
         };
-        if channel == Channel::Hosts {
-            command.args(["--host", hosts]);
+        if let [first, second] = hosts {
+            let is_hydra = matches!(self.flavour, Flavour::Mpich | Flavour::Mvapich | Flavour::Other);
+            command.arg(if is_hydra { "-hosts" } else { "--host" });
+            command.arg(format!("{first}:{},{second}:{}", shares[0], shares[1]));
         }
-        command.args(["-n", ranks]).arg(self.programs.join(program(shape).0));
+        if let Some(case) = row.counted_case() {
+            command.args(["-n", "1", "valgrind", "--tool=callgrind", "--zero-before=*warmed"]);
+            command.arg(format!("--callgrind-out-file={}", self.programs.join("callgrind.out").display()));
+            command.args(counted_functions(shape, case).iter().map(|name| format!("--toggle-collect=*{name}")));
+            command.arg(&program).args(arguments).args([":", "-n", "1"]);
+            // The other rank never sleeps, so no call has to wake it.
+            command.env("IRONRAIL_SPIN_MICROS", "60000000");
+        } else {
+            command.args(["-n", &(shares[0] + shares[1]).to_string()]);
+        }
+        command.arg(program).args(arguments);
         command.envs(environment.split_whitespace().filter_map(|setting| setting.split_once('=')));
         command.envs(self.settings.iter());
         command.envs(self.shared_objects.iter().map(|folder| ("LD_LIBRARY_PATH", folder)));
@@ -180,9 +216,15 @@ impl Library {
     }
 }
 
-/// The name and the sources of what a job runs.
-fn program(shape: Shape) -> (&'static str, &'static [&'static str]) {
-    if shape == Shape::Lu { ("lu", LU) } else { ("race", RACE) }
+/// How the names of the functions end within which callgrind counts. A non-blocking call counts with its share of the wait.
+fn counted_functions(shape: Shape, case: &str) -> Vec<String> {
+    let (initial, rest) = case.split_at(1);
+    let function = format!("MPI_{}{rest}", initial.to_uppercase());
+    match shape {
+        Shape::CountedRust => vec![format!("counted_{case}")],
+        _ if initial == "i" => vec![function, "MPI_Waitall".into()],
+        _ => vec![function],
+    }
 }
 
 /// The first two of the cores that we may use, as `taskset` lists them.

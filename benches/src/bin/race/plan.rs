@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::channels::Channel;
 use crate::library::{Flavour, Library};
-use crate::rows::{Channel, Row, STARTUP, Shape};
+use crate::rows::{Row, STARTUP, Shape};
 use crate::timed::{self, Failure, Output};
 
 /// How long a job may take to start or, after that, be silent; and how long a peer that is done may take to end.
@@ -26,6 +27,8 @@ pub type Results = Vec<Vec<Cell>>;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub channel: Channel,
+    /// Two, or none if jobs stay on one.
+    pub hosts: Vec<String>,
     pub rows: Vec<Row>,
     /// Ours, its variants, and then the peers.
     pub libraries: Vec<Library>,
@@ -39,10 +42,14 @@ impl Plan {
     /// Runs every round here, which for soft-RoCE is in a guest.
     pub fn run(&self) -> Results {
         let count = self.libraries.len();
-        let mut results: Results = vec![vec![Ok(Vec::new()); count]; self.rows.len()];
+        let runs = |row: &Row, library: usize| library == 0 || row.is_for_peers();
+        let cells =
+            |row| (0..count).map(move |library| runs(row, library).then(Vec::new).ok_or(Failure::Absent)).collect();
+        let mut results: Results = self.rows.iter().map(cells).collect();
         for round in 0..self.rounds {
             eprintln!("race: round {} of {}", round + 1, self.rounds);
-            for job in self.jobs() {
+            // Counts do not vary.
+            for job in self.jobs().into_iter().filter(|job| round == 0 || self.rows[job[0]].counted_case().is_none()) {
                 // The rotation lets each library go first in turn.
                 for library in (0..count).map(|turn| (turn + round) % count) {
                     // A library that failed on a row is not given the time again.
@@ -66,8 +73,8 @@ impl Plan {
     /// other, except in the guest, where a peer takes longer to start than to run them all.
     fn jobs(&self) -> Vec<Vec<usize>> {
         let shares = |a: usize, b: usize| {
-            let shape = self.rows[a].shape();
-            shape == self.rows[b].shape() && shape != Shape::Lu && (self.channel.is_in_guest() || shape == Shape::Idle)
+            let (shape, is_by_name) = (self.rows[a].shape(), self.rows[a].arguments().is_none());
+            shape == self.rows[b].shape() && (self.channel.is_in_guest() && is_by_name || shape == Shape::Idle)
         };
         let rows: Vec<_> = (0..self.rows.len()).collect();
         rows.chunk_by(|&a, &b| shares(a, b)).map(<[_]>::to_vec).collect()
@@ -76,16 +83,16 @@ impl Plan {
     /// Runs one job, and returns what became of its first rows: of all of them, unless it stopped at one.
     fn measure(&self, library: &Library, rows: &[&Row]) -> Vec<Figure> {
         let shape = rows[0].shape();
-        let mut command = library.command(self.channel, shape);
-        if let Some(arguments) = rows[0].lu_arguments() {
-            command.args(arguments);
-        } else if shape != Shape::Idle {
-            command.args([self.seconds, self.channel.busy_seconds()].map(|seconds| seconds.to_string()));
-            command.args(rows.iter().map(|row| row.kernel()));
-        }
+        let arguments = rows[0].arguments().unwrap_or_else(|| {
+            let seconds = [self.seconds, self.channel.busy_seconds()].map(|seconds| seconds.to_string());
+            seconds.into_iter().chain(rows.iter().map(|row| row.kernel().into())).collect()
+        });
+        let mut command = library.command(self.channel, &self.hosts, rows[0], &arguments);
         // A peer that hangs only in MPI_Finalize keeps its figures.
         let is_ours = library.flavour == Flavour::Ironrail;
-        let may_stop = |said: &str| !is_ours && said.lines().any(|line| line == "done" || line.starts_with("fetching"));
+        let is_last =
+            |line: &str| ["done", "fetching", "waiting", "sequential"].iter().any(|word| line.starts_with(word));
+        let may_stop = |said: &str| !is_ours && said.lines().any(is_last);
         let patience = |said: &str| match said.contains("alive") {
             _ if may_stop(said) => ENDING,
             false => STARTING,
@@ -104,7 +111,9 @@ impl Plan {
             let Ok(Output { stderr, .. }) = &ending else { return Ok(()) };
             match library.settings.complaint(stderr) {
                 Some(complaint) => Err(Failure::Failed(complaint.into())),
-                None if is_ours && shape != Shape::Idle => prove_channels(library.channels(self.channel), stderr),
+                None if is_ours && !matches!(shape, Shape::Idle | Shape::Verbs) => {
+                    prove_channels(library.channels(self.channel), stderr)
+                }
                 None => Ok(()),
             }
         };
@@ -179,17 +188,34 @@ fn figure(row: &Row, output: &Output) -> Option<Figure> {
     }
     let figure = match row.shape() {
         Shape::Idle if kernel == STARTUP => Some(output.elapsed.as_secs_f64() * 1e3),
-        Shape::Lu => lines.find_map(|line| line.strip_prefix("time")?.strip_suffix("ms")?.trim().parse().ok()),
+        Shape::Example(_) => lines.find_map(|line| {
+            line.strip_prefix("time").or(line.strip_prefix("parallel"))?.strip_suffix("ms")?.trim().parse().ok()
+        }),
+        Shape::Counted | Shape::CountedRust => {
+            let total =
+                output.stderr.lines().find_map(|line| line.split_once("Collected :")?.1.trim().parse::<f64>().ok());
+            total
+                .filter(|&total| total > 0.0)
+                .zip(numbers(&output.stdout, "counted", "calls").next())
+                .map(|(total, calls)| total / calls)
+        }
         _ => numbers(&output.stdout, "row ", kernel).reduce(f64::max),
     };
     figure.map(Ok)
 }
 
-/// The last of the allowed channels must have carried messages, and none that is not allowed.
+/// The last of the allowed channels must have carried messages, and none that is not allowed. With no list, as on a cluster,
+/// some channel between hosts must have.
 fn prove_channels(allowed: &str, stderr: &str) -> Result<(), Failure> {
     let has_carried =
         |name: &&str| numbers(stderr, "ironrail: stats: ", &format!("{name}.messages")).any(|it| it > 0.0);
     let used: Vec<_> = ["shm", "rc", "ud", "tcp"].into_iter().filter(has_carried).collect();
+    if allowed.is_empty() {
+        let is_remote = used.iter().any(|&name| name != "shm");
+        return is_remote
+            .then_some(())
+            .ok_or_else(|| Failure::Failed("no message left its host; name two hosts".into()));
+    }
     let allowed: Vec<_> = allowed.split(',').collect();
     if allowed.last().is_some_and(|last| used.contains(last)) && used.iter().all(|name| allowed.contains(name)) {
         return Ok(());
@@ -205,6 +231,7 @@ mod tests {
     fn only_the_intended_channel_may_carry_messages() {
         let (shm, rc) = ("ironrail: stats: rank 1 shm.messages 5\n", "ironrail: stats: rank 0 rc.messages 7\n");
         assert!(prove_channels("shm", shm).is_ok() && prove_channels("shm,rc", rc).is_ok());
+        assert!(prove_channels("", rc).is_ok() && prove_channels("", shm).is_err());
         for stderr in ["", shm, &format!("{shm}{rc}")] {
             assert!(prove_channels("rc", stderr).is_err());
         }
@@ -230,6 +257,14 @@ mod tests {
             shown("memory startup lu-8 latency-80", 1, vec![Ok(said)]),
             ["4.25", "250", "1.5", "it printed no figure for latency-80"]
         );
+    }
+
+    #[test]
+    fn instructions_are_shared_among_the_calls_and_none_is_no_count() {
+        let counted =
+            |total| Ok(Output { stderr: format!("==7== Collected : {total}\n"), ..output("counted calls 200\n") });
+        assert_eq!(shown("instructions-send", 1, vec![counted(19_000)]), ["95"]);
+        assert_eq!(shown("instructions-send", 1, vec![counted(0)]), ["it printed no figure for instructions-send"]);
     }
 
     #[test]

@@ -1,26 +1,34 @@
 //! Medians, ratios and verdicts, as a table.
 
+use crate::channels::Target;
 use crate::plan::{Cell, Plan, Results};
-use crate::rows::{Channel, Target};
 use crate::timed::Failure;
 
 /// Ratios within this much of 1 are noise.
-const LEVEL: f64 = 0.05;
+pub const LEVEL: f64 = 0.05;
 
-fn median(values: &[f64]) -> f64 {
+const CREPT: &str = "CREPT UP";
+const FAILED: &str = "FAILED";
+
+pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
 }
 
 /// Our figure over the best peer's, in each round. The best peer is the one against which the median is worst.
-fn ratios(ours: &[f64], peers: &[Cell]) -> Option<Vec<f64>> {
+pub fn ratios(ours: &[f64], peers: &[Cell]) -> Option<Vec<f64>> {
     let against = |peer: &Vec<f64>| ours.iter().zip(peer).map(|(ours, theirs)| ours / theirs).collect::<Vec<_>>();
     peers.iter().flatten().map(against).max_by(|a, b| median(a).total_cmp(&median(b)))
 }
 
 fn verdict(ours: f64, ratio: Option<f64>, target: Option<Target>) -> &'static str {
     match (target, ratio) {
+        // The ceilings are those of one instruction set.
+        (Some(Target::Instructions { ceiling, .. }), _) if cfg!(target_arch = "x86_64") && ours > ceiling.into() => {
+            CREPT
+        }
+        (Some(Target::Instructions { aim: Some(aim), .. }), _) if ours < aim.into() => "on target",
         (Some(Target::Under(limit)), _) if ours < limit => "on target",
         (Some(Target::Under(_)), _) => "over",
         (Some(Target::Ratio(target)), Some(ratio)) if ratio <= target => "on target",
@@ -52,14 +60,28 @@ fn against_packing(plan: &Plan, results: &Results) -> impl Iterator<Item = Strin
     })
 }
 
+/// How each row that has a yardstick compares with that.
+fn against_yardsticks(plan: &Plan, results: &Results) -> impl Iterator<Item = String> {
+    plan.rows.iter().zip(results).filter_map(|(row, cells)| {
+        let (yardstick, most) = row.yardstick()?;
+        let theirs = &results[plan.rows.iter().position(|other| *other == yardstick)?];
+        let ratio = median(&ratios(cells[0].as_ref().ok()?, &theirs[..1])?);
+        Some(format!(
+            "our {row} over our {yardstick}: {ratio:.3}, {} {most}",
+            if ratio <= most { "within" } else { "beyond" }
+        ))
+    })
+}
+
 /// The ratio, its range over the rounds, the target and the verdict.
 fn judgement(ours: &Cell, peers: &[Cell], target: Option<Target>) -> [String; 4] {
     let goal = match target {
         Some(Target::Ratio(ratio)) => format!("{ratio:.*}", if ratio < 0.01 { 3 } else { 2 }),
         Some(Target::Under(limit)) => format!("under {limit}"),
-        Some(Target::Reference) | None => String::new(),
+        Some(Target::Instructions { aim: Some(aim), .. }) => format!("under {aim}"),
+        Some(Target::Instructions { .. } | Target::Reference) | None => String::new(),
     };
-    let Ok(ours) = ours else { return [String::new(), String::new(), goal, "FAILED".into()] };
+    let Ok(ours) = ours else { return [String::new(), String::new(), goal, FAILED.into()] };
     let ratios = ratios(ours, peers);
     let verdict = verdict(median(ours), ratios.as_deref().map(median), target).into();
     let Some(mut ratios) = ratios else { return [String::new(), String::new(), goal, verdict] };
@@ -74,13 +96,15 @@ pub struct Report {
     /// The heading, then the rows.
     lines: Vec<Vec<String>>,
     notes: Vec<String>,
+    /// Whether Ironrail failed on a row, or needs more instructions than it did.
+    pub has_failed: bool,
 }
 
 impl Report {
     pub fn new(plan: &Plan, results: &Results, mut notes: Vec<String>) -> Report {
         let names = || plan.libraries.iter().map(|library| library.name.as_str());
         let heading = ["row", "unit"].into_iter().chain(names()).chain(["ratio", "range", "target", "verdict"]);
-        let mut lines = vec![heading.map(String::from).collect()];
+        let (mut lines, mut has_failed) = (vec![heading.map(String::from).collect()], false);
         for (row, cells) in plan.rows.iter().zip(results) {
             let mut line = vec![row.to_string(), row.unit().into()];
             for (column, (name, cell)) in names().zip(cells).enumerate() {
@@ -88,26 +112,28 @@ impl Report {
                     Ok(rounds) if (1..=plan.variants).contains(&column) => beside(rounds, &cells[0]),
                     Ok(rounds) => rounded(median(rounds)),
                     Err(Failure::Failed(_) | Failure::Ended(..)) => "failed".into(),
+                    Err(Failure::Absent) => String::new(),
                     Err(Failure::Wrong) => "wrong".into(),
                     Err(Failure::Hung(..)) => "hung".into(),
                 });
-                notes.extend(cell.as_ref().err().map(|failure| format!("{name} on {row}: {failure}")));
+                let failure = cell.as_ref().err().filter(|failure| !matches!(failure, Failure::Absent));
+                has_failed |= failure.is_some() && column <= plan.variants;
+                notes.extend(failure.map(|failure| format!("{name} on {row}: {failure}")));
             }
-            line.extend(judgement(&cells[0], &cells[1 + plan.variants..], plan.channel.target(row)));
+            let mut judgement = judgement(&cells[0], &cells[1 + plan.variants..], plan.channel.target(row));
+            has_failed |= judgement[3] == CREPT;
+            if cells[0].is_ok() && !row.is_for_peers() {
+                judgement[3] = if row.is_limit() { "the machine's" } else { "" }.into();
+            }
+            line.extend(judgement);
             lines.push(line);
         }
-        notes.extend(against_packing(plan, results));
+        notes.extend(against_packing(plan, results).chain(against_yardsticks(plan, results)));
         if plan.variants > 0 {
             notes.push("in brackets: a variant's time over that of our defaults".into());
         }
-        let place = match plan.channel {
-            Channel::Shm => "Shared memory",
-            Channel::Tcp => "TCP on the loopback interface",
-            Channel::Rxe => "Soft-RoCE on an emulated CPU, where only the ratios mean anything",
-            Channel::Siw => "Soft-iWARP on an emulated CPU, where only the ratios mean anything",
-            Channel::Hosts => "Soft-RoCE between two guests at 10 Mbit/s, where only the ratios mean anything",
-        };
-        Report { title: format!("{place}. Medians; interleaved rounds: {}.", plan.rounds), lines, notes }
+        let place = plan.channel.description();
+        Report { title: format!("{place}. Medians; interleaved rounds: {}.", plan.rounds), lines, notes, has_failed }
     }
 
     pub fn text(&self) -> String {
@@ -182,6 +208,13 @@ mod tests {
             assert_eq!(verdict(1.0, Some(ratio), Some(Target::Ratio(0.8))), expected);
         }
         assert_eq!([9.9, 10.0].map(|ours| verdict(ours, Some(0.1), Some(Target::Under(10.0)))), ["on target", "over"]);
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn instructions_may_miss_their_aim_but_not_creep_up() {
+        let target = Some(Target::Instructions { aim: Some(100), ceiling: 120 });
+        assert_eq!([99.0, 120.0, 121.0].map(|ours| verdict(ours, Some(0.5), target)), ["on target", "ahead", CREPT]);
     }
 
     #[test]

@@ -28,6 +28,8 @@ pub struct Output {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Failure {
     Failed(String),
+    /// The row is not for this library.
+    Absent,
     /// It ended with a bad status, which the text gives, after printing this.
     Ended(String, Output),
     /// The benchmark's check of its data failed.
@@ -40,6 +42,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Failure::Failed(why) | Failure::Ended(why, _) => out.write_str(why),
+            Failure::Absent => out.write_str("it does not run this row"),
             Failure::Wrong => out.write_str("its results were wrong"),
             Failure::Hung(limit, _) => write!(out, "stopped after {} s of silence", limit.as_secs()),
         }
