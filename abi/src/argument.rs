@@ -167,14 +167,16 @@ pub struct Out<T> {
 impl<A: Abi, T> Argument<A, *mut T> for Out<T> {
     #[inline(always)]
     unsafe fn convert(pointer: *mut T, name: &'static str) -> Result<Self> {
-        Ok(Out { pointer: NonNull::new(pointer).ok_or_else(|| null(name))?, name })
+        // SAFETY: the caller's promise.
+        unsafe { Out::new(pointer, name) }.ok_or_else(|| null(name))
     }
 }
 
 /// One that the program may leave out, by a null pointer.
 impl<A: Abi, T> Argument<A, *mut T> for Option<Out<T>> {
     unsafe fn convert(pointer: *mut T, name: &'static str) -> Result<Self> {
-        Ok(NonNull::new(pointer).map(|pointer| Out { pointer, name }))
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Out::new(pointer, name) })
     }
 }
 
@@ -182,6 +184,15 @@ impl<A: Abi, T> Argument<A, *mut T> for Option<Out<T>> {
 impl<A: Abi> Argument<A, *mut c_void> for Out<*mut u8> {
     unsafe fn convert(pointer: *mut c_void, name: &'static str) -> Result<Self> {
         Ok(Out { pointer: NonNull::new(pointer.cast()).ok_or_else(|| null(name))?, name })
+    }
+}
+
+impl<T> Out<T> {
+    /// # Safety
+    /// As for [`Argument::convert`].
+    #[inline(always)]
+    pub(crate) unsafe fn new(pointer: *mut T, name: &'static str) -> Option<Self> {
+        NonNull::new(pointer).map(|pointer| Out { pointer, name })
     }
 }
 

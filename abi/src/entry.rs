@@ -24,6 +24,7 @@ macro_rules! export {
             if const { $crate::entry::may_wait(stringify!($name)) } {
                 $crate::entry::note_call(&stringify!($name));
             }
+            $crate::export!(@choose $method, $abi, $name, $method, ($($parameter: $type),*), $recipient$(($object))?,
             $crate::entry::call::<$abi>(stringify!($name), $crate::entry::Recipient::$recipient$(($object))?, || {
                 $($crate::entry::$check()?;)?
                 $(
@@ -31,7 +32,7 @@ macro_rules! export {
                     unsafe { $crate::entry::clear::<$abi>($made) };
                 )?
                 $crate::export!(@invoke $abi, $method, $($parameter),*)
-            })
+            }))
         });
     };
     ($abi:ty, $name:ident, $profiled:ident, ($($parameter:ident: $type:ty),*), tool $method:ident $(if $check:ident)?) => {
@@ -47,6 +48,27 @@ macro_rules! export {
             $crate::entry::guard(stringify!($name), || $crate::Calls::<$abi>::$method($($parameter),*))
         });
     };
+    // These methods have shortcuts.
+    (@choose send, $($rest:tt)*) => { $crate::export!(@shortcut $($rest)*) };
+    (@choose isend, $($rest:tt)*) => { $crate::export!(@shortcut $($rest)*) };
+    (@choose recv, $($rest:tt)*) => { $crate::export!(@shortcut $($rest)*) };
+    (@choose irecv, $($rest:tt)*) => { $crate::export!(@shortcut $($rest)*) };
+    (@choose put, $($rest:tt)*) => { $crate::export!(@shortcut $($rest)*) };
+    (@choose $other:ident, $abi:ty, $name:ident, $method:ident, $parameters:tt, $recipient:ident $(($object:ident))?, $general:expr) => {
+        $general
+    };
+    (@shortcut $abi:ty, $name:ident, $method:ident, ($($parameter:ident: $type:ty),*), $recipient:ident($object:ident), $general:expr) => {{
+        #[cold]
+        #[inline(never)]
+        extern "C" fn general($($parameter: $type),*) -> i32 {
+            $general
+        }
+        // SAFETY: the program keeps the standard's rules for the parameters.
+        match $crate::entry::guard(stringify!($name), #[inline(always)] || unsafe { $crate::Shortcuts::<$abi>::$method($($parameter),*) }) {
+            Some(outcome) => $crate::entry::call::<$abi>(stringify!($name), $crate::entry::Recipient::$recipient($object), || outcome),
+            None => general($($parameter),*),
+        }
+    }};
     (@invoke $abi:ty, $method:ident, $($parameter:ident),*) => {
         $crate::Calls::<$abi>::$method($(
             // SAFETY: the program keeps the standard's rules for this parameter.

@@ -24,11 +24,14 @@ mod code;
 pub mod entry;
 mod handle;
 mod recipe;
+#[expect(clippy::too_many_arguments, reason = "the standard chooses the parameters")]
+mod shortcuts;
 mod status;
 
 pub use self::argument::Argument;
 pub use self::calls::Calls;
 pub use self::handle::{Handle, HandleBits, WideHandle};
+pub use self::shortcuts::Shortcuts;
 pub use self::status::{StatusFields, StatusLayout};
 
 include!(concat!(env!("OUT_DIR"), "/constants.rs"));

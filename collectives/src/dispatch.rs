@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use ironrail_bootstrap::warn;
-use ironrail_datatype::{Buffer, Primitive};
+use ironrail_datatype::{Buffer, Primitive, prefetch_for_writing};
 use ironrail_trace as trace;
 use ironrail_transport::{Endpoint, Tag, Team};
 
@@ -171,7 +171,8 @@ impl Collectives {
     /// Describes a blocking call in `log`, if there is one.
     #[inline(always)]
     unsafe fn serve(&self, form: Form, mut order: Order, mut log: Option<&mut Option<Entry>>) -> Result<()> {
-        let State { kept, hint, is_crew } = &mut *self.state.lock();
+        let mut state = self.state.lock();
+        let State { kept, hint, is_crew } = &mut *state;
         let kept = &mut **kept.get_or_insert_with(|| self.prepare(form.endpoint));
         let (endpoint, team, library) = (form.endpoint, &self.team, &*self.library);
         order.question.is_blocking = form.is_blocking();
@@ -211,7 +212,13 @@ impl Collectives {
         // SAFETY: the caller's promise.
         unsafe {
             match (algorithm, hall, antenna) {
-                (Algorithm::Shared, Some(hall), _) => return hall.serve(endpoint, &order),
+                (Algorithm::Shared, Some(hall), _) => {
+                    let (outcome, next) = (hall.serve(endpoint, &order), hall.next_post());
+                    // The line comes back while the program goes on. Unlocking would wait for it.
+                    drop(state);
+                    next.into_iter().for_each(prefetch_for_writing);
+                    return outcome;
+                }
                 (Algorithm::Multicast, _, Some(antenna)) => return antenna.broadcast(endpoint, team, &order),
                 _ => {}
             }

@@ -41,5 +41,5 @@ pub use datatype::Datatype;
 pub use error::{Class, Error};
 pub use primitive::Primitive;
 pub use reduction::{ForeignKernel, Kernel, Operator, Width, kernel};
-pub use short::copy_short;
+pub use short::{copy_short, prefetch, prefetch_for_writing};
 pub use signature::Stamp;

@@ -1,4 +1,4 @@
-//! Copying a run that is often a lone integer.
+//! Copying a run that is often a lone integer, and hints to the cache.
 
 use std::mem::MaybeUninit;
 
@@ -26,4 +26,25 @@ pub unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
 pub(crate) unsafe fn word_at<T: Copy>(from: *const T, to: *mut T) {
     // SAFETY: the caller's promise.
     unsafe { to.cast::<MaybeUninit<T>>().write_unaligned(from.cast::<MaybeUninit<T>>().read_unaligned()) }
+}
+
+/// Asks for a cache line that will soon be read. Any address will do.
+#[inline(always)]
+pub fn prefetch(_address: *const u8) {
+    // SAFETY: a hint touches no memory and cannot fault, and every x86-64 has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
+}
+
+/// Asks for a cache line that will soon be written, and takes it from other cores' caches. Any address will do.
+#[inline(always)]
+pub fn prefetch_for_writing(_address: *const u8) {
+    // SAFETY: a hint touches no memory and cannot fault, and a processor that lacks this one ignores it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
+    }
 }

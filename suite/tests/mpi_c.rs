@@ -17,6 +17,7 @@ macro_rules! chapters {
 
 chapters! {
     requests on [1, 2];
+    shortcuts on [2];
     datatypes on [1];
     derived_messages on [1, 2];
     derived_collectives on [1, 2, 5];

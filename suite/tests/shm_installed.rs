@@ -96,6 +96,7 @@ fn installing_twice_below_a_destdir_and_without_fortran_lays_out_the_documented_
     let (built, destdir) = (tempdir().unwrap(), tempfile::TempDir::with_prefix("dest dir").unwrap());
     for (installed, name) in [
         ("bin/ironrail", "ironrail"),
+        ("lib/ironrail/sdn.so", "libironrail_sdn.so"),
         ("lib/libmpi_abi.so.1", "libmpi_abi.so"),
         ("lib/libmpi_abi_fortran.so.1", "libmpi_abi_fortran.so"),
         ("lib/mpich/libironrail_mpich.so.1", "libironrail_mpich.so"),
@@ -126,6 +127,7 @@ fn installing_twice_below_a_destdir_and_without_fortran_lays_out_the_documented_
         "include/mpi-ext.h",
         "include/mpi.h",
         "include/mpif.h",
+        "lib/ironrail/sdn.so",
         "lib/libmpi_abi.so libmpi_abi.so.1",
         "lib/libmpi_abi.so.1",
         "lib/libmpi_abi_fortran.so libmpi_abi_fortran.so.1",

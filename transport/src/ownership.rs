@@ -92,6 +92,40 @@ impl<T: Serve> Ownership<T> {
         self.take().then(|| Guard { ownership: self, resident: 0, not_send: PhantomData })
     }
 
+    /// Lends the value to `work`, if this thread is the resident and keeps it. After `None`, the caller goes on to own the value
+    /// or to submit work, which serves a visitor whom this has turned away.
+    #[inline(always)]
+    pub fn if_kept<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let me = sync::thread_identity();
+        if self.door.load(Relaxed) != me {
+            std::hint::cold_path();
+            return None;
+        }
+        self.door.store(0, Relaxed);
+        sync::light_fence();
+        if !self.is_undisturbed() {
+            std::hint::cold_path();
+            self.door.store(me, Release);
+            return None;
+        }
+        // SAFETY: this thread is inside a kept value, as it would be with a guard, and the reference ends here.
+        let result = self.value.with_mut(
+            #[inline(always)]
+            |value| work(unsafe { &mut *value }),
+        );
+        self.step_out(me);
+        result
+    }
+
+    #[inline(always)]
+    fn step_out(&self, resident: usize) {
+        self.door.store(resident, Release);
+        sync::light_fence();
+        if !self.is_undisturbed() {
+            self.hand_over();
+        }
+    }
+
     /// As [`Self::try_own`], but it does not ask for a value that the resident is seen to be using.
     pub fn try_visit(&self) -> Option<Guard<'_, T>> {
         if self.door.load(Relaxed) == 0 { None } else { self.try_own() }
@@ -269,11 +303,7 @@ impl<T: Serve> Drop for Guard<'_, T> {
         if self.resident == 0 {
             return self.ownership.release();
         }
-        self.ownership.door.store(self.resident, Release);
-        sync::light_fence();
-        if !self.ownership.is_undisturbed() {
-            self.ownership.hand_over();
-        }
+        self.ownership.step_out(self.resident);
     }
 }
 
@@ -340,7 +370,11 @@ mod tests {
                     loom::thread::spawn(move || (0..each).for_each(|work| ownership.submit(thread * each + work)))
                 })
                 .collect();
-            (0..each).for_each(|work| ownership.submit(work));
+            for work in 0..each {
+                if ownership.if_kept(|log| (work > 0).then(|| log.serve(work))).is_none() {
+                    ownership.submit(work);
+                }
+            }
             visitors.into_iter().for_each(|visitor| visitor.join().unwrap());
             assert_all_done_in_order(&log.lock().unwrap(), threads, each);
         });

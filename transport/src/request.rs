@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use ironrail_datatype::{Buffer, Hold, Stamp};
+use ironrail_datatype::{Buffer, Hold, Stamp, copy_short};
 
 use crate::error::{Error, Result};
 use crate::matching::Envelope;
@@ -235,13 +235,17 @@ impl Ticket {
     }
 
     /// Copies what fits of the bytes at `offset` of a message into a receive's buffer.
-    #[inline]
+    #[inline(always)]
     pub fn fill(&self, offset: usize, bytes: &[u8]) {
         let buffer = self.buffer();
         let len = bytes.len().min(buffer.len().saturating_sub(offset));
-        if len > 0 {
-            // SAFETY: the caller of the receive lent the buffer for writing, and the range lies inside it.
-            unsafe { buffer.unpack(offset, bytes.as_ptr(), len) };
+        // SAFETY: the caller of the receive lent the buffer for writing, and the range lies inside it.
+        unsafe {
+            match (buffer.contiguous(), len) {
+                (Some(base), 8) => copy_short(bytes.as_ptr(), base.add(offset), 8),
+                (_, 0) => {}
+                _ => buffer.unpack(offset, bytes.as_ptr(), len),
+            }
         }
     }
 
@@ -250,6 +254,41 @@ impl Ticket {
     fn state(&self) -> *mut State {
         // SAFETY: a record lives until it is complete.
         unsafe { self.0.as_ref() }.state.get()
+    }
+}
+
+/// A request that has succeeded and holds no datatype.
+pub(crate) struct PlainSuccess<'a> {
+    request: &'a mut Request,
+    record: NonNull<Record>,
+}
+
+impl Request {
+    #[inline(always)]
+    pub(crate) fn plain_success(&mut self) -> Option<PlainSuccess<'_>> {
+        // SAFETY: once complete, the state is the request's.
+        let state = unsafe { &*self.record().filter(|record| record.is_complete())?.state.get() };
+        let record = self.0.filter(|_| state.error.is_none() && state.buffer.contiguous().is_some())?;
+        Some(PlainSuccess { request: self, record })
+    }
+}
+
+impl PlainSuccess<'_> {
+    #[inline(always)]
+    pub fn status(&self) -> Status {
+        // SAFETY: the request owns the record, which is complete.
+        unsafe { (*self.record.as_ref().state.get()).status }
+    }
+}
+
+/// A record that has given up its outcome, and so owns nothing.
+pub(crate) struct Spare(Box<Record>);
+
+impl Spare {
+    #[inline(always)]
+    pub fn issue(mut self, record: Record) -> (Request, Ticket) {
+        mem::forget(mem::replace(&mut *self.0, record));
+        Request::issue(self.0)
     }
 }
 
@@ -264,14 +303,25 @@ impl Pool {
 
     #[inline]
     pub fn issue(&mut self, record: Record) -> (Request, Ticket) {
-        Request::issue(match self.0.pop() {
-            Some(mut spare) => {
-                // A spare has given up its outcome, so there is nothing to drop.
-                mem::forget(mem::replace(&mut *spare, record));
-                spare
-            }
-            None => Box::new(record),
-        })
+        match self.spare() {
+            Some(spare) => spare.issue(record),
+            None => Request::issue(Box::new(record)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn spare(&mut self) -> Option<Spare> {
+        self.0.pop().map(Spare)
+    }
+
+    /// Recycles the request's record, if that allocates nothing.
+    #[inline(always)]
+    pub fn take_back(&mut self, success: PlainSuccess) -> Option<()> {
+        (self.0.len() != self.0.capacity()).then_some(())?;
+        success.request.0 = None;
+        // SAFETY: it came from a box, and completing it was the ticket's last use of it.
+        self.0.push(unsafe { Box::from_raw(success.record.as_ptr()) });
+        Some(())
     }
 
     #[inline]

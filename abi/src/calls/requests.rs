@@ -209,7 +209,7 @@ impl<A: Abi> Handle<A> {
 impl<A: Abi> Out<Handle<A>> {
     /// Hands a new request to the program.
     #[inline(always)]
-    pub(super) fn set_request(&self, request: Request) -> Result<()> {
+    pub(crate) fn set_request(&self, request: Request) -> Result<()> {
         #[cold]
         fn abandon((request, error): (Request, Error)) -> Error {
             if let Ok(runtime) = raw::runtime() {
@@ -219,6 +219,8 @@ impl<A: Abi> Out<Handle<A>> {
             error
         }
         self.set(if request.is_immediate() {
+            // It owns nothing.
+            std::mem::forget(request);
             Handle::new(IMMEDIATE)
         } else {
             Handle::try_insert(request).map_err(abandon)?
@@ -236,8 +238,8 @@ impl<A: Abi> Out<Handle<A>> {
     #[inline(always)]
     fn release_if_spent(&self, is_spent: bool) {
         if is_spent {
-            // SAFETY: the caller found it, and is done with it.
-            drop(unsafe { self.get().remove_found::<Request>() });
+            // SAFETY: the caller found it, and is done with it. A spent request owns nothing.
+            std::mem::forget(unsafe { self.get().remove_found::<Request>() });
             self.set(Handle::new(A::REQUEST_NULL));
         }
     }
@@ -304,8 +306,8 @@ impl<A: Abi> RequestArray for Requests<'_, A> {
     fn release(&mut self, index: usize) {
         let handle = self.handles[index].replace(Handle::new(A::REQUEST_NULL));
         if !handle.is(IMMEDIATE) {
-            // SAFETY: only a request that `get` found is released, and that borrow has ended.
-            drop(unsafe { handle.remove_found::<Request>() });
+            // SAFETY: only a request that `get` found is released, and that borrow has ended. It is spent, and owns nothing.
+            std::mem::forget(unsafe { handle.remove_found::<Request>() });
         }
     }
 }

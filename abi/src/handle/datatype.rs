@@ -22,6 +22,17 @@ static LAYOUTS: [&Datatype; NamedDatatype::ALL.len()] = {
     layouts
 };
 
+/// The size of each that has no gaps, and otherwise 0. One more entry stands for all other handles.
+static PLAIN_SIZES: [u8; NamedDatatype::ALL.len() + 1] = {
+    let (mut sizes, mut index) = ([0; _], 0);
+    while index < NamedDatatype::ALL.len() {
+        let primitive = representation(NamedDatatype::ALL[index]);
+        sizes[index] = if primitive.size() == primitive.extent() { primitive.size() as u8 } else { 0 };
+        index += 1;
+    }
+    sizes
+};
+
 static ATTRIBUTES: [Attributes; NamedDatatype::ALL.len()] = [const { Attributes::new() }; _];
 
 /// What the handle of a datatype stands for, unless it is a constant of the ABI.
@@ -166,6 +177,12 @@ impl<A: Abi> Handle<A> {
     #[inline(always)]
     fn named_index(self) -> Option<usize> {
         u32::try_from(self.bits()).ok().and_then(A::named_datatype).map(|named| named as usize)
+    }
+
+    /// The size of a predefined type whose elements make one run.
+    #[inline(always)]
+    pub(crate) fn plain_size(self) -> Option<usize> {
+        Some(PLAIN_SIZES[self.named_index().unwrap_or(NamedDatatype::ALL.len())].into()).filter(|&size| size != 0)
     }
 
     #[inline(always)]

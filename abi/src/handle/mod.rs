@@ -148,6 +148,12 @@ impl<A: Abi, B: HandleBits> Handle<A, B> {
         T::table().insert(object).map(Handle::new).map_err(|object| (object, full(T::KIND)))
     }
 
+    /// A new handle for what `make` gives, which is not called unless there is one.
+    #[inline(always)]
+    pub(crate) fn insert_with<T: Object>(make: impl FnOnce() -> Option<T>) -> Option<Self> {
+        T::table().insert_with(make).map(Handle::new)
+    }
+
     /// A new handle for `object`.
     pub(crate) fn insert<T: Object>(object: T) -> Result<Self> {
         Handle::try_insert(object).map_err(|(_, error)| error)

@@ -92,12 +92,30 @@ impl<T: Tagged> Table<T> {
     /// Stores an object and gives its handle, or gives it back if the table is full.
     #[inline(always)]
     pub fn insert(&self, object: T) -> Result<u32, T> {
-        let Some(slot) = self.pop() else { return Err(object) };
+        match self.pop() {
+            Some(slot) => Ok(Self::fill(slot, object)),
+            None => Err(object),
+        }
+    }
+
+    /// Stores what `make` gives, which is not called if the table is full. The object is built where it will stay.
+    #[inline(always)]
+    pub fn insert_with(&self, make: impl FnOnce() -> Option<T>) -> Option<u32> {
+        let slot = self.pop()?;
+        let Some(object) = make() else {
+            self.push(slot.handle.load(Relaxed) & INDEX, slot);
+            return None;
+        };
+        Some(Self::fill(slot, object))
+    }
+
+    #[inline(always)]
+    fn fill(popped: &Slot<T>, object: T) -> u32 {
         // SAFETY: a slot that this thread popped is its own, and empty.
-        slot.object.with_mut(|place| unsafe { place.write(MaybeUninit::new(object)) });
-        let handle = slot.handle.load(Relaxed) | reserved(T::TAG);
-        slot.handle.store(handle, Release);
-        Ok(handle)
+        popped.object.with_mut(|place| unsafe { place.write(MaybeUninit::new(object)) });
+        let handle = popped.handle.load(Relaxed) | reserved(T::TAG);
+        popped.handle.store(handle, Release);
+        handle
     }
 
     /// The object of a handle, which may be any number. It stays there until it is removed.

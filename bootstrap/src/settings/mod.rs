@@ -52,7 +52,7 @@ settings! {
         /// Record each rank's calls in this folder, for `ironrail trace`. `mpiexec --trace` sets it.
         trace: String = String::new(), "IRONRAIL_TRACE", Text("a folder");
 
-        /// How many MiB of trace a thread may write. A call takes 16 bytes, and a collective 32.
+        /// How many MiB of trace a thread may write.
         trace_mib: u64 = 4096, "IRONRAIL_TRACE_MIB", Integer(1..=1 << 30);
 
         /// The remote shell through which `mpiexec` reaches other hosts. By default `ssh`, or in a Slurm allocation `srun`.

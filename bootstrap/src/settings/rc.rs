@@ -44,7 +44,7 @@ settings! {
         /// In a job that starts on `ud`, how many busy peers of each rank may be promoted to an `rc` connection.
         connections: u32 = 64, "IRONRAIL_RC_CONNECTIONS", Integer(0..=4096);
 
-        /// The longest message that is copied through the `rc` channel's buffers. Longer ones are read in place.
+        /// The longest message that is copied through the `rc` channel's buffers. By default 16K, or 64K on a software device.
         eager_limit: Option<usize> = None, "IRONRAIL_RC_EAGER_LIMIT", Optional(Bytes(8 << 10..=1 << 20));
 
         /// How much of the program's memory stays registered for later transfers. The helper may keep as much again.

@@ -26,7 +26,7 @@ pub enum Emulation {
 settings! {
     /// Settings of the protocols, the progress engine and the `shm` channel.
     pub struct TransportSettings {
-        /// How many microseconds a waiting rank polls before it sleeps.
+        /// How many microseconds a waiting rank polls before it sleeps. With `auto` it also polls on for a while if its CPU is free.
         spin_micros: Option<u64> = None, "IRONRAIL_SPIN_MICROS", Optional(Integer(0..=3_600_000_000));
 
         /// Let a helper thread move messages while the program computes.
@@ -41,6 +41,12 @@ settings! {
 
         /// Copy large messages straight between processes on one host, where the system allows it.
         shm_direct: bool = true, "IRONRAIL_SHM_DIRECT", Switch;
+
+        /// The longest message that is pushed through shared memory. By default 12K on Intel's processors, and 64K on others.
+        shm_eager_limit: Option<usize> = None, "IRONRAIL_SHM_EAGER_LIMIT", Optional(Bytes(8 << 10..=1 << 20));
+
+        /// The shortest blocks, on average, that are copied straight between processes. By default 4K on Intel's processors, and 64K on others.
+        shm_direct_block: Option<usize> = None, "IRONRAIL_SHM_DIRECT_BLOCK", Optional(Bytes(1..=1 << 30));
 
         /// Which one-sided operations the target serves from packets, even where the adapter or the kernel could do them.
         rma_emulate: Emulation = Emulation::None, "IRONRAIL_RMA_EMULATE",

@@ -13,7 +13,7 @@ use super::options::Options;
 pub const MAX_RANKS: u32 = 1 << 20;
 
 /// The most ranks on one host. A slip of the finger must not fill the machine with processes.
-const MAX_RANKS_PER_HOST: usize = 8192;
+const MAX_RANKS_PER_HOST: usize = 4096;
 
 /// An entry in a list of hosts.
 #[derive(Clone, Debug, PartialEq)]
@@ -312,7 +312,7 @@ mod tests {
 
     #[test]
     fn the_mapping_does_not_grow_with_the_job() {
-        assert_eq!(placed("-H a,b -n 10001 x").unwrap().mapping, "(vector,(0,2,1))");
+        assert_eq!(placed("-H a,b -n 8001 x").unwrap().mapping, "(vector,(0,2,1))");
     }
 
     #[test]
@@ -320,7 +320,7 @@ mod tests {
         for list in ["", ",", "-oProxyCommand=x", "[-x]", "a b", "a;b", "a:", "a:0", "a:x", ":2", "[::1]2", "::1"] {
             assert!(parse(list).is_err(), "{list}");
         }
-        assert!(placed("-n 8193 x").unwrap_err().contains("at most 8192"));
+        assert!(placed("-n 4097 x").unwrap_err().contains("at most 4096"));
     }
 
     proptest! {

@@ -10,11 +10,15 @@
 
 mod movement;
 mod reduction;
+mod referee;
 mod turns;
+
+use std::time::Instant;
 
 use ironrail_transport::remote::{Doorbells, Neighbour, SharedMemory};
 use ironrail_transport::{Endpoint, Rank};
 
+use self::referee::{Referee, Way};
 use self::turns::{AtomicU32, Board, Turns};
 use crate::algorithm::Seat;
 use crate::dispatch::{Agreed, BLOCKING, Meeting, Order, seat};
@@ -31,7 +35,8 @@ const INLINE: usize = 48;
 pub(crate) const LONGEST_ELEMENT: usize = 256;
 pub(crate) const MOST_RANKS: u32 = (TRAY / LONGEST_ELEMENT) as u32;
 
-#[repr(C, align(64))]
+/// Processors fetch lines in pairs, so each has a pair to itself.
+#[repr(C, align(128))]
 struct Post {
     /// First, so that a program's operation finds its elements aligned.
     inline: [u8; INLINE],
@@ -45,6 +50,8 @@ pub(crate) struct Hall {
     turns: Turns,
     /// In the order of [`Seat::others`], if the kernel lets every rank read every other.
     neighbours: Option<Box<[Neighbour]>>,
+    /// By the kind of call, and the logarithm of its length.
+    referees: Vec<((Kind, u32), Referee)>,
     /// For partial results, and for what the kernel reads.
     scratch: Scratch,
     fetched: Scratch,
@@ -106,6 +113,7 @@ impl Hall {
                 seat,
                 turns: Turns::new(me, size),
                 neighbours: neighbours.filter(|_| may_all_read),
+                referees: Vec::new(),
                 scratch: Scratch::default(),
                 fetched: Scratch::default(),
                 _permit,
@@ -125,11 +133,64 @@ impl Hall {
                 (Kind::Allgather, Operands::Movement(movement)) => self.allgather(endpoint, movement),
                 (Kind::Alltoall, Operands::Movement(movement)) => self.alltoall(endpoint, movement),
                 (kind, Operands::Vectors(vectors)) => {
-                    self.reduce(endpoint, vectors, kind == Kind::Allreduce || self.seat.me == order.root)
+                    self.reduce(endpoint, kind, vectors, kind == Kind::Allreduce || self.seat.me == order.root)
                 }
                 (kind, _) => unreachable!("the hall does not serve {kind}"),
             }
         }
+    }
+
+    /// Where this rank will post next, if all have finished reading there.
+    #[inline]
+    pub fn next_post(&self) -> Option<*const u8> {
+        self.turns.is_settled().then(|| self.room.post(self.seat.me, 1 - self.turns.side()).cast_const().cast())
+    }
+
+    /// Makes a call of `len` bytes the quicker way. The kernel is an option only if it `is_long`.
+    #[inline(always)]
+    fn either_way(
+        &mut self,
+        endpoint: &Endpoint,
+        (kind, len, is_long): (Kind, usize, bool),
+        mut call: impl FnMut(&mut Hall, Way) -> Result<()>,
+    ) -> Result<()> {
+        match is_long && self.neighbours.is_some() {
+            true => self.refereed(endpoint, kind, len, &mut call),
+            false => call(self, Way::Trays),
+        }
+    }
+
+    /// Ranks that disagree on the length fail in the first turn, whichever way each has taken, and none counts that call.
+    #[inline(never)]
+    fn refereed(
+        &mut self,
+        endpoint: &Endpoint,
+        kind: Kind,
+        len: usize,
+        call: &mut dyn FnMut(&mut Hall, Way) -> Result<()>,
+    ) -> Result<()> {
+        let class = (kind, len.ilog2());
+        let place = self.referees.iter().position(|(other, _)| *other == class).unwrap_or_else(|| {
+            self.referees.push((class, Referee::default()));
+            self.referees.len() - 1
+        });
+        let (way, is_timing) = (self.referees[place].1.way(), self.referees[place].1.is_timing());
+        // The wait for a rank that comes late is not timed.
+        let start = is_timing.then(|| self.meet(endpoint, len, 0, |_| ()).map(|()| Instant::now())).transpose()?;
+        let first = self.turns.number().wrapping_add(1);
+        let outcome = call(self, way);
+        if outcome.is_err() && self.turns.number() == first && !is_timing {
+            return outcome;
+        }
+        let mut verdict = start.map(|start| self.referees[place].1.time(start.elapsed()));
+        if let Some(verdict) = &mut verdict {
+            // SAFETY: a post has room for a byte.
+            self.meet(endpoint, len, 1, |to| unsafe { to.write(*verdict as u8) })?;
+            // SAFETY: as above, and the turn has been waited for.
+            *verdict = if unsafe { self.payload(0, 1).read() } == Way::Trays as u8 { Way::Trays } else { Way::Kernel };
+        }
+        self.referees[place].1.count(verdict);
+        outcome
     }
 
     /// Where a rank's payload of this turn is, if it has so many bytes.
@@ -175,7 +236,7 @@ impl Hall {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn meet(&mut self, endpoint: &Endpoint, len: usize, bytes: usize, fill: impl FnOnce(*mut u8)) -> Result<()> {
         self.post(endpoint, len, bytes, fill);
         self.gather(endpoint, len)

@@ -1,18 +1,19 @@
 //! Broadcast, allgather and alltoall in the hall.
 //!
-//! Short blocks go through the trays. Long ones are read by the kernel, straight from one rank's buffer into another's.
+//! Short blocks go through the trays. Long ones are read by the kernel, straight from one rank's buffer into another's, where
+//! the [referee](super::referee) finds that quicker.
 
 use std::ptr::without_provenance_mut;
 
 use ironrail_datatype::Buffer;
 use ironrail_transport::{Endpoint, Rank};
 
-use super::{Hall, TRAY, pieces};
+use super::{Hall, TRAY, Way, pieces};
 use crate::operands::Movement;
 use crate::schedule::Part;
-use crate::{Error, Result};
+use crate::{Error, Kind, Result};
 
-/// From this length on, one copy by the kernel is quicker than two.
+/// From this length on, one copy by the kernel may be quicker than two.
 const DIRECT_FROM: usize = 32 << 10;
 /// The root of a broadcast fills one piece while the others empty the last.
 const BROADCAST_PIECE: usize = TRAY / 2;
@@ -47,10 +48,17 @@ impl Hall {
     }
 
     pub(super) unsafe fn allgather(&mut self, endpoint: &Endpoint, movement: &Movement) -> Result<()> {
-        let (own, len) = (movement.input.get(Part::Whole), self.agreed_len(endpoint, movement)?);
+        let len = self.agreed_len(endpoint, movement)?;
+        // SAFETY: the caller's promise.
+        let call = |hall: &mut Hall, way| unsafe { hall.allgather_by(way, endpoint, movement, len) };
+        self.either_way(endpoint, (Kind::Allgather, len, len >= DIRECT_FROM), call)
+    }
+
+    unsafe fn allgather_by(&mut self, way: Way, endpoint: &Endpoint, movement: &Movement, len: usize) -> Result<()> {
+        let own = movement.input.get(Part::Whole);
         // SAFETY: the caller's promise, and every piece is within a block and a payload.
         unsafe {
-            if self.read_directly(endpoint, movement, own.contiguous(), 0)? {
+            if way == Way::Kernel && self.read_directly(endpoint, movement, own.contiguous(), 0)? {
                 return Ok(());
             }
             for (offset, bytes) in pieces(len, TRAY) {
@@ -67,15 +75,22 @@ impl Hall {
         Ok(())
     }
 
+    pub(super) unsafe fn alltoall(&mut self, endpoint: &Endpoint, movement: &Movement) -> Result<()> {
+        let len = self.agreed_len(endpoint, movement)?;
+        // SAFETY: the caller's promise.
+        let call = |hall: &mut Hall, way| unsafe { hall.alltoall_by(way, endpoint, movement, len) };
+        self.either_way(endpoint, (Kind::Alltoall, len, len >= DIRECT_FROM && !movement.in_place), call)
+    }
+
     /// A payload has a piece for each other rank. Each turn sends a piece of each block before it overwrites that piece,
     /// so it works in place too.
-    pub(super) unsafe fn alltoall(&mut self, endpoint: &Endpoint, movement: &Movement) -> Result<()> {
-        let (seat, len) = (self.seat, self.agreed_len(endpoint, movement)?);
+    unsafe fn alltoall_by(&mut self, way: Way, endpoint: &Endpoint, movement: &Movement, len: usize) -> Result<()> {
+        let seat = self.seat;
         let (me, others) = (seat.me, seat.size as usize - 1);
-        let whole = movement.input.get(Part::Run(0, seat.size)).contiguous().filter(|_| !movement.in_place);
+        let whole = movement.input.get(Part::Run(0, seat.size)).contiguous();
         // SAFETY: the caller's promise, and every piece is within a block and a payload.
         unsafe {
-            if self.read_directly(endpoint, movement, whole, me as usize * len)? {
+            if way == Way::Kernel && self.read_directly(endpoint, movement, whole, me as usize * len)? {
                 return Ok(());
             }
             for (offset, bytes) in pieces(len, TRAY / others / 64 * 64) {
@@ -119,7 +134,7 @@ impl Hall {
 
     /// Each rank shows its input, if that is one run, and reads the block at `offset` in each other's. False if the blocks
     /// must go through the trays.
-    #[inline]
+    #[inline(never)]
     unsafe fn read_directly(
         &mut self,
         endpoint: &Endpoint,
@@ -128,9 +143,6 @@ impl Hall {
         offset: usize,
     ) -> Result<bool> {
         let len = movement.output.longest();
-        if len < DIRECT_FROM || self.neighbours.is_none() {
-            return Ok(false);
-        }
         // The kernel is slow with gaps on either side.
         let is_plain = movement.output.get(Part::Block(0)).contiguous().is_some();
         let own = input.filter(|_| is_plain).map_or(0, <*mut u8>::expose_provenance);

@@ -1,37 +1,129 @@
 //! Reductions in the hall. They combine straight from the other ranks' trays, in the [canonical order](Players).
 //!
-//! Of long vectors each rank takes a slice, which the kernel reads from the others' inputs and writes to their outputs.
+//! Of long vectors each rank takes a slice, which goes through the trays, or which the kernel reads from the others' inputs and
+//! writes to their outputs.
 
 use std::ops::Range;
 use std::ptr::{copy_nonoverlapping as copy, without_provenance_mut};
 
-use ironrail_datatype::Buffer;
+use ironrail_datatype::{Buffer, copy_short};
 use ironrail_transport::{Endpoint, Rank};
 
-use super::{Hall, TRAY, pieces};
+use super::{Hall, TRAY, Way, pieces};
 use crate::algorithm::{Players, Seat};
 use crate::operands::{Vectors, even};
 use crate::scratch::Slots;
-use crate::{Error, Result};
+use crate::{Error, Kind, Result};
 
 /// If all the vectors together are longer than this, each rank combines only a slice.
 const SLICED_FROM: usize = 16 << 10;
-/// The shortest slice for which the kernel's copies are quicker than the trays, and how much they fetch at once in all.
+/// The shortest slice for which the kernel's copies may be quicker than the trays, and how much they fetch at once in all.
 const DIRECT_FROM: usize = 16 << 10;
 const FETCHED: usize = 256 << 10;
 /// So much is taken through the whole tree at once, so that partial results stay in the first-level cache.
 const STRIP: usize = 8 << 10;
 
+/// How much the kernel reads at once from each of the other ranks.
+fn longest_fetch(size: usize) -> usize {
+    (FETCHED / (size - 1)).max(DIRECT_FROM)
+}
+
 impl Hall {
     /// The vectors are dense. The output is used only if this rank `wants` it.
-    pub(super) unsafe fn reduce(&mut self, endpoint: &Endpoint, vectors: &Vectors, wants: bool) -> Result<()> {
-        let (seat, len, element) = (self.seat, vectors.len(), vectors.datatype.size());
-        let partials = self.scratch.packed(seat.size.ilog2() as usize + 1, STRIP)?;
-        if len / seat.size as usize >= DIRECT_FROM && self.neighbours.is_some() {
-            // SAFETY: the caller's promise.
-            return unsafe { self.reduce_directly(endpoint, vectors, wants, partials) };
+    #[inline]
+    pub(super) unsafe fn reduce(
+        &mut self,
+        endpoint: &Endpoint,
+        kind: Kind,
+        vectors: &Vectors,
+        wants: bool,
+    ) -> Result<()> {
+        let len = vectors.len();
+        // SAFETY: the caller's promise; the vector fits a payload, and the turn is waited for before it is read.
+        unsafe {
+            if self.seat.size > 2 || len >= SLICED_FROM {
+                return self.reduce_in_pieces(endpoint, kind, vectors, wants);
+            }
+            self.meet(endpoint, len, len, |to| copy_short(vectors.input, to, len))?;
+            if wants {
+                // This rank's own payload has gone to the other's cache, and is the other's to overwrite.
+                let (own, theirs) = (vectors.input, self.payload(1 - self.seat.me, len));
+                let (left, right) = if self.seat.me == 0 { (own, theirs) } else { (theirs, own) };
+                vectors.combine(left, right, vectors.output, vectors.count);
+            }
         }
-        let is_sliced = seat.size > 2 && len.saturating_mul(seat.size as usize) > SLICED_FROM;
+        Ok(())
+    }
+
+    #[inline(never)]
+    unsafe fn reduce_in_pieces(
+        &mut self,
+        endpoint: &Endpoint,
+        kind: Kind,
+        vectors: &Vectors,
+        wants: bool,
+    ) -> Result<()> {
+        let (len, size) = (vectors.len(), self.seat.size as usize);
+        let is_long = len >= DIRECT_FROM * size && self.neighbours.is_some();
+        // Nothing may fail between the referee's turns and those of the call.
+        let fetched = self.fetched.packed(if is_long { size } else { 0 }, longest_fetch(size).next_multiple_of(64))?;
+        let partials = self.scratch.packed(size.ilog2() as usize + 1, STRIP)?;
+        // SAFETY: the caller's promise.
+        self.either_way(endpoint, (kind, len, is_long), |hall, way| unsafe {
+            match way {
+                Way::Kernel => hall.reduce_directly(endpoint, vectors, wants, [partials, fetched]),
+                Way::Trays if size == 2 => hall.reduce_as_pair(endpoint, vectors, wants, partials),
+                Way::Trays => hall.reduce_by_trays(endpoint, vectors, wants, partials),
+            }
+        })
+    }
+
+    /// Each of two ranks lays out the other's slice, and gets the result back in the same place. So each line of a tray crosses
+    /// between the cores twice, and does the work of two.
+    #[inline(never)]
+    unsafe fn reduce_as_pair(
+        &mut self,
+        endpoint: &Endpoint,
+        vectors: &Vectors,
+        wants: bool,
+        partials: Slots,
+    ) -> Result<()> {
+        let (me, len, element) = (self.seat.me, vectors.len(), vectors.datatype.size());
+        for (offset, bytes) in pieces(len, 2 * (TRAY - TRAY % element)) {
+            let [own, theirs] = [me, 1 - me].map(|rank| {
+                let elements = even(bytes / element, 2, rank as usize..rank as usize + 1);
+                offset + elements.start * element..offset + elements.end * element
+            });
+            // SAFETY: a slice is within both vectors and fits a tray. Between the two turns a tray is the other rank's alone,
+            // and from then on its owner's. In place, a result goes over a left operand only where the right one is a copy.
+            unsafe {
+                self.meet(endpoint, len, TRAY, |to| copy(vectors.input.add(theirs.start), to, theirs.len()))?;
+                let (own_tray, their_tray) = (self.payload(me, TRAY), self.payload(1 - me, TRAY));
+                for (at, strip) in pieces(own.len(), STRIP - STRIP % element).filter(|&(_, strip)| strip > 0) {
+                    let result = if wants { vectors.output.add(own.start + at) } else { partials.get(0) };
+                    let operands = [vectors.input.add(own.start + at), their_tray.add(at)];
+                    vectors.combine(operands[me as usize], operands[1 - me as usize], result, strip / element);
+                    copy(result, their_tray.add(at), strip);
+                }
+                self.meet(endpoint, len, 0, |_| ())?;
+                if wants {
+                    copy(own_tray, vectors.output.add(theirs.start), theirs.len());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    unsafe fn reduce_by_trays(
+        &mut self,
+        endpoint: &Endpoint,
+        vectors: &Vectors,
+        wants: bool,
+        partials: Slots,
+    ) -> Result<()> {
+        let (seat, len, element) = (self.seat, vectors.len(), vectors.datatype.size());
+        let is_sliced = len.saturating_mul(seat.size as usize) > SLICED_FROM;
         for (offset, bytes) in pieces(len, TRAY - TRAY % element) {
             let (input, output) = (vectors.input.wrapping_add(offset), vectors.output.wrapping_add(offset));
             // SAFETY: the piece is within both vectors and fits a payload, and turns are waited for before they are read.
@@ -61,16 +153,16 @@ impl Hall {
     }
 
     /// Only one rank touches each slice, in any rank's vectors, so it works in place too.
+    #[inline(never)]
     unsafe fn reduce_directly(
         &mut self,
         endpoint: &Endpoint,
         vectors: &Vectors,
         wants: bool,
-        partials: Slots,
+        [partials, fetched]: [Slots; 2],
     ) -> Result<()> {
         let (Seat { me, size }, len, element) = (self.seat, vectors.len(), vectors.datatype.size());
-        let longest = (FETCHED / (size as usize - 1)).max(DIRECT_FROM);
-        let fetched = self.fetched.packed(size as usize, longest.next_multiple_of(64))?;
+        let longest = longest_fetch(size as usize);
         let own = [vectors.input.expose_provenance(), if wants { vectors.output.expose_provenance() } else { 0 }];
         // SAFETY: a post has room for two words, which are aligned.
         self.meet(endpoint, len, size_of_val(&own), |to| unsafe { to.cast::<[usize; 2]>().write(own) })?;

@@ -32,6 +32,17 @@ impl Turns {
         Turns { me, size, turn: 0, is_settled: true }
     }
 
+    /// The number of the present turn, which wraps.
+    pub fn number(&self) -> u32 {
+        self.turn
+    }
+
+    /// Whether all are known to have posted the present turn.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
     /// The side on which the present turn lies.
     #[inline]
     pub fn side(&self) -> usize {

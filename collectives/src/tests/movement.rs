@@ -222,19 +222,20 @@ fn scatter() {
 
 #[test]
 fn allgather() {
-    every_size(|member @ &Member { endpoint, me, size, ref collectives }| {
-        for case in cases(member) {
-            let pair = |rank| (rank, 0);
-            let (mut send, expected) =
-                (case.block(case.send, pair(me)), case.table(case.receive, size, pair, |r| Some(pair(r))));
-            member.with_each(Kind::Allgather, |algorithm| {
-                let table = case.table(case.receive, size, pair, |r| (case.in_place && r == me).then(|| pair(r)));
-                unsafe { collectives.allgather(endpoint, (!case.in_place).then(|| send.buffer()), table.blocks()) }
-                    .unwrap();
-                assert!(table.memory == expected.memory, "{case:?} by {algorithm}");
-            });
-        }
+    every_size(|member| {
+        cases(member).for_each(|case| check_allgather(member, case));
         member.assert_each_ran(Kind::Allgather);
+    });
+}
+
+fn check_allgather(member @ &Member { endpoint, me, size, ref collectives }: &Member, case: Case) {
+    let pair = |rank| (rank, 0);
+    let (mut send, expected) =
+        (case.block(case.send, pair(me)), case.table(case.receive, size, pair, |r| Some(pair(r))));
+    member.with_each(Kind::Allgather, |algorithm| {
+        let table = case.table(case.receive, size, pair, |r| (case.in_place && r == me).then(|| pair(r)));
+        unsafe { collectives.allgather(endpoint, (!case.in_place).then(|| send.buffer()), table.blocks()) }.unwrap();
+        assert!(table.memory == expected.memory, "{case:?} by {algorithm}");
     });
 }
 
@@ -253,6 +254,17 @@ fn alltoall() {
     every_size(|member| {
         cases(member).for_each(|case| check_alltoall(member, case));
         member.assert_each_ran(Kind::Alltoall);
+    });
+}
+
+#[test]
+fn long_blocks_arrive_whichever_way_the_referee_takes() {
+    ranks(3, |member| {
+        for call in 0..7 {
+            let case = Case { send: Byte, receive: Byte, units: 12_001, varying: false, in_place: call % 3 == 2 };
+            check_allgather(member, case);
+            check_alltoall(member, case);
+        }
     });
 }
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use ironrail_datatype::{Buffer, Datatype, Operator, Primitive, kernel};
 use ironrail_transport::Rank;
 
-use super::{Member, Memory, every_size, is_thorough, lossy, ranks_with};
+use super::{Member, Memory, every_size, is_thorough, lossy, ranks, ranks_with};
 use crate::{Algorithm, Blocks, Kind, Operation, Reduction};
 
 /// Composes maps `x → ax + b` held as `MPI_SHORT_INT`: associative, but not commutative.
@@ -228,6 +228,30 @@ fn scan_and_exscan() {
             });
         }
     });
+}
+
+#[test]
+fn long_vectors_have_the_same_bits_whichever_way_the_referee_takes() {
+    for size in [2, 3] {
+        ranks(size, |member @ &Member { endpoint, me, ref collectives, .. }| {
+            member.force(Kind::Allreduce, Algorithm::RecursiveDoubling);
+            let both = || [Operator::Sum, Operator::Max].map(|it| delicate(member, Kind::Allreduce, it, 40_001));
+            let canonical = both();
+            member.force(Kind::Allreduce, Algorithm::Shared);
+            assert!((0..4).all(|_| both() == canonical));
+            // Each length has a referee of its own, whose first six calls try both ways.
+            for (count, in_place) in [(17_007, true), (9001, false)] {
+                let (primitive, operation) = (Primitive::TwoInt, Operation::User(&compose));
+                let case = Case { primitive, datatype: primitive.into(), operation, count, in_place };
+                for _ in 0..7 {
+                    case.check(me, case.serial(0..size), |send, receive, reduction| unsafe {
+                        collectives.allreduce(endpoint, send, receive, count, reduction)
+                    });
+                }
+            }
+            assert_eq!(member.count("coll.allreduce.shared"), 22);
+        });
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use std::ptr;
 use std::sync::LazyLock;
 
-use crate::short::word_at;
+use crate::short::{prefetch, prefetch_for_writing, word_at};
 
 /// From this length on, the C library's `memcpy` is faster between addresses that are aligned alike. Between others it
 /// can be ten times slower on AMD's processors, where it uses `rep movsb`.
@@ -117,17 +117,39 @@ unsafe fn words<T: Copy>(blocks: &Strided) {
             stride if blocks.to_stride == word && stride == 2 * word => every::<T, 2>(blocks),
             stride if blocks.to_stride == word && stride == 3 * word => every::<T, 3>(blocks),
             stride if blocks.to_stride == word && stride == 4 * word => every::<T, 4>(blocks),
-            _ => each::<8>(blocks, |from, to| word_at::<T>(from.cast(), to.cast())),
+            _ => spread::<T>(blocks),
         }
     }
 }
 
 #[inline(always)]
 unsafe fn every<T: Copy, const STEP: usize>(&Strided { from, to, count, .. }: &Strided) {
-    for i in 0..count {
-        // SAFETY: these are the addresses of block `i`.
-        unsafe { word_at::<T>(from.cast::<T>().add(i * STEP), to.cast::<T>().add(i)) };
+    const BATCH: usize = 1024;
+    for first in (0..count).step_by(BATCH / size_of::<T>()) {
+        let ahead = to.wrapping_add(first * size_of::<T>() + AHEAD);
+        (0..BATCH).step_by(64).for_each(|at| prefetch_for_writing(ahead.wrapping_add(at)));
+        for i in first..count.min(first + BATCH / size_of::<T>()) {
+            // SAFETY: these are the addresses of block `i`.
+            unsafe { word_at::<T>(from.cast::<T>().add(i * STEP), to.cast::<T>().add(i)) };
+        }
     }
+}
+
+/// Words at any distances, with a request for a line on each side after every four.
+#[inline(always)]
+unsafe fn spread<T: Copy>(&Strided { mut from, from_stride, mut to, to_stride, count, .. }: &Strided) {
+    let ahead = [from_stride, to_stride].map(|stride| stride.wrapping_mul((AHEAD / 16) as isize));
+    let mut copy = |words: usize| {
+        prefetch(from.wrapping_offset(ahead[0]));
+        prefetch_for_writing(to.wrapping_offset(ahead[1]));
+        for _ in 0..words {
+            // SAFETY: these are the addresses of the next block.
+            unsafe { word_at::<T>(from.cast(), to.cast()) };
+            (from, to) = (from.wrapping_offset(from_stride), to.wrapping_offset(to_stride));
+        }
+    };
+    (0..count / 4).for_each(|_| copy(4));
+    copy(count % 4);
 }
 
 #[inline(always)]
@@ -169,7 +191,7 @@ unsafe fn lines(from: *const u8, to: *mut u8, len: usize, ahead: [isize; 2]) {
     // SAFETY: every move is within the `len` bytes that the caller vouched for.
     let line = |at: usize| unsafe {
         prefetch(from.wrapping_offset(ahead[0]).wrapping_add(at));
-        prefetch(to.wrapping_offset(ahead[1]).wrapping_add(at));
+        prefetch_for_writing(to.wrapping_offset(ahead[1]).wrapping_add(at));
         fixed::<64>(from, to, at);
     };
     let mut at = 0;
@@ -182,16 +204,6 @@ unsafe fn lines(from: *const u8, to: *mut u8, len: usize, ahead: [isize; 2]) {
         line(at);
     }
     line(len - 64);
-}
-
-#[inline(always)]
-fn prefetch(_address: *const u8) {
-    // SAFETY: a hint touches no memory and cannot fault, and every x86-64 has it.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
-    }
 }
 
 /// Copies one run of any length.

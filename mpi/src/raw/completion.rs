@@ -179,7 +179,7 @@ impl Runtime {
         self.report_some(requests, reports, Effect::Leave)
     }
 
-    #[inline]
+    #[inline(always)]
     fn report_all(
         &self,
         requests: &mut (impl RequestArray + ?Sized),
@@ -188,9 +188,31 @@ impl Runtime {
     ) -> Result<()> {
         let mut reporter = Reporter::new(reports);
         for index in 0..requests.count() {
-            reporter.report(index, self.take(requests, index, effect));
+            if let (Effect::Finish, None) = (effect, &reporter.failure)
+                && let Some(status) = requests.get(index).and_then(
+                    #[inline(always)]
+                    |request| self.collect(request),
+                )
+            {
+                reporter.reports.set_status(index, index, status);
+                requests.release(index);
+            } else {
+                reporter.position = index;
+                self.report_one(requests, &mut reporter, index, effect);
+            }
         }
         reporter.end()
+    }
+
+    #[inline(never)]
+    fn report_one(
+        &self,
+        requests: &mut (impl RequestArray + ?Sized),
+        reporter: &mut Reporter<'_, impl Reports>,
+        index: usize,
+        effect: Effect,
+    ) {
+        reporter.report(index, self.take(requests, index, effect));
     }
 
     fn take_any(&self, requests: &mut (impl RequestArray + ?Sized), effect: Effect) -> AnyOutcome {
@@ -217,7 +239,7 @@ impl Runtime {
             let Some(is_complete) = is_active_and_complete(requests, index) else { continue };
             is_any_active = true;
             if is_complete {
-                reporter.report(index, self.take(requests, index, effect));
+                self.report_one(requests, &mut reporter, index, effect);
             }
         }
         (is_any_active.then_some(reporter.position), reporter.end())

@@ -131,8 +131,14 @@ pub(crate) fn init_private() -> Result<&'static Runtime> {
 /// The runtime that [`init`] or a session has opened.
 #[inline]
 pub fn runtime() -> Result<&'static Runtime> {
+    running().ok_or_else(not_running)
+}
+
+/// The same, with no error.
+#[inline(always)]
+pub fn running() -> Option<&'static Runtime> {
     // SAFETY: the pointer is null or was a `&'static Runtime`.
-    unsafe { CURRENT.load(Ordering::Acquire).as_ref() }.ok_or_else(not_running)
+    unsafe { CURRENT.load(Ordering::Acquire).as_ref() }
 }
 
 #[cold]

@@ -35,10 +35,12 @@ mod operation;
 mod packing;
 mod partitioned;
 mod point_to_point;
+mod probe;
 mod reactor;
 mod request;
 mod runtime;
 mod session;
+mod shortcut;
 mod strays;
 #[cfg(test)]
 mod tests;
@@ -66,16 +68,17 @@ pub use self::handler::{ErrorCallback, ErrorHandler, is_owned, raise, user_code,
 pub use self::host::{library_version, processor_name, wtick, wtime};
 pub use self::info::{Info, MAX_INFO_KEY_LEN, MAX_INFO_VALUE_LEN, MEMORY_KINDS};
 pub use self::life::{
-    abort, finalize, has_sessions, init, is_finalized, is_initialized, override_setting, runtime, settings,
+    abort, finalize, has_sessions, init, is_finalized, is_initialized, override_setting, running, runtime, settings,
 };
 pub(crate) use self::life::{end_world, init_private};
 pub use self::operation::{Operation, SharedFunction, UserFunction, reduce_local};
 pub use self::packing::{Packed, Representation};
 pub use self::partitioned::Partitions;
-pub use self::point_to_point::Message;
+pub use self::probe::Message;
 pub(crate) use self::reactor::Watch;
 pub use self::request::{Activity, Request};
 pub use self::runtime::{Chore, Runtime, ThreadLevel};
 pub use self::session::Session;
+pub use self::shortcut::Run;
 pub use self::topology::{Arcs, Graph, Grid, Shape, Topology, balance};
 pub use self::window::{Access, Accumulation, Assertions, Flavour, LockKind, Segment, Target, Window, WindowMemory};

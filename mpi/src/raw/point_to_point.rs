@@ -1,13 +1,12 @@
-//! Sends, receives and probes. The checks are inlined and their errors are not, so a valid call runs straight through.
+//! Sends and receives. The checks are inlined and their errors are not, so a valid call runs straight through.
 
-use ironrail_bootstrap::hotline::Matter;
 use ironrail_datatype::{Buffer, Stamp};
 use ironrail_trace::{self as trace, Call, Span};
-use ironrail_transport::{self as transport, Endpoint, Lane, Mode, Pattern, Rank, Route, Tag};
+use ironrail_transport::{self as transport, Lane, Mode, Pattern, Rank, Route, Tag};
 
 use super::data::packed_copy;
 use super::{Comm, CommId, Data, Destination, MAX_TAG, Request, Runtime, SendMode, Source, Status};
-use crate::error::{Error, ErrorClass, Result, error};
+use crate::error::{Error, Result, error};
 
 /// A send that has passed its checks.
 #[derive(Clone, Copy)]
@@ -25,33 +24,6 @@ pub(super) struct Incoming {
     /// `None` for `MPI_PROC_NULL`.
     pub pattern: Option<Pattern>,
     pub buffer: Buffer,
-}
-
-/// A message that a matched probe has taken out of every other receive's reach.
-pub struct Message {
-    /// `None` for `MPI_MESSAGE_NO_PROC`.
-    claimed: Option<transport::Message>,
-    origin: CommId,
-}
-
-impl Message {
-    /// `MPI_MESSAGE_NO_PROC`: what a matched probe of `MPI_PROC_NULL` finds.
-    pub const NO_PROC: Message = Message { claimed: None, origin: CommId::NONE };
-
-    /// Whether this is [`NO_PROC`](Self::NO_PROC).
-    pub fn is_no_proc(&self) -> bool {
-        self.claimed.is_none()
-    }
-
-    /// The message's source, tag and length.
-    pub fn status(&self) -> Status {
-        self.claimed.as_ref().map_or(Status::NULL_SOURCE, |message| Status::of_message(message.status()))
-    }
-
-    /// Makes the checks of [`Runtime::start_receive_message`], for a caller that wants to keep the message if they fail.
-    pub fn check(&self, data: Data<'_>) -> Result<()> {
-        data.buffer().map(drop).map_err(|error| error.on(self.origin))
-    }
 }
 
 impl Comm {
@@ -243,6 +215,15 @@ impl Comm {
     #[inline(never)]
     unsafe fn send_by_detour(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<()> {
         let outgoing = self.outgoing(data, to, tag, mode)?;
+        if let (Some(route), Some(base), SendMode::Standard) = (outgoing.route, outgoing.buffer.contiguous(), mode)
+            && !self.runtime().is_wary()
+            // SAFETY: the caller's promise.
+            && unsafe { self.endpoint().send_by_ring(route, base, outgoing.buffer.len()) }
+        {
+            // Reading the clock takes as long as such a send, so the message does not wait for that.
+            drop(outgoing.trace(Call::Send));
+            return Ok(());
+        }
         let _span = outgoing.trace(send_calls(mode)[0]);
         // SAFETY: the caller's promise.
         unsafe {
@@ -315,81 +296,6 @@ impl Comm {
         Outgoing { stamp, ..outgoing }
     }
 
-    /// `MPI_Probe`.
-    pub fn probe(&self, from: Source, tag: Option<i64>) -> Result<Status> {
-        let _span = trace::enter(Call::Probe);
-        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NULL_SOURCE) };
-        self.wait_for(from, tag, || self.look(pattern, Endpoint::probe)).map(Status::of_message)
-    }
-
-    /// `MPI_Iprobe`.
-    pub fn try_probe(&self, from: Source, tag: Option<i64>) -> Result<Option<Status>> {
-        let _span = trace::enter(Call::Iprobe);
-        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::NULL_SOURCE)) };
-        Ok(self.poll_for(|| self.look(pattern, Endpoint::probe)).transpose()?.map(Status::of_message))
-    }
-
-    /// `MPI_Mprobe`.
-    pub fn claim(&self, from: Source, tag: Option<i64>) -> Result<Message> {
-        let _span = trace::enter(Call::Mprobe);
-        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Message::NO_PROC) };
-        Ok(Message {
-            claimed: Some(self.wait_for(from, tag, || self.look(pattern, Endpoint::claim))?),
-            origin: self.id,
-        })
-    }
-
-    /// `MPI_Improbe`.
-    pub fn try_claim(&self, from: Source, tag: Option<i64>) -> Result<Option<Message>> {
-        let _span = trace::enter(Call::Improbe);
-        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Message::NO_PROC)) };
-        let claimed = self.poll_for(|| self.look(pattern, Endpoint::claim)).transpose()?;
-        Ok(claimed.map(|message| Message { claimed: Some(message), origin: self.id }))
-    }
-
-    /// What `find` finds, or, if the runtime is wary, why it never may.
-    #[inline]
-    fn look<T>(&self, pattern: Pattern, find: impl Fn(&Endpoint, Pattern) -> Option<T>) -> Option<Result<T>> {
-        let endpoint = self.endpoint();
-        let hindrance = || {
-            endpoint
-                .hindrance(pattern)
-                .map(Error::transport)
-                .or_else(|| pattern.is_wild().then(|| self.unacknowledged())?)
-        };
-        // A message that came before the death is still there.
-        let hindrance = self.runtime().is_wary().then(hindrance).flatten();
-        match hindrance {
-            Some(error) if error.class() == ErrorClass::Revoked => Some(Err(error)),
-            hindrance => find(endpoint, pattern).map(Ok).or(hindrance.map(Err)),
-        }
-    }
-
-    fn wait_for<T>(&self, from: Source, tag: Option<i64>, mut find: impl FnMut() -> Option<T>) -> T {
-        let mut found = find();
-        let _note = found.is_none().then(|| {
-            let from = if let Source::Rank(rank) = from { self.peer(rank) } else { None };
-            let matter = Matter::Receive { from, tag: tag.map(|tag| tag as u32) };
-            self.runtime().note_wait(self.team().context(), matter)
-        });
-        loop {
-            if let Some(found) = found {
-                return found;
-            }
-            self.endpoint().wait_until(|| {
-                found = found.take().or_else(&mut find);
-                found.is_some()
-            });
-        }
-    }
-
-    fn poll_for<T>(&self, mut find: impl FnMut() -> Option<T>) -> Option<T> {
-        find().or_else(|| {
-            self.endpoint().progress();
-            find()
-        })
-    }
-
     #[inline(always)]
     fn outgoing(&self, data: Data<'_>, to: Destination, tag: i64, mode: SendMode) -> Result<Outgoing> {
         let (buffer, tag) = (data.buffer()?, checked_tag(tag)?);
@@ -406,7 +312,7 @@ impl Comm {
     }
 
     #[inline(always)]
-    fn pattern(&self, from: Source, tag: Option<i64>) -> Result<Option<Pattern>> {
+    pub(super) fn pattern(&self, from: Source, tag: Option<i64>) -> Result<Option<Pattern>> {
         let tag = tag.map(checked_tag).transpose()?;
         let pattern = |from| self.team().pattern(Lane::PointToPoint, from, tag);
         match from {
@@ -423,47 +329,6 @@ impl Comm {
     #[inline(never)]
     pub(super) fn no_such_rank(&self, role: &str, rank: i64) -> Error {
         error!(Rank, "{role} rank {rank} does not exist: {}", self.describe())
-    }
-}
-
-impl Runtime {
-    /// `MPI_Mrecv`.
-    ///
-    /// # Safety
-    /// See [Memory](super#memory).
-    pub unsafe fn receive_message(&self, message: Message, data: Data<'_>) -> Result<Status> {
-        let (mut span, _attendance) = (trace::enter(Call::Mrecv), self.endpoint.attend());
-        span.moves(None, message.status().len);
-        // SAFETY: the caller's promise.
-        self.wait(&mut unsafe { self.start_receive_message(message, data) }?)
-    }
-
-    /// `MPI_Imrecv`. If `data` is invalid the message is discarded, so that its sender does not wait for ever.
-    ///
-    /// # Safety
-    /// See [Memory](super#memory).
-    pub unsafe fn start_receive_message(&self, message: Message, data: Data<'_>) -> Result<Request> {
-        let (origin, mut span) = (message.origin, trace::enter(Call::Imrecv));
-        span.moves(None, message.status().len);
-        match data.buffer() {
-            Ok(buffer) => {
-                // SAFETY: the caller's promise.
-                let start = |claimed| unsafe { self.endpoint.start_receive_claimed(claimed, buffer) };
-                Ok(Request::of_receive(message.claimed.map(start), origin))
-            }
-            Err(error) => {
-                self.discard(message);
-                Err(error.on(origin))
-            }
-        }
-    }
-
-    /// Receives a message into nothing.
-    pub(crate) fn discard(&self, message: Message) {
-        if let Some(claimed) = message.claimed {
-            // SAFETY: an empty buffer has no memory.
-            self.endpoint.detach(unsafe { self.endpoint.start_receive_claimed(claimed, Buffer::EMPTY) });
-        }
     }
 }
 

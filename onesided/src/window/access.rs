@@ -32,19 +32,27 @@ impl Window {
     /// Writes the target's window.
     #[inline(always)]
     pub unsafe fn put(&self, origin: Buffer, to: Place) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.put_run(origin, to) {
+                Some(outcome) => outcome,
+                None => self.transfer_aside(Direction::Put, origin, to),
+            }
+        }
+    }
+
+    /// [`Self::put`], if one run goes to another and the epoch is open for the target. `None` if nothing has been done.
+    #[inline(always)]
+    pub unsafe fn put_run(&self, origin: Buffer, to: Place) -> Option<Result<()>> {
+        let (seat, offset) = self.plain_run(origin, to)?;
         // SAFETY: the caller's promise, and a plain run lies in its window.
         unsafe {
-            if let Some((seat, offset)) = self.plain_run(origin, to) {
-                if is_ready(seat) {
-                    copy_run(origin.base(), seat.near_memory.add(offset), origin.len());
-                    return Ok(());
-                }
-                if let Some(outcome) = self.put_short(to.rank, offset, origin.base(), origin.len()) {
-                    return outcome;
-                }
+            if !is_ready(seat) {
+                return Some(self.put_afar(to.rank, offset, origin.base(), origin.len()));
             }
-            self.transfer_aside(Direction::Put, origin, to)
+            copy_run(origin.base(), seat.near_memory.add(offset), origin.len());
         }
+        Some(Ok(()))
     }
 
     /// Reads the target's window.
@@ -109,8 +117,21 @@ impl Window {
         (fits && self.is_open(seat)).then_some((seat, offset))
     }
 
-    /// Makes a put that goes alone, or that can join a parcel. `None` if it is neither.
+    /// Puts a plain run that this thread cannot simply store.
     #[inline(never)]
+    unsafe fn put_afar(&self, rank: Rank, offset: usize, from: *mut u8, len: usize) -> Result<()> {
+        // SAFETY: the promise of `put`'s caller.
+        unsafe {
+            self.put_short(rank, offset, from, len).unwrap_or_else(|| {
+                let place =
+                    Place { rank, displacement: 0, layout: Buffer::bytes(ptr::without_provenance_mut(offset), len) };
+                self.transfer(Direction::Put, Buffer::bytes(from, len), place).map(drop)
+            })
+        }
+    }
+
+    /// Makes a put that goes alone, or that can join a parcel. `None` if it is neither.
+    #[inline(always)]
     unsafe fn put_short(&self, rank: Rank, offset: usize, from: *mut u8, len: usize) -> Option<Result<()>> {
         let seat = self.site.seat(rank);
         if !(1..SHORT).contains(&len) {

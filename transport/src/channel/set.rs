@@ -84,6 +84,11 @@ impl Channels {
     }
 
     #[inline(always)]
+    pub fn shm(&mut self) -> Option<&mut Shm> {
+        self.shm.as_mut()
+    }
+
+    #[inline(always)]
     fn rc(&mut self) -> Option<&mut Rc> {
         self.uplink.as_mut()?.rc.as_mut()
     }

@@ -22,6 +22,8 @@ use crate::team::{ContextId, PeerId};
 const SPIN: Duration = Duration::from_micros(200);
 /// The same where peers are across a network, whose round trips and wake-ups are both longer.
 const NETWORK_SPIN: Duration = Duration::from_millis(10);
+/// After a wait this long, a wake-up and cold caches add a few thousandths.
+const LINGER: Duration = Duration::from_millis(50);
 
 /// How soon the helper comes when work is left for it: several times what it costs to wake it.
 const PROMPT: Duration = Duration::from_micros(128);
@@ -79,6 +81,8 @@ impl Endpoint {
             oversubscribed,
             courteous: (oversubscribed || software).into(),
             spin: settings.transport.spin_micros.map_or(default_spin, Duration::from_micros),
+            linger: settings.transport.spin_micros.map_or(LINGER, |_| Duration::ZERO),
+            abstinence: 0.into(),
         });
         if endpoint.job.size() > 1 {
             endpoint.hire_helper(settings)?;
@@ -167,7 +171,7 @@ impl Groundwork {
         let minutes = self.meeting.map(|meeting| meeting.attend(job, using_shm)).transpose().map_err(unshared)?;
         let oversubscribed = minutes.as_ref().is_some_and(|minutes| minutes.oversubscribed);
         let shm = minutes.filter(|_| using_shm).map(|minutes| {
-            Shm::open(minutes.segment, &minutes.name, job.neighbours(), job.rank(), settings.transport.shm_direct)
+            Shm::open(minutes.segment, &minutes.name, job.neighbours(), job.rank(), &settings.transport)
         });
         Ok((Channels::new(PeerId(job.rank()), shm.transpose().map_err(unshared)?, self.uplink), oversubscribed))
     }

@@ -3,6 +3,7 @@
 mod annex;
 mod attendance;
 mod datagrams;
+mod express;
 mod faults;
 mod life;
 mod pause;
@@ -61,6 +62,10 @@ pub struct Endpoint {
     courteous: AtomicBool,
     /// How long a waiter polls before it sleeps.
     spin: Duration,
+    /// How much longer, if nobody else wants the CPU.
+    linger: Duration,
+    /// For how many more waits the CPU counts as wanted.
+    abstinence: AtomicU32,
 }
 
 impl Endpoint {
@@ -113,12 +118,9 @@ impl Endpoint {
         counters.0
     }
 
-    /// Sends a message, and waits until its buffer is free.
-    ///
-    /// # Safety
-    /// The buffer, and its datatype, are valid for reading, and the route is this endpoint's.
+    /// [`Self::send`] for any thread, buffer and channel.
     #[inline(always)]
-    pub unsafe fn send(&self, route: Route, buffer: Buffer, mode: Mode) -> Result<()> {
+    unsafe fn send_generally(&self, route: Route, buffer: Buffer, mode: Mode) -> Result<()> {
         // SAFETY: the request is complete before this returns.
         let request = unsafe { self.launch(route, buffer, mode, Urgency::Now) };
         if request.is_immediate() {
@@ -129,12 +131,8 @@ impl Endpoint {
         self.wait(request).map(drop)
     }
 
-    /// Starts to send a message. It may wait for company until the next call that makes progress, or the helper.
-    ///
-    /// # Safety
-    /// As for [`Self::send`], until the request is complete.
     #[inline(always)]
-    pub unsafe fn start_send(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
+    unsafe fn start_send_generally(&self, route: Route, buffer: Buffer, mode: Mode) -> Request {
         // SAFETY: as the caller promises.
         let request = unsafe { self.launch(route, buffer, mode, Urgency::NextPoll) };
         if !request.is_immediate() {
@@ -190,12 +188,8 @@ impl Endpoint {
         self.submit(Record::new(None, buffer), |ticket| Work::Send(Outbound::new(route, mode, registration, ticket)))
     }
 
-    /// Receives a message.
-    ///
-    /// # Safety
-    /// The buffer is valid for writing, its datatype is valid, and the pattern is this endpoint's.
     #[inline(always)]
-    pub unsafe fn receive(&self, pattern: Pattern, buffer: Buffer) -> Result<Status> {
+    unsafe fn receive_generally(&self, pattern: Pattern, buffer: Buffer) -> Result<Status> {
         let mut record = Record::new(Some(pattern), buffer);
         // SAFETY: the wait below neither returns nor unwinds before the record is complete.
         let ticket = unsafe { record.ticket() };
@@ -211,12 +205,8 @@ impl Endpoint {
         record.take_outcome()
     }
 
-    /// Starts to receive a message.
-    ///
-    /// # Safety
-    /// As for [`Self::receive`], until the request is complete.
     #[inline(always)]
-    pub unsafe fn start_receive(&self, pattern: Pattern, buffer: Buffer) -> Request {
+    unsafe fn start_receive_generally(&self, pattern: Pattern, buffer: Buffer) -> Request {
         let record = Record::new(Some(pattern), buffer);
         let Some(mut engine) = self.engine.try_own() else {
             return self.start(record, |ticket| Work::Receive(pattern, ticket));

@@ -1,9 +1,9 @@
 //! Polling, the chores that are done outside the engine, and waiting.
 //!
 //! ```text
-//!   poll ── nothing for `spin` ──▶ arm ──▶ poll a little more ──▶ sleep for a nap ─┐
-//!    ▲                              ▲                                              │
-//!    └──── something happened ──────┴────────── nothing: double the nap ◀──────────┘
+//!   poll ── nothing for `spin` ──▶ linger ──▶ arm ──▶ poll a little more ──▶ sleep for a nap ─┐
+//!    ▲                                         ▲                                              │
+//!    └──── something happened ─────────────────┴────────── nothing: double the nap ◀──────────┘
 //! ```
 
 use std::ops::Range;
@@ -25,6 +25,12 @@ use crate::team::PeerId;
 
 /// Polls between looks at the clock.
 const POLLS_A_TICK: u32 = 256;
+/// A waiter that lingers offers its CPU to others after so many.
+const POLLS_A_YIELD: u32 = 8 * POLLS_A_TICK;
+/// If it is away for longer than this, another program has taken the offer. A sleeper gets the CPU back sooner than one who
+/// yields, so the next so many waits do not linger.
+const TAKEN: Duration = Duration::from_micros(500);
+const ABSTINENCE: u32 = 64;
 const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(256);
 
@@ -104,7 +110,39 @@ impl Endpoint {
             }
             let now = Instant::now();
             if now >= *deadline.get_or_insert(now + self.spin) {
-                return self.doze(longest, done);
+                return self.linger(done).unwrap_or_else(|| self.doze(longest, done));
+            }
+        }
+    }
+
+    /// As [`Self::idle`], for as long as the CPU would otherwise be idle: a core that sleeps wakes late, and with cold caches.
+    /// `None` if it is time to sleep.
+    #[cold]
+    fn linger(&self, done: &mut dyn FnMut() -> bool) -> Option<bool> {
+        let abstains = |waits: u32| waits.checked_sub(1);
+        if self.linger.is_zero()
+            || self.shares_cpu()
+            || self.abstinence.fetch_update(Relaxed, Relaxed, abstains).is_ok()
+        {
+            return None;
+        }
+        self.registrar().iter().for_each(Registrar::sweep);
+        let end = Instant::now() + self.linger;
+        loop {
+            let offered = Instant::now();
+            (offered < end).then_some(())?;
+            std::thread::yield_now();
+            if offered.elapsed() > TAKEN {
+                self.abstinence.store(ABSTINENCE, Relaxed);
+                return None;
+            }
+            for _ in 0..POLLS_A_YIELD {
+                if done() {
+                    return Some(true);
+                }
+                if self.poll() {
+                    return Some(false);
+                }
             }
         }
     }
@@ -139,7 +177,12 @@ impl Endpoint {
     /// Whether spinning may keep the rank, thread or software adapter that we wait for off the CPU.
     #[inline]
     fn shares_cpu(&self) -> bool {
-        self.courteous.load(Relaxed) || self.engine.is_shared()
+        self.is_courteous() || self.engine.is_shared()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_courteous(&self) -> bool {
+        self.courteous.load(Relaxed)
     }
 
     #[inline(never)]

@@ -1,8 +1,8 @@
 //! Pairs receives with messages, by MPI's rule: the oldest candidate wins.
 //!
-//! Most programs receive in the order of arrival, so each side starts as a plain queue whose head is tried first. Only
-//! when the head does not match does the queue spill into a hash table. Nothing is hashed twice, so a queue of any depth
-//! costs constant time for each entry, in any order.
+//! Most programs receive in nearly the order of arrival, so each side starts as a plain queue, whose first entries are tried in
+//! turn. Only when none of those matches does a longer queue spill into a hash table. Nothing is hashed twice, so a queue of any
+//! depth costs constant time for each entry, in any order.
 //!
 //! A receive with wildcards is hashed too, under its pattern: a message looks up each shape of pattern in use and takes
 //! the oldest hit. Only a wildcard receive that looks for a waiting message walks a list.
@@ -18,6 +18,15 @@ const SOURCE_BITS: u64 = 0xffff_ffff_0000_0000;
 const TAG_BITS: u64 = !SOURCE_BITS;
 /// What a selector may compare.
 const SHAPES: [u64; 4] = [SOURCE_BITS | TAG_BITS, SOURCE_BITS, TAG_BITS, 0];
+
+/// Trying so many entries costs about as much as hashing one and finding it again.
+const TRIED: usize = if cfg!(test) { 3 } else { 96 };
+
+/// The place of the first entry that fits, or `Some(None)` if none does. `None` if the queue is too long to tell.
+fn search<T>(queue: &VecDeque<T>, fits: impl Fn(&T) -> bool) -> Option<Option<usize>> {
+    let found = queue.iter().take(TRIED).position(fits);
+    (found.is_some() || queue.len() <= TRIED).then_some(found)
+}
 
 /// What a message is matched by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,8 +82,8 @@ impl Envelope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Selector {
     /// Zero outside `mask`.
-    wanted: Envelope,
-    mask: u64,
+    pub(crate) wanted: Envelope,
+    pub(crate) mask: u64,
 }
 
 impl Selector {
@@ -137,11 +146,16 @@ impl<R> Posted<R> {
         if self.table.is_empty() && self.recent.front()?.0.accepts(envelope) {
             return self.recent.pop_front().map(|(_, receive)| receive);
         }
-        self.take_hashed(envelope)
+        self.take_deeper(envelope)
     }
 
     #[inline(never)]
-    fn take_hashed(&mut self, envelope: Envelope) -> Option<R> {
+    fn take_deeper(&mut self, envelope: Envelope) -> Option<R> {
+        if self.table.is_empty()
+            && let Some(place) = search(&self.recent, |(selector, _)| selector.accepts(envelope))
+        {
+            return self.recent.remove(place?).map(|(_, receive)| receive);
+        }
         self.spill();
         let in_use = SHAPES.into_iter().zip(self.shapes).filter(|&(_, used)| used);
         let hits = in_use.filter_map(|(mask, _)| self.table.oldest(&envelope.masked(mask)));
@@ -208,16 +222,16 @@ impl<M> Unexpected<M> {
 
     /// Removes the oldest message that `selector` accepts.
     pub fn take(&mut self, selector: Selector) -> Option<(Envelope, M)> {
-        if self.head_matches(selector) {
-            return self.recent.pop_front();
+        if let Some(place) = self.search(selector) {
+            return self.recent.remove(place?);
         }
         self.find(selector).map(|place| self.table.remove(place))
     }
 
     /// The message that [`take`](Self::take) would give.
     pub fn peek(&mut self, selector: Selector) -> Option<(Envelope, &M)> {
-        if self.head_matches(selector) {
-            return self.recent.front().map(|(envelope, message)| (*envelope, message));
+        if let Some(place) = self.search(selector) {
+            return self.recent.get(place?).map(|(envelope, message)| (*envelope, message));
         }
         self.find(selector).map(|place| self.table.get(place))
     }
@@ -234,8 +248,8 @@ impl<M> Unexpected<M> {
         self.table.by_age().map(|place| self.table.get(place)).chain(recent)
     }
 
-    fn head_matches(&self, selector: Selector) -> bool {
-        self.table.is_empty() && self.recent.front().is_some_and(|&(envelope, _)| selector.accepts(envelope))
+    fn search(&self, selector: Selector) -> Option<Option<usize>> {
+        self.table.is_empty().then(|| search(&self.recent, |&(envelope, _)| selector.accepts(envelope)))?
     }
 
     fn find(&mut self, selector: Selector) -> Option<Place> {

@@ -51,6 +51,12 @@ pub(super) fn cost(len: usize) -> usize {
     len + OVERHEAD
 }
 
+/// Whether a peer has used enough of its window to have it renewed.
+#[inline(always)]
+pub(super) fn is_due(owed: usize, window: u32) -> bool {
+    owed >= window as usize / 4
+}
+
 /// The receiver's account of what it stores.
 pub(super) struct Ledger {
     wide: u32,
@@ -83,7 +89,7 @@ impl Protocol {
     pub(super) fn charge(&mut self, from: PeerId, len: usize) {
         let peer = self.peers.get(from);
         peer.owed += cost(len);
-        if peer.owed >= peer.window as usize / 4 {
+        if is_due(peer.owed, peer.window) {
             self.renew(from);
             self.note_shortage(from);
         }

@@ -6,14 +6,16 @@
 //!   done
 //! ```
 
-use ironrail_datatype::{Buffer, Stamp};
+use ironrail_datatype::{Buffer, Stamp, copy_short};
 use smallvec::SmallVec;
 
-use super::credit::cost;
+use super::credit::{cost, is_due};
 use super::wire::{Packet, ReceiveId};
 use super::{CLOSED, Protocol};
+use crate::channel::shm::Shm;
 use crate::channel::{Acceptance, Channel, Channels, Urgency};
 use crate::error::Error;
+use crate::helper::Need;
 use crate::matching::Envelope;
 use crate::request::{Status, Ticket};
 use crate::team::{Pattern, PeerId, Route};
@@ -48,6 +50,27 @@ impl Message {
     /// Its source, tag and length.
     pub fn status(&self) -> Status {
         Status::of(self.envelope, self.arrival.len())
+    }
+}
+
+/// A word needs no call.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
+    #[inline(never)]
+    unsafe fn copy_any(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the promise of `copy_run`'s caller.
+        unsafe { Buffer::bytes(to, len).unpack(0, from, len) }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            8 | 4 => copy_short(from, to, len),
+            0 => {}
+            _ => copy_any(from, to, len),
+        }
     }
 }
 
@@ -97,6 +120,63 @@ impl Protocol {
         acceptance
     }
 
+    /// [`Self::send_now`] for one run of bytes, if a ring to the peer has room.
+    ///
+    /// # Safety
+    /// The bytes are valid for reading.
+    #[inline(always)]
+    pub unsafe fn send_by_ring(&mut self, shm: &mut Shm, route: Route, from: *const u8, len: usize) -> Option<()> {
+        let peer = self.peers.known(route.peer).filter(|peer| peer.backlog.is_empty() && !self.bereaved)?;
+        let credit = peer.credit.checked_sub(cost(len))?;
+        shm.send_by_ring(
+            route.peer,
+            Packet::Eager(route.envelope).encode(),
+            len,
+            #[inline(always)]
+            // SAFETY: the caller vouches for the bytes, and the ring for as many at `to`.
+            |to| unsafe { copy_run(from, to, len) },
+        )?;
+        peer.credit = credit;
+        self.tally.eager_messages += 1;
+        self.tally.eager_bytes += len as u64;
+        Some(())
+    }
+
+    /// Receives the next packet of the peer's ring, with no request and no matching, if that is a whole message which fits and
+    /// nothing is ahead of either. If the ring is empty, and the caller `may_watch` with the present need, it waits a moment.
+    /// It declines while a send is unfinished, and leaves the message that earns the peer new credit.
+    ///
+    /// # Safety
+    /// `room` bytes at `to` are valid for writing.
+    #[inline(always)]
+    pub unsafe fn receive_from_ring(
+        &mut self,
+        shm: &mut Shm,
+        pattern: Pattern,
+        to: *mut u8,
+        room: usize,
+        may_watch: impl FnOnce(Need) -> bool,
+    ) -> Option<Status> {
+        let from =
+            pattern.peer.filter(|_| self.posted.is_empty() && self.sends.is_empty() && self.has_nothing_to_match())?;
+        let mut inlet = shm.inlet(from)?;
+        if !inlet.is_ready() && room <= self.peers.known(from)?.limits.packet && may_watch(self.need()) {
+            inlet.watch();
+        }
+        let peer = self.peers.known(from)?;
+        inlet.take(
+            #[inline(always)]
+            |header, payload| {
+                let envelope =
+                    Packet::eager(header).filter(|&it| pattern.selector.accepts(it) && payload.len() <= room)?;
+                peer.owed = Some(peer.owed + cost(payload.len())).filter(|&owed| !is_due(owed, peer.window))?;
+                // SAFETY: the caller vouches for the room, which is enough.
+                unsafe { copy_run(payload.as_ptr(), to, payload.len()) };
+                Some(Status::of(envelope, payload.len()))
+            },
+        )
+    }
+
     /// Sends a message as one packet by `ud`, if that reaches the peer and has room. It may overtake earlier messages.
     ///
     /// # Safety
@@ -140,11 +220,23 @@ impl Protocol {
     /// Posts a receive, and says whether that had any other effect than to queue it.
     #[inline(always)]
     pub fn post(&mut self, pattern: Pattern, ticket: Ticket) -> bool {
-        if !self.unexpected.is_empty() || self.bereaved {
+        if !self.has_nothing_to_match() {
             return self.search_then_post(pattern, ticket);
         }
-        self.posted.push(pattern.selector, ticket);
+        self.queue(pattern, ticket);
         false
+    }
+
+    /// Whether a new receive can meet neither a message nor a failure.
+    #[inline(always)]
+    pub fn has_nothing_to_match(&self) -> bool {
+        self.unexpected.is_empty() && !self.bereaved
+    }
+
+    /// Posts a receive that has nothing to match.
+    #[inline(always)]
+    pub fn queue(&mut self, pattern: Pattern, ticket: Ticket) {
+        self.posted.push(pattern.selector, ticket);
     }
 
     #[inline(never)]
@@ -155,7 +247,7 @@ impl Protocol {
         } else if let Some(error) = self.bereaved.then(|| self.hindrance(pattern)).flatten() {
             ticket.fail(error);
         } else {
-            self.posted.push(pattern.selector, ticket);
+            self.queue(pattern, ticket);
             return false;
         }
         true

@@ -89,9 +89,9 @@ impl Issuer<'_> {
         for entry in queue.drain(..) {
             let token = match entry {
                 Entry::Haul(haul) => haul.token,
-                Entry::Update(Update { token, .. }) | Entry::Letter(Letter { token, .. }) => token,
+                Entry::Update(Update { token, .. }) => token,
                 Entry::Flush(_, token) => Some(token),
-                Entry::Excerpt(_) => None,
+                Entry::Excerpt(_) | Entry::Letter(_) => None,
             };
             match token {
                 Some(token) => self.traffic.end_after_flights(id, token, None),
@@ -131,7 +131,7 @@ impl Issuer<'_> {
     }
 
     fn letter(&mut self, id: StreamId, letter: &Letter, urgency: Urgency) -> bool {
-        let Letter { header, ref head, body, ref range, delivery, token, .. } = *letter;
+        let Letter { header, ref payload, delivery } = *letter;
         let stream = &self.traffic.streams[id];
         let urgency = match delivery {
             Delivery { release: true, .. } if stream.span() > 0 => return false,
@@ -139,17 +139,11 @@ impl Issuer<'_> {
             Delivery { release: true, .. } if stream.unproven_writes => Urgency::BehindWrites,
             _ => urgency,
         };
-        // SAFETY: the channel gives room for both parts, and the body is lent until its token has come back.
-        let fill = |to: *mut u8| unsafe {
-            to.copy_from_nonoverlapping(head.as_ptr(), head.len());
-            if !range.is_empty() {
-                body.pack(range.start, to.add(head.len()), range.len());
-            }
-        };
-        let sent = self.send(id, header, letter.len(), urgency, fill);
+        // SAFETY: the channel gives room for the bytes that were asked for.
+        let fill = |to: *mut u8| unsafe { to.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+        let sent = self.send(id, header, payload.len(), urgency, fill);
         if sent {
             self.traffic.streams[id].unproven_packets |= delivery.flushed;
-            self.traffic.end(id, token, Ok(0));
         }
         sent
     }

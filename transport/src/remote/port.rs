@@ -143,32 +143,8 @@ impl Port<'_> {
     /// # Panics
     /// If they are longer than [`MAX_PACKET`].
     pub fn send(&mut self, to: PeerId, word: u64, parts: &[&[u8]], delivery: Delivery) {
-        self.post(to, Letter::new(Packet::Service { context: self.context, word }, parts, delivery));
-    }
-
-    /// As [`Self::send`], with a payload of `head` and then a range of `body`'s packed bytes. Those are packed straight
-    /// into the channel, and the token comes back when they have been.
-    ///
-    /// # Safety
-    /// The range lies within `body`, which is lent as for [`Self::put`].
-    #[expect(clippy::too_many_arguments, reason = "those of a send and those of a put")]
-    pub unsafe fn send_packed(
-        &mut self,
-        to: PeerId,
-        word: u64,
-        head: &[u8],
-        body: Buffer,
-        range: Range<usize>,
-        delivery: Delivery,
-        token: Option<Token>,
-    ) {
-        let letter = Letter::new(Packet::Service { context: self.context, word }, &[head], delivery);
-        // SAFETY: the caller's promise.
-        self.post(to, Letter { body, _layout: unsafe { body.hold() }, range, token, ..letter });
-    }
-
-    fn post(&mut self, to: PeerId, letter: Letter) {
-        assert!(letter.len() <= MAX_PACKET, "a service sent a packet of {} bytes", letter.len());
+        let letter = Letter::new(Packet::Service { context: self.context, word }, parts, delivery);
+        assert!(letter.payload.len() <= MAX_PACKET, "a service sent a packet of {} bytes", letter.payload.len());
         let id = self.traffic.open(self.context, to);
         self.traffic.tally.packets += 1;
         self.traffic.enqueue(id, Entry::Letter(letter));

@@ -44,27 +44,18 @@ pub(super) struct Update {
     pub token: Option<Token>,
 }
 
-/// A packet whose payload is `head`, and then `range` of `body`.
+/// A packet with a copy of its payload.
 pub(super) struct Letter {
     pub header: Header,
-    pub head: SmallVec<[u8; 64]>,
-    pub body: Buffer,
-    pub _layout: Hold,
-    pub range: Range<usize>,
+    pub payload: SmallVec<[u8; 64]>,
     pub delivery: Delivery,
-    pub token: Option<Token>,
 }
 
 impl Letter {
     pub fn new(packet: Packet, parts: &[&[u8]], delivery: Delivery) -> Self {
-        let mut head = SmallVec::with_capacity(parts.iter().map(|part| part.len()).sum());
-        parts.iter().for_each(|part| head.extend_from_slice(part));
-        let header = packet.encode();
-        Self { header, head, body: Buffer::EMPTY, _layout: Hold::NONE, range: 0..0, delivery, token: None }
-    }
-
-    pub fn len(&self) -> usize {
-        self.head.len() + self.range.len()
+        let mut payload = SmallVec::with_capacity(parts.iter().map(|part| part.len()).sum());
+        parts.iter().for_each(|part| payload.extend_from_slice(part));
+        Self { header: packet.encode(), payload, delivery }
     }
 }
 

@@ -9,7 +9,7 @@ use ironrail_transport as transport;
 
 use super::{Accumulation, Window};
 use crate::error::{Error, Result, error};
-use crate::raw::{Data, Destination, Request};
+use crate::raw::{Data, Destination, Request, Run};
 
 /// `count` elements of `datatype` in a rank's window, as the program gave them.
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +79,19 @@ impl Window {
             }
         }
         .map_err(Error::onesided)
+    }
+
+    /// `MPI_Put` of one run to as many bytes, if that is plainly allowed. `None` if nothing has been done.
+    ///
+    /// # Safety
+    /// See [Memory](crate::raw#memory).
+    #[inline(always)]
+    pub unsafe fn put_run(&self, run: Run, rank: u32, displacement: isize) -> Option<Result<()>> {
+        (!trace::is_on()).then_some(())?;
+        let place =
+            Place { rank: transport::Rank(rank), displacement, layout: Buffer::bytes(ptr::null_mut(), run.len) };
+        // SAFETY: the caller's promise.
+        Some(unsafe { self.inner.put_run(run.buffer(), place) }?.map_err(Error::onesided))
     }
 
     /// Starts an access in a passive epoch. Its request completes when this rank's memory is no longer in use.

@@ -12,6 +12,7 @@ mod board;
 mod burial;
 mod copier;
 mod doorbells;
+mod express;
 mod hatch;
 mod invitation;
 mod knock;
@@ -29,6 +30,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
+use ironrail_bootstrap::TransportSettings;
 use ironrail_datatype::Buffer;
 
 pub(crate) use self::copier::Chunk;
@@ -49,10 +51,21 @@ use crate::team::PeerId;
 const BUSY_AFTER: u32 = 16;
 /// The longest message that goes as one packet.
 const PACKET: usize = 8 << 10;
-/// Up to this length a stream beats a handshake and two system calls, and several fit a ring.
-const EAGER: usize = 64 << 10;
-/// The kernel pins each of a peer's blocks by itself, so shorter ones are quicker through a ring.
-const MIN_BLOCK: usize = 64 << 10;
+
+/// The kernel's copies cost a handshake, two system calls, and the pinning of each of a peer's blocks. They pay sooner on
+/// Intel's processors, between whose cores a ring is half as fast as between AMD's.
+fn limits(settings: &TransportSettings) -> Limits {
+    let (eager, block) = if settings.shm_direct && is_intel() { (12 << 10, 4 << 10) } else { (64 << 10, 64 << 10) };
+    let (eager, block) = (settings.shm_eager_limit.unwrap_or(eager), settings.shm_direct_block.unwrap_or(block));
+    Limits { packet: PACKET, eager, min_block: Some(block), lists: 0 }
+}
+
+fn is_intel() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Genu");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
 
 type Take<'a> = dyn FnMut(Postmark, Header, &[u8]) -> bool + 'a;
 
@@ -60,6 +73,8 @@ type Take<'a> = dyn FnMut(Postmark, Header, &[u8]) -> bool + 'a;
 struct Link {
     mailbox: &'static Mailbox,
     ring: Option<Writer<'static>>,
+    /// The place of its own ring among those that we read, once it has one.
+    inlet: u8,
     /// Packets sent through the shared queue, up to [`BUSY_AFTER`].
     queued: u32,
     /// The ring that was taken, counted from 1, until the receiver has been told. Otherwise 0.
@@ -81,6 +96,7 @@ pub(crate) struct Shm {
     /// The rings that senders have told us of, with their numbers.
     rings: Vec<(Reader<'static>, u16)>,
     copier: Copier,
+    limits: Limits,
     /// The neighbours that have died, and whether one of them was writing to the queue.
     dead: Vec<u16>,
     has_hole: bool,
@@ -93,19 +109,26 @@ pub(crate) struct Shm {
 
 impl Shm {
     /// `ranks` are the host's, in ascending order, and `name` is unique to the segment.
-    pub fn open(segment: Segment, name: &str, ranks: &[u32], me: u32, direct: bool) -> io::Result<Self> {
+    pub fn open(
+        segment: Segment,
+        name: &str,
+        ranks: &[u32],
+        me: u32,
+        settings: &TransportSettings,
+    ) -> io::Result<Self> {
         let first = ranks[0];
         let mut numbers = vec![u16::MAX; (ranks[ranks.len() - 1] - first) as usize + 1];
         for (number, rank) in (0..).zip(ranks) {
             numbers[(rank - first) as usize] = number;
         }
         let me = numbers[(me - first) as usize];
-        let neighbourhood = Arc::new(Neighbourhood::new(segment, name, me, ranks.len(), direct)?);
+        let neighbourhood = Arc::new(Neighbourhood::new(segment, name, me, ranks.len(), settings.shm_direct)?);
         // SAFETY: see the type's comment.
         let mailbox = |number| unsafe { &*std::ptr::from_ref(neighbourhood.segment.mailbox(number)) };
         let link = |number| Link {
             mailbox: mailbox(number),
             ring: None,
+            inlet: u8::MAX,
             queued: 0,
             taken: 0,
             starving: false,
@@ -121,6 +144,7 @@ impl Shm {
             queue: unsafe { Reader::new(&mailbox(me).queue) },
             rings: Vec::new(),
             copier: Copier::new(neighbourhood.clone()),
+            limits: limits(settings),
             dead: Vec::new(),
             has_hole: false,
             packets: 0,
@@ -262,6 +286,7 @@ impl Shm {
             if let Some(number) = note.checked_sub(1) {
                 let ring = &self.mailbox.rings[usize::from(number)];
                 self.neighbourhood.segment.populate(ring);
+                self.links[usize::from(sender)].inlet = self.rings.len() as u8;
                 // SAFETY: each ring is announced once, and only a mailbox's owner reads it.
                 self.rings.push((unsafe { Reader::new(ring) }, sender));
             }
@@ -318,7 +343,7 @@ impl Shm {
 
 impl Channel for Shm {
     fn limits(&self) -> Limits {
-        Limits { packet: PACKET, eager: EAGER, min_block: Some(MIN_BLOCK), lists: 0 }
+        self.limits
     }
 
     #[inline(always)]

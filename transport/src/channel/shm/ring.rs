@@ -13,6 +13,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
+use ironrail_datatype::{prefetch, prefetch_for_writing};
 
 use crate::channel::Header;
 use crate::sync::{self, AtomicU64, UnsafeCell};
@@ -20,6 +21,10 @@ use crate::sync::{self, AtomicU64, UnsafeCell};
 const LINE: usize = 64;
 const SLOTS: u32 = if cfg!(loom) { 2 } else { 512 };
 const LINES: u32 = if cfg!(loom) { 2 } else { 4096 };
+/// A writer takes a slot's line back from the reader's cache so many packets early, so that a burst does not wait for each.
+const SLOTS_AHEAD: u32 = 4;
+/// A reader that has found so many packets at once is behind its writer, and fetches twice as far ahead.
+const BACKLOG: u32 = 4;
 /// The longest payload that stays in its slot.
 const INLINE: usize = 40;
 /// The longest payload. One that does not stay in its slot starts a cache line.
@@ -193,6 +198,7 @@ impl<'a> Writer<'a> {
             }
         }
         self.written = end;
+        prefetch_for_writing(std::ptr::from_ref(self.ring.slot(end.slot.wrapping_add(SLOTS_AHEAD))).cast());
         // SAFETY: there is no other writer, and the reader has left the room.
         unsafe { self.ring.write(end, Postmark { sender: 0, note: 0 }, header, len, fill) };
         true
@@ -225,12 +231,40 @@ impl<'a> Reader<'a> {
         let start = self.read;
         let mut more = true;
         while more {
-            let Some(wants_more) = self.next::<false>(&mut take) else { break };
+            let Some(wants_more) = self.next::<false>(
+                #[inline(always)]
+                |postmark, header, payload| take(postmark, header, payload),
+            ) else {
+                break;
+            };
+            if self.read.slot.wrapping_sub(start.slot) >= BACKLOG {
+                prefetch(std::ptr::from_ref(self.ring.slot(self.read.slot.wrapping_add(2 * BACKLOG))).cast());
+            }
             more = wants_more
                 && self.read.slot.wrapping_sub(start.slot) < SLOTS / 4
                 && self.read.line.wrapping_sub(start.line) < LINES / 4;
         }
         self.ring.read.store(self.read.to_bits(), Release);
+    }
+
+    /// Offers the next packet to `take`, and leaves it if that says `None`.
+    #[inline(always)]
+    pub fn take_if<T>(&mut self, mut take: impl FnMut(Header, &[u8]) -> Option<T>) -> Option<T> {
+        let (mut ahead, mut taken) = (Reader { ring: self.ring, read: self.read }, None);
+        ahead.next::<false>(
+            #[inline(always)]
+            |_, header, payload| {
+                taken = take(header, payload);
+                true
+            },
+        );
+        taken.inspect(
+            #[inline(always)]
+            |_| {
+                self.read = ahead.read;
+                self.ring.read.store(self.read.to_bits(), Release);
+            },
+        )
     }
 
     /// Gives `take` all that shared writers have written, and skips the room that they have only reserved. It does nothing, and
@@ -256,7 +290,7 @@ impl<'a> Reader<'a> {
 
     /// What `take` says of the next packet, if that is there. A reader that `IS_LOST` does not know which line it has come to.
     #[inline(always)]
-    fn next<const IS_LOST: bool>(&mut self, take: &mut impl FnMut(Postmark, Header, &[u8]) -> bool) -> Option<bool> {
+    fn next<const IS_LOST: bool>(&mut self, take: impl FnOnce(Postmark, Header, &[u8]) -> bool) -> Option<bool> {
         let slot = self.ring.slot(self.read.slot);
         let word = slot.word.load(Acquire);
         if word as u16 != self.read.slot.wrapping_add(1) as u16 {

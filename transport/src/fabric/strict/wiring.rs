@@ -49,6 +49,9 @@ impl Wiring {
     /// Prepares a network and the settings, before any rank opens. Gives each rank's host.
     pub fn lay(self, network: &Network, ranks: u32, settings: &mut Settings) -> Vec<u32> {
         settings.transport.shm_direct = self != Self::ShmIndirect;
+        // The defaults depend on the processor.
+        settings.transport.shm_eager_limit.get_or_insert(64 << 10);
+        settings.transport.shm_direct_block.get_or_insert(64 << 10);
         // The threads share the CPUs without the endpoints knowing, so they should not spin for long.
         settings.transport.spin_micros.get_or_insert(20);
         match self {

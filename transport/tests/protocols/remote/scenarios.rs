@@ -131,17 +131,11 @@ pub fn packets(desk: &Desk, count: usize) {
     // As in a window, this keeps the helper listening.
     let exposures = desk.expose(Buffer::EMPTY);
     let len_of = |number: usize| [0, 5, 70, 3000, MAX_PACKET][number % 5];
-    let (mut body, flushed) = (bytes(3, MAX_PACKET), Delivery { flushed: true, ..Delivery::default() });
+    let (body, flushed) = (bytes(3, MAX_PACKET), Delivery { flushed: true, ..Delivery::default() });
     for target in &exposures.targets {
         for number in 0..count {
-            let (len, lent) = (len_of(number), buffer(&mut body));
-            desk.start(|port, _| match (number % 2, body[..len].split_at(len.min(3))) {
-                (0, (head, rest)) => port.send(target.peer, number as u64, &[head, rest], flushed),
-                // SAFETY: the flush below waits.
-                (_, (head, _)) => unsafe {
-                    port.send_packed(target.peer, number as u64, head, lent, head.len()..len, flushed, None);
-                },
-            });
+            let (head, rest) = body[..len_of(number)].split_at(len_of(number).min(3));
+            desk.start(|port, _| port.send(target.peer, number as u64, &[head, rest], flushed));
         }
     }
     exposures.targets.iter().for_each(|&target| _ = desk.flush(target).unwrap());
