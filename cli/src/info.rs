@@ -3,9 +3,10 @@
 use ironrail_bootstrap::settings::{self, Description};
 use ironrail_bootstrap::{ChannelKind, Settings};
 use ironrail_collectives::{Component, Draft, Kind, Library, Set, Supposition};
-use ironrail_verbs::{Context, Device, LinkLayer, Port, PortOptions, Transport};
+use ironrail_verbs::{Device, Transport};
 
 use crate::bench::Sizes;
+use crate::ports;
 
 const WIDTH: usize = 100;
 
@@ -190,10 +191,10 @@ fn describe_device(page: &mut Page, device: &Device, settings: &Settings) -> Vec
     page.paragraph(2, &format!("{name}: GUID {:016x}, firmware {}", device.guid(), context.limits().firmware));
     let mut usable = Vec::new();
     for port in &ports {
-        page.paragraph(4, &describe_port(device, port));
+        page.paragraph(4, &ports::describe(device, port));
         let label = format!("{name}:{}", port.number);
-        match address(&context, port, settings) {
-            Ok(address) if is_chosen(device, port, settings) => {
+        match ports::address(&context, port, settings) {
+            Ok(address) if ports::is_chosen(device, port, settings) => {
                 page.paragraph(6, &address);
                 usable.push(label);
             }
@@ -202,43 +203,6 @@ fn describe_device(page: &mut Page, device: &Device, settings: &Settings) -> Vec
         }
     }
     usable
-}
-
-/// Whether `IRONRAIL_DEVICES` lets jobs use the port.
-pub fn is_chosen(device: &Device, port: &Port, settings: &Settings) -> bool {
-    let names = [device.name().to_owned(), format!("{}:{}", device.name(), port.number)];
-    settings.devices.is_empty()
-        || settings.devices.iter().any(|entry| names.iter().any(|name| entry.eq_ignore_ascii_case(name)))
-}
-
-pub fn describe_port(device: &Device, port: &Port) -> String {
-    let fabric = match (device.transport(), port.link_layer) {
-        (Transport::InfiniBand, LinkLayer::Ethernet) => "RoCE".into(),
-        (transport, _) => transport.to_string(),
-    };
-    let rate = port.megabits_per_second.map(|rate| format!(", {} Gb/s", f64::from(rate) / 1000.0)).unwrap_or_default();
-    format!("port {}: {fabric}, {}, MTU {}{rate}", port.number, port.state, port.mtu.bytes())
-}
-
-/// The address that the `rc` channel would have on `port`, or why it would have none.
-pub fn address(context: &Context, port: &Port, settings: &Settings) -> Result<String, String> {
-    let transport = context.device().transport();
-    if !matches!(transport, Transport::InfiniBand | Transport::Iwarp) {
-        return Err("Ironrail runs only on InfiniBand, RoCE and iWARP".into());
-    }
-    let mut options = PortOptions::default();
-    options.gid_index = settings.rc.gid_index;
-    options.pkey = settings.rc.pkey;
-    let local = context.local_port(port.number, &options).map_err(|error| error.to_string())?;
-    if transport == Transport::Iwarp {
-        return local.ip_address().map(|address| format!("IP address {address}")).map_err(|error| error.to_string());
-    }
-    let gid = local.gid();
-    Ok(if port.link_layer == LinkLayer::InfiniBand {
-        format!("LID {}, GID {gid}", port.lid)
-    } else {
-        format!("GID {gid}")
-    })
 }
 
 struct Page(String);

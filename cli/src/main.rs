@@ -11,6 +11,7 @@ mod link;
 mod manual;
 mod markup;
 mod mpiexec;
+mod ports;
 mod sdn;
 mod shell;
 mod status;

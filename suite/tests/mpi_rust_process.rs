@@ -1,8 +1,5 @@
 //! What a Rust rank does to its process and its job: how it fails, what it prints, and what it allocates.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use ironrail::{Any, Communicator, Result, SendMode};
 use ironrail_suite::{Job, Outcome, ranks};
 
@@ -56,32 +53,9 @@ fn a_misspelt_setting_is_named_once() {
     assert_eq!(outcome.stderr().matches("IRONRAIL_STAST is not a setting").count(), 1, "{outcome}");
 }
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: the system's allocator does the work, and the counter needs no allocation of its own.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 #[test]
 fn small_messages_do_not_allocate() {
-    const ROUNDS: usize = 200;
+    const ROUNDS: u64 = 200;
     ranks(2, |world| {
         let other = 1 - world.rank();
         let round = |owned: Vec<u64>| -> Result<Vec<u64>> {
@@ -97,9 +71,9 @@ fn small_messages_do_not_allocate() {
             Ok(request.wait()?.0)
         };
         let allocations = || {
-            let (owned, before) = (vec![0], ALLOCATIONS.get());
-            assert_eq!((0..ROUNDS).try_fold(owned, |owned, _| round(owned)).unwrap(), [1]);
-            ALLOCATIONS.get() - before
+            let owned = vec![0];
+            let rounds = || assert_eq!((0..ROUNDS).try_fold(owned, |owned, _| round(owned)).unwrap(), [1]);
+            allocation_counter::measure(rounds).count_total
         };
         assert!(allocations() > 0, "the first rounds fill the pools, which shows that the counter counts");
         // A pool may still grow now and then, as the ranks' timing changes.

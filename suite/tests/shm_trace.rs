@@ -97,7 +97,7 @@ fn all_that_came_before_a_crash_is_there() {
 fn a_trace_stops_at_its_limit_and_the_job_does_not() {
     let folder = tempdir().unwrap();
     let outcome =
-        traced(2, folder.path()).env("IRONRAIL_TRACE_MIB", "1").arg("pingpong").arg("40000").c("traced").passed();
+        traced(2, folder.path()).env("IRONRAIL_TRACE_MIB", "1").arg("pingpong").arg("140000").c("traced").passed();
     assert_eq!(outcome.stderr().matches("IRONRAIL_TRACE_MIB=1; raise that").count(), 2, "{outcome}");
     assert_eq!(fs::metadata(folder.path().join("rank-0.0.events")).unwrap().len(), 1 << 20);
     assert!(read("report", folder.path()).1.contains("ends early: it has reached IRONRAIL_TRACE_MIB"));

@@ -8,6 +8,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use memmap2::{Advice, MmapMut, MmapOptions};
 use rustix::process::{Resource, getrlimit};
 
+use crate::echo::{self, Originals};
 use crate::record::{self, Record, Words};
 
 /// Windows double from the first length to the last. Each is a multiple of any page size.
@@ -25,6 +26,9 @@ pub(crate) struct Journal {
     window: Option<MmapMut>,
     /// Where the next record goes, in the window.
     at: usize,
+    /// How many bytes at the start of the last record are free for echoes.
+    vacant: usize,
+    originals: Originals,
     /// Where the window ends, in the file.
     end: u64,
 }
@@ -35,7 +39,7 @@ pub(crate) struct Mark(usize);
 
 impl Journal {
     pub fn new(file: File) -> Journal {
-        Journal { file, window: None, at: 0, end: 0 }
+        Journal { file, window: None, at: 0, vacant: 0, originals: Originals::default(), end: 0 }
     }
 
     #[inline(always)]
@@ -50,7 +54,7 @@ impl Journal {
         while self.window.as_ref().is_some_and(|window| self.at < window.len()) {
             self.push(Record { code: record::WIDE, ..Record::default() }.narrow());
         }
-        self.window = None;
+        (self.window, self.vacant) = (None, 0);
         let len = (self.end as usize).clamp(FIRST_WINDOW, LAST_WINDOW);
         let end = self.end + len as u64;
         if end > limit {
@@ -73,7 +77,27 @@ impl Journal {
         if let Some(wide) = record.wide() {
             self.push(wide);
         }
+        if record.code >= record::FIRST_CALL {
+            self.originals.remember(record);
+        }
         self.push(record.narrow())
+    }
+
+    /// Appends a call that will not be amended, as an echo if it is one.
+    #[inline(always)]
+    pub fn append_call(&mut self, call: Record) {
+        let Some(echo) = self.originals.echo(call) else {
+            self.append(call);
+            return;
+        };
+        if self.vacant == 0 {
+            (self.at, self.vacant) = (self.at + record::LEN, record::LEN);
+        }
+        self.vacant -= echo::LEN;
+        let at = self.at - record::LEN + self.vacant;
+        if let Some(place) = self.window.as_mut().and_then(|window| window.get_mut(at..at + echo::LEN)) {
+            place.copy_from_slice(&echo.to_le_bytes());
+        }
     }
 
     /// Replaces a record, unless the new one would need a wide half.
@@ -90,7 +114,7 @@ impl Journal {
     fn push(&mut self, words: Words) -> Mark {
         let at = self.at;
         self.store(at, words);
-        self.at = at + record::LEN;
+        (self.at, self.vacant) = (at + record::LEN, 0);
         Mark(at)
     }
 

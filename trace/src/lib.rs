@@ -9,6 +9,7 @@
 
 mod call;
 mod clock;
+mod echo;
 mod journal;
 mod note;
 mod reader;

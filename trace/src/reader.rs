@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use ironrail_bootstrap::MAX_RANKS;
 
 use crate::clock::Reading;
+use crate::echo::{self, Originals};
 use crate::note::{self, Note};
 use crate::record::{self, Record};
 use crate::{Call, Habit, Identity};
@@ -209,6 +210,8 @@ impl Rank {
             at: 0,
             offset: 0,
             ticks: 0,
+            originals: Originals::default(),
+            echoes: 0,
             event: Event {
                 call: Call::Send,
                 count: 1,
@@ -234,6 +237,9 @@ pub struct Events<'a> {
     offset: u64,
     /// When the last call ended.
     ticks: u64,
+    originals: Originals,
+    /// What is left of a record of echoes. The next is at the top.
+    echoes: u128,
     event: Event,
 }
 
@@ -250,9 +256,9 @@ impl Events<'_> {
         self.event.transfers.clear();
         self.event.count = 1;
         let mut wide = Record::default();
-        while let Some(words) = self.words()? {
-            let record @ Record { code, first, duration, bytes, peer } =
-                Record::decode(words, std::mem::take(&mut wide));
+        while let Some(record @ Record { code, first, duration, bytes, peer }) =
+            self.record(std::mem::take(&mut wide))?
+        {
             let (event, peer) = (&mut self.event, peer.checked_sub(1));
             match (code, peer) {
                 (0, _) => break,
@@ -280,11 +286,35 @@ impl Events<'_> {
                 (record::TRANSFER, Some(to)) => {
                     event.transfers.extend((to < self.rank.identity.ranks).then_some(Transfer { to, bytes }))
                 }
-                _ => return Err(format!("{:?} is damaged at byte {}", self.path, self.offset - record::LEN as u64)),
+                _ => return Err(self.damaged()),
             }
         }
         (self.offset, self.at, self.block) = (self.len, 0, Vec::new());
         Ok(None)
+    }
+
+    /// The next record, or the call that the next echo stands for.
+    #[inline]
+    fn record(&mut self, wide: Record) -> Result<Option<Record>, String> {
+        if self.echoes == 0 {
+            let Some(words @ [low, high]) = self.words()? else { return Ok(None) };
+            let record = Record::decode(words, wide);
+            if record.code < echo::FIRST_CODE {
+                if record.code >= record::FIRST_CALL {
+                    self.originals.remember(record);
+                }
+                return Ok(Some(record));
+            }
+            self.echoes = u128::from(high) << u64::BITS | u128::from(low);
+        }
+        let echo = (self.echoes >> (u128::BITS - u32::BITS)) as u32;
+        self.echoes <<= u32::BITS;
+        self.originals.recall(echo).map(Some).ok_or_else(|| self.damaged())
+    }
+
+    #[cold]
+    fn damaged(&self) -> String {
+        format!("{:?} is damaged at byte {}", self.path, self.offset - record::LEN as u64)
     }
 
     #[inline]
@@ -304,5 +334,75 @@ impl Events<'_> {
         self.at = 0;
         let read = File::open(self.path).and_then(|file| file.read_exact_at(&mut self.block, self.offset));
         read.map_err(|error| format!("cannot read {:?}: {error}", self.path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::journal::Journal;
+
+    /// Writes the calls, each behind a transfer if it says so, and gives those that are read back and the bytes that they took.
+    fn round_trip(calls: &[(Record, bool)]) -> (Vec<(Record, bool)>, usize) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut journal = Journal::new(file.reopen().unwrap());
+        for &(call, has_transfer) in calls {
+            if !journal.has_room() {
+                journal.move_on(u64::MAX).unwrap();
+            }
+            if has_transfer {
+                journal.append(Record { code: record::TRANSFER, peer: 1, ..Record::default() });
+            }
+            journal.append_call(call);
+        }
+        let written = fs::read(file.path()).unwrap();
+        let rank = Rank {
+            identity: Identity { rank: 0, ranks: 4, host: "a".into(), addresses: Vec::new(), program: "p".into() },
+            habits: Vec::new(),
+            cut: None,
+            start: 0,
+            end: None,
+            files: vec![(file.path().into(), written.len() as u64)],
+            ns_per_tick: 1.0,
+        };
+        let (mut events, mut end, mut found) = (rank.threads().next().unwrap(), 0, Vec::new());
+        while let Some(&Event { call, start, duration, bytes, peer, ref transfers, .. }) = events.read().unwrap() {
+            let (code, peer) = (record::FIRST_CALL + call as u8, peer.map_or(0, |peer| peer + 1));
+            found.push((Record { code, first: start - end, duration, bytes, peer }, !transfers.is_empty()));
+            end = start + duration;
+        }
+        (found, written.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1))
+    }
+
+    fn call() -> impl Strategy<Value = (Record, bool)> {
+        let ticks = || prop_oneof![8 => 0..4096u64, 1 => prop::sample::select(&[4095, 4096, 16383, 16384, 1 << 33])];
+        let sizes = prop::sample::select(&[0, 8, 1 << 35]);
+        (0..3u8, ticks(), ticks(), sizes, 0..3u32, prop::bool::weighted(0.1)).prop_map(
+            |(call, first, duration, bytes, peer, has_transfer)| {
+                (Record { code: record::FIRST_CALL + call, first, duration, bytes, peer }, has_transfer)
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 12, ..ProptestConfig::default() })]
+
+        #[test]
+        fn calls_come_back_across_windows_whether_echoed_or_not(calls in vec(call(), 0..12_000)) {
+            prop_assert_eq!(round_trip(&calls).0, calls);
+        }
+    }
+
+    #[test]
+    fn a_short_call_that_repeats_takes_four_bytes() {
+        let calls = [Call::Send, Call::Recv]
+            .map(|call| Record { code: record::FIRST_CALL + call as u8, first: 9, duration: 500, bytes: 8, peer: 2 })
+            .map(|call| (call, false))
+            .repeat(1001);
+        assert_eq!(round_trip(&calls), (calls.clone(), 2 * record::LEN + 2000 * echo::LEN));
     }
 }

@@ -7,6 +7,7 @@
 //! COLLECTIVE       habit                 bytes     root + 1
 //! FLOW, TRANSFER                         bytes     peer + 1
 //! REPEATS          calls                                      the next call stands for so many
+//! echoes           up to four more calls; see `echo`          192 or more
 //! ```
 //!
 //! The gap is in ticks since the last call ended. Other records belong to the call that follows them.
@@ -98,6 +99,6 @@ mod tests {
     fn stored_codes_keep_their_meaning() {
         let codes = [Call::Send, Call::Recv, Call::Bcast, Call::Put, Call::File_iwrite_all].map(|call| call as u8);
         assert_eq!(codes, [0, 13, 31, 78, 109]);
-        assert!(Call::ALL.len() <= usize::from(u8::MAX - FIRST_CALL));
+        assert!(Call::ALL.len() <= usize::from(crate::echo::FIRST_CODE - FIRST_CALL));
     }
 }

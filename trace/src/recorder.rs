@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::{self, File};
+use std::hint::cold_path;
 use std::io::{self, ErrorKind, Write};
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
@@ -127,7 +128,6 @@ const NESTED: u64 = 1;
 /// Starts to time a call, if calls are being recorded.
 #[inline(always)]
 pub fn enter(call: Call) -> Span {
-    #[cold]
     #[inline(never)]
     fn start() -> u64 {
         let start = |scribe: &mut Scribe| match std::mem::replace(&mut scribe.is_in_call, true) {
@@ -136,7 +136,13 @@ pub fn enter(call: Call) -> Span {
         };
         with_scribe(start).unwrap_or(0)
     }
-    Span { start: if is_on() { start() } else { 0 }, call, peer: 0, bytes: 0, _stays_on_its_thread: PhantomData }
+    let start = if is_on() {
+        cold_path();
+        start()
+    } else {
+        0
+    };
+    Span { start, call, peer: 0, bytes: 0, _stays_on_its_thread: PhantomData }
 }
 
 impl Span {
@@ -156,18 +162,21 @@ impl Span {
 impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
-        #[cold]
         #[inline(never)]
         fn finish(start: u64, call: Call, peer: u32, bytes: u64) {
-            with_scribe(|scribe| match start {
-                NESTED if peer != 0 && call.gives() => {
-                    scribe.detail(Record { code: record::TRANSFER, peer, bytes, ..Record::default() })
-                }
-                NESTED => {}
-                _ => scribe.call(start, call, peer, bytes),
-            });
+            with_scribe(
+                #[inline(always)]
+                |scribe| match start {
+                    NESTED if peer != 0 && call.gives() => {
+                        scribe.detail(Record { code: record::TRANSFER, peer, bytes, ..Record::default() })
+                    }
+                    NESTED => {}
+                    _ => scribe.call(start, call, peer, bytes),
+                },
+            );
         }
         if self.start != 0 {
+            cold_path();
             finish(self.start, self.call, self.peer, self.bytes);
         }
     }
@@ -203,9 +212,12 @@ pub fn flow(to: u32, bytes: usize) {
 /// `None` on a thread that is ending.
 #[inline(always)]
 fn with_scribe<T>(work: impl FnOnce(&mut Scribe) -> T) -> Option<T> {
-    let seated = |Seat(seat): &Seat| match &mut *seat.try_borrow_mut().ok()? {
-        Some(scribe) => Some(work(scribe)),
-        empty => Some(work(empty.insert(RECORDER.get()?.hire()))),
+    let seated = |Seat(seat): &Seat| {
+        let mut seat = seat.try_borrow_mut().ok()?;
+        if seat.is_none() {
+            RECORDER.get()?.hire(&mut seat);
+        }
+        seat.as_mut().map(work)
     };
     SEAT.try_with(seated).ok()?
 }
@@ -230,16 +242,16 @@ impl Shared {
 impl Recorder {
     #[cold]
     #[inline(never)]
-    fn hire(&self) -> Scribe {
+    fn hire(&self, seat: &mut Option<Scribe>) {
         let mut shared = self.shared.lock();
-        shared.idle.pop().unwrap_or_else(move || {
+        *seat = shared.idle.pop().or_else(move || {
             let path = note::events_path(&self.folder, self.rank, shared.threads);
             let file = File::options().read(true).write(true).create_new(true).open(path);
             shared.threads += u32::from(file.is_ok());
             drop(shared);
             let journal = file.inspect_err(|error| self.cut(error)).ok().map(Journal::new);
-            Scribe { clock: self.clock, journal, is_in_call: false, last_end: self.origin, polls: None }
-        })
+            Some(Scribe { clock: self.clock, journal, is_in_call: false, last_end: self.origin, polls: None })
+        });
     }
 
     fn note(&self, note: &Note) {
@@ -272,7 +284,11 @@ impl Scribe {
         let (code, first) = (record::FIRST_CALL + call as u8, start - self.last_end);
         let record = Record { code, first, duration: end - start, bytes, peer };
         (self.is_in_call, self.last_end) = (false, end);
-        if call.is_poll() { self.poll(record) } else { self.detail(record) }
+        if call.is_poll() {
+            self.poll(record);
+        } else if let Some(journal) = self.journal() {
+            journal.append_call(record);
+        }
     }
 
     #[inline(always)]

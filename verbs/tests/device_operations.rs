@@ -2,34 +2,11 @@
 
 mod rig;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use ironrail_verbs::*;
 use rig::{PATIENCE, Rig, connect, contents, is_readable, next, pattern, post, receive};
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it passes everything on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the contract is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the contract is the same.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn the_device_describes_itself_as_sysfs_does() {
@@ -133,17 +110,18 @@ fn a_chain_runs_in_order_and_allocates_nothing() {
     let from: [_; 16] = std::array::from_fn(|n| [memory.sge(n..n + 1)]);
     let into: [_; 16] = std::array::from_fn(|n| [memory.sge(32 + n..33 + n)]);
 
-    let before = ALLOCATIONS.get();
-    let mut receives: [_; 16] = std::array::from_fn(|n| ReceiveRequest::new(n as u64, &into[n]));
-    // SAFETY: `memory` outlives the requests.
-    unsafe { b.post_receive(&mut receives) }.unwrap();
-    let mut sends: [_; 16] = std::array::from_fn(|n| SendRequest::send(&from[n]).id(n as u64));
-    sends[15] = sends[15].signalled();
-    post(&a, &mut []).unwrap();
-    post(&a, &mut sends).unwrap();
-    assert_eq!(next(&rig.sends).id(), 15);
-    (0..16).for_each(|n| assert_eq!(next(&rig.receives).id(), n));
-    assert_eq!(ALLOCATIONS.get(), before);
+    let allocations = allocation_counter::measure(|| {
+        let mut receives: [_; 16] = std::array::from_fn(|n| ReceiveRequest::new(n as u64, &into[n]));
+        // SAFETY: `memory` outlives the requests.
+        unsafe { b.post_receive(&mut receives) }.unwrap();
+        let mut sends: [_; 16] = std::array::from_fn(|n| SendRequest::send(&from[n]).id(n as u64));
+        sends[15] = sends[15].signalled();
+        post(&a, &mut []).unwrap();
+        post(&a, &mut sends).unwrap();
+        assert_eq!(next(&rig.sends).id(), 15);
+        (0..16).for_each(|n| assert_eq!(next(&rig.receives).id(), n));
+    });
+    assert_eq!(allocations.count_total, 0);
     assert_eq!(contents(&memory, 32..48), pattern(16));
 }
 

@@ -28,6 +28,7 @@ mod point_to_point;
 mod predefined_types;
 mod processes;
 mod reductions;
+mod request_arrays;
 mod requests;
 mod sessions;
 mod statuses;

@@ -8,7 +8,7 @@ use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Verdict};
-use crate::info;
+use crate::ports;
 
 /// Below this, long messages are registered in pieces or copied.
 const AMPLE_LOCKED_MEMORY: u64 = 1 << 30;
@@ -76,8 +76,8 @@ impl Examination {
     fn port(&mut self, context: &Context, port: &Port, settings: &Settings) {
         let (device, number) = (context.device(), port.number);
         let name = format!("{}:{number}", device.name());
-        let text = format!("{} {}", device.name(), info::describe_port(device, port));
-        if !info::is_chosen(device, port, settings) {
+        let text = format!("{} {}", device.name(), ports::describe(device, port));
+        if !ports::is_chosen(device, port, settings) {
             return self.findings.push(Finding::fine(format!("{text}; excluded by IRONRAIL_DEVICES")));
         }
         let read = |file: &str| fs::read_to_string(format!("/sys/class/infiniband/{}/{file}", device.name())).ok();
@@ -86,7 +86,7 @@ impl Examination {
         let is_infiniband = device.transport() == Transport::InfiniBand && port.link_layer == LinkLayer::InfiniBand;
         let unused = "\nexport IRONRAIL_DEVICES=OTHER    # if this port is not meant to be used";
         let fault = |why: &str, cure: String| Finding::new(Verdict::Fault, format!("{text}; {why}"), cure + unused);
-        let finding = match (port.state, info::address(context, port, settings)) {
+        let finding = match (port.state, ports::address(context, port, settings)) {
             (PortState::Down, _) if is_infiniband => {
                 fault("it has no link", format!("ibstat {} {number}    # and check its cable", device.name()))
             }

@@ -1,32 +1,9 @@
 //! What repeated calls cost: the messages of the intended algorithm, no allocation, and none of a computing rank's time.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::Barrier;
 
 use super::failure::sum;
 use super::{Member, lossy, ranks, ranks_on};
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: the system's allocator does all the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn repeated_small_collectives_do_not_allocate() {
@@ -35,11 +12,12 @@ fn repeated_small_collectives_do_not_allocate() {
             collectives.force(algorithms.parse().unwrap());
             let mut values = [1u64; 1000];
             let allocations = |value: &mut u64| {
-                let before = ALLOCATIONS.get();
-                // SAFETY: one `u64`, at a new address each time.
-                unsafe { collectives.allreduce(endpoint, None, (&raw mut *value).cast(), 1, sum()) }.unwrap();
-                collectives.barrier(endpoint).unwrap();
-                ALLOCATIONS.get() - before
+                let allocations = allocation_counter::measure(|| {
+                    // SAFETY: one `u64`, at a new address each time.
+                    unsafe { collectives.allreduce(endpoint, None, (&raw mut *value).cast(), 1, sum()) }.unwrap();
+                    collectives.barrier(endpoint).unwrap();
+                });
+                allocations.count_total
             };
             // The transport allocates when a pool grows or it wakes a sleeper, so not every round can be free of it.
             assert_eq!(values.iter_mut().map(allocations).min(), Some(0));

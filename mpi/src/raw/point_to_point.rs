@@ -5,7 +5,7 @@ use ironrail_trace::{self as trace, Call, Span};
 use ironrail_transport::{self as transport, Lane, Mode, Pattern, Rank, Route, Tag};
 
 use super::data::packed_copy;
-use super::{Comm, CommId, Data, Destination, MAX_TAG, Request, Runtime, SendMode, Source, Status};
+use super::{Comm, CommId, Data, Destination, MAX_TAG, Request, Run, Runtime, SendMode, Source, Status};
 use crate::error::{Error, Result, error};
 
 /// A send that has passed its checks.
@@ -217,12 +217,9 @@ impl Comm {
         let outgoing = self.outgoing(data, to, tag, mode)?;
         if let (Some(route), Some(base), SendMode::Standard) = (outgoing.route, outgoing.buffer.contiguous(), mode)
             && !self.runtime().is_wary()
-            // SAFETY: the caller's promise.
-            && unsafe { self.endpoint().send_by_ring(route, base, outgoing.buffer.len()) }
         {
-            // Reading the clock takes as long as such a send, so the message does not wait for that.
-            drop(outgoing.trace(Call::Send));
-            return Ok(());
+            // SAFETY: the caller's promise.
+            return unsafe { self.send_traced(route, Run { address: base, len: outgoing.buffer.len() }) };
         }
         let _span = outgoing.trace(send_calls(mode)[0]);
         // SAFETY: the caller's promise.

@@ -32,7 +32,7 @@ fn search<T>(queue: &VecDeque<T>, fits: impl Fn(&T) -> bool) -> Option<Option<us
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Envelope {
     context: u64,
-    /// The source, then the tag.
+    /// The source, then the tag. It is hashed last.
     label: u64,
 }
 
@@ -81,9 +81,9 @@ impl Envelope {
 /// A set of envelopes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Selector {
-    /// Zero outside `mask`.
-    pub(crate) wanted: Envelope,
     pub(crate) mask: u64,
+    /// Zero outside `mask`. It comes last, so that the tag is hashed last.
+    pub(crate) wanted: Envelope,
 }
 
 impl Selector {

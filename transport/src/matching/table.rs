@@ -1,10 +1,10 @@
 //! A hash table whose entries keep their order, both overall and under each key.
 
-use std::collections::hash_map::Entry;
-use std::hash::Hash;
+use std::collections::hash_map::{Entry, HashMap};
+use std::hash::{BuildHasherDefault, Hash, Hasher};
 use std::iter::successors;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHasher;
 use slab::Slab;
 
 /// Where an entry is, until it is removed.
@@ -28,9 +28,37 @@ struct Node<K, V> {
     newer: Option<Place>,
 }
 
+/// Gives keys whose last words are consecutive, as tags tend to be, runs of adjacent buckets. A table that has outgrown the
+/// cache then misses it once for a run, and not for each key.
+#[derive(Default)]
+struct Neighbourly {
+    earlier: FxHasher,
+    last: u64,
+}
+
+impl Hasher for Neighbourly {
+    fn write(&mut self, bytes: &[u8]) {
+        self.earlier.write(bytes);
+    }
+
+    #[inline]
+    fn write_u64(&mut self, word: u64) {
+        self.earlier.write_u64(std::mem::replace(&mut self.last, word));
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        const RUN: u64 = 16;
+        let mut run = self.earlier.clone();
+        run.write_u64(self.last / RUN);
+        // The map takes a bucket from the low bits, and tells neighbours apart by the top seven.
+        run.finish().wrapping_add(self.last % RUN * (1 << 57 | 1))
+    }
+}
+
 pub(super) struct Table<K, V> {
     nodes: Slab<Node<K, V>>,
-    keys: FxHashMap<K, Ends>,
+    keys: HashMap<K, Ends, BuildHasherDefault<Neighbourly>>,
     oldest: Option<Place>,
     newest: Option<Place>,
     next_serial: u64,
@@ -38,7 +66,7 @@ pub(super) struct Table<K, V> {
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { nodes: Slab::new(), keys: FxHashMap::default(), oldest: None, newest: None, next_serial: 0 }
+        Self { nodes: Slab::new(), keys: HashMap::default(), oldest: None, newest: None, next_serial: 0 }
     }
 }
 
