@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What the scripts beside this share: a scratch folder, and trials that are counted.
 
+# shellcheck disable=SC2034 # It is for those scripts.
 top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 scratch=$(mktemp -d) failures=0
 trap 'rm -rf "$scratch"' EXIT

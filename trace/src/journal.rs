@@ -22,8 +22,12 @@ const LONGEST_ENTRY: usize = 4 * record::LEN;
 
 pub(crate) struct Journal {
     file: File,
-    /// `None` before the first record, and after a failure.
-    window: Option<MmapMut>,
+    /// Where the file system cannot map files, there is none, and each store is a write.
+    mapping: Option<MmapMut>,
+    /// Why such a write has failed.
+    failure: Option<io::Error>,
+    /// The window's. It is 0 before the first record, and after a failure.
+    len: usize,
     /// Where the next record goes, in the window.
     at: usize,
     /// How many bytes at the start of the last record are free for echoes.
@@ -39,22 +43,32 @@ pub(crate) struct Mark(usize);
 
 impl Journal {
     pub fn new(file: File) -> Journal {
-        Journal { file, window: None, at: 0, vacant: 0, originals: Originals::default(), end: 0 }
+        Journal {
+            file,
+            mapping: None,
+            failure: None,
+            len: 0,
+            at: 0,
+            vacant: 0,
+            originals: Originals::default(),
+            end: 0,
+        }
     }
 
     #[inline(always)]
     pub fn has_room(&self) -> bool {
-        self.window.as_ref().is_some_and(|window| self.at + LONGEST_ENTRY <= window.len())
+        self.at + LONGEST_ENTRY <= self.len
     }
 
     /// Maps the next window, unless the file would exceed `limit` bytes.
     #[cold]
     pub fn move_on(&mut self, limit: u64) -> io::Result<()> {
         // Empty wide halves change nothing, and zeros would end the file.
-        while self.window.as_ref().is_some_and(|window| self.at < window.len()) {
+        while self.at < self.len {
             self.push(Record { code: record::WIDE, ..Record::default() }.narrow());
         }
-        (self.window, self.vacant) = (None, 0);
+        (self.mapping, self.len, self.vacant) = (None, 0, 0);
+        self.failure.take().map_or(Ok(()), Err)?;
         let len = (self.end as usize).clamp(FIRST_WINDOW, LAST_WINDOW);
         let end = self.end + len as u64;
         if end > limit {
@@ -65,9 +79,9 @@ impl Journal {
         // A full disk is an error here, where a store would get a signal. It is also the quickest way to get the pages.
         self.file.write_all_at(&ZEROS[..len], self.end)?;
         // SAFETY: this process made the file, and nothing else writes or shortens it.
-        let window = unsafe { MmapOptions::new().offset(self.end).len(len).map_mut(&self.file) }?;
-        _ = window.advise(Advice::PopulateWrite);
-        (self.window, self.at, self.end) = (Some(window), 0, end);
+        self.mapping = unsafe { MmapOptions::new().offset(self.end).len(len).map_mut(&self.file) }.ok();
+        self.mapping.iter().for_each(|mapping| _ = mapping.advise(Advice::PopulateWrite));
+        (self.len, self.at, self.end) = (len, 0, end);
         Ok(())
     }
 
@@ -94,10 +108,7 @@ impl Journal {
             (self.at, self.vacant) = (self.at + record::LEN, record::LEN);
         }
         self.vacant -= echo::LEN;
-        let at = self.at - record::LEN + self.vacant;
-        if let Some(place) = self.window.as_mut().and_then(|window| window.get_mut(at..at + echo::LEN)) {
-            place.copy_from_slice(&echo.to_le_bytes());
-        }
+        self.put(self.at - record::LEN + self.vacant, echo.to_le_bytes());
     }
 
     /// Replaces a record, unless the new one would need a wide half.
@@ -121,10 +132,26 @@ impl Journal {
     /// The word with the code goes last, so a process that is killed leaves a whole record or none.
     #[inline(always)]
     fn store(&mut self, at: usize, [one, two]: Words) {
-        if let Some(place) = self.window.as_mut().and_then(|window| window.get_mut(at..at + record::LEN)) {
-            place[..8].copy_from_slice(&one.to_le_bytes());
-            compiler_fence(Ordering::Release);
-            place[8..].copy_from_slice(&two.to_le_bytes());
+        self.put(at, one.to_le_bytes());
+        compiler_fence(Ordering::Release);
+        self.put(at + size_of_val(&one), two.to_le_bytes());
+    }
+
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, at: usize, bytes: [u8; N]) {
+        match self.mapping.as_mut().and_then(|mapping| mapping.get_mut(at..at + N)) {
+            Some(place) => place.copy_from_slice(&bytes),
+            None => self.write(at, bytes),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write<const N: usize>(&mut self, at: usize, bytes: [u8; N]) {
+        if at + N <= self.len
+            && let Err(error) = self.file.write_all_at(&bytes, self.end - (self.len - at) as u64)
+        {
+            (self.failure, self.len) = (Some(error), 0);
         }
     }
 }

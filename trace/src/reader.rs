@@ -347,9 +347,9 @@ mod tests {
     use crate::journal::Journal;
 
     /// Writes the calls, each behind a transfer if it says so, and gives those that are read back and the bytes that they took.
-    fn round_trip(calls: &[(Record, bool)]) -> (Vec<(Record, bool)>, usize) {
+    fn round_trip(calls: &[(Record, bool)], can_map: bool) -> (Vec<(Record, bool)>, usize) {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut journal = Journal::new(file.reopen().unwrap());
+        let mut journal = Journal::new(File::options().read(can_map).write(true).open(file.path()).unwrap());
         for &(call, has_transfer) in calls {
             if !journal.has_room() {
                 journal.move_on(u64::MAX).unwrap();
@@ -392,8 +392,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 12, ..ProptestConfig::default() })]
 
         #[test]
-        fn calls_come_back_across_windows_whether_echoed_or_not(calls in vec(call(), 0..12_000)) {
-            prop_assert_eq!(round_trip(&calls).0, calls);
+        fn calls_come_back_across_windows_echoed_or_not_and_mapped_or_not(calls in vec(call(), 0..12_000), can_map: bool) {
+            prop_assert_eq!(round_trip(&calls, can_map).0, calls);
         }
     }
 
@@ -403,6 +403,6 @@ mod tests {
             .map(|call| Record { code: record::FIRST_CALL + call as u8, first: 9, duration: 500, bytes: 8, peer: 2 })
             .map(|call| (call, false))
             .repeat(1001);
-        assert_eq!(round_trip(&calls), (calls.clone(), 2 * record::LEN + 2000 * echo::LEN));
+        assert_eq!(round_trip(&calls, true), (calls.clone(), 2 * record::LEN + 2000 * echo::LEN));
     }
 }

@@ -21,7 +21,10 @@ const FEWEST_SIZES: usize = 8;
 pub fn bars(plan: &Plan, results: &Results) -> Fallible<Option<String>> {
     let rows = plan.rows.iter().zip(results).rev();
     let rows: Vec<_> = rows
-        .filter_map(|(row, cells)| Some((row, ratios(cells[0].as_ref().ok()?, &cells[1 + plan.variants..])?)))
+        .filter_map(|(row, cells)| {
+            let ours = cells[0].as_ref().ok()?;
+            Some((row, median(ours), ratios(ours, &cells[1 + plan.variants..])?))
+        })
         .collect();
     if rows.is_empty() {
         return Ok(None);
@@ -38,9 +41,14 @@ pub fn bars(plan: &Plan, results: &Results) -> Fallible<Option<String>> {
             .build_cartesian_2d(0.0..WIDEST, 0.0..rows.len() as f64)?;
         let legend = "Our figure over the best peer's. Line: the rounds' range. Tick: the target. Orange misses it; red is behind";
         chart.configure_mesh().disable_mesh().y_labels(0).label_style(FONT).x_desc(legend).draw()?;
-        for (place, (row, ratios)) in rows.iter().enumerate() {
+        for (place, (row, ours, ratios)) in rows.iter().enumerate() {
             let (y, ratio) = (place as f64 + 0.5, median(ratios));
-            let target = if let Some(Target::Ratio(target)) = plan.channel.target(row) { Some(target) } else { None };
+            let target = match plan.channel.target(row) {
+                Some(Target::Ratio(target)) => Some(target),
+                Some(Target::Under(limit)) => Some(ratio * limit / ours),
+                Some(Target::Instructions { aim, .. }) => aim.map(|aim| ratio * f64::from(aim) / ours),
+                Some(Target::Reference) | None => None,
+            };
             let ink = match target {
                 _ if ratio > 1.0 + crate::report::LEVEL => RED,
                 Some(target) if ratio > target => ORANGE,

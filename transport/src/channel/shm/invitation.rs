@@ -35,9 +35,11 @@ pub(super) struct Plan {
 }
 
 impl Plan {
+    /// The chunks come in pairs, so that neither process is left to copy one while the other waits.
     pub fn chunk_len(&self) -> usize {
         let len = self.len as usize;
-        len.div_ceil(2).clamp(MIN_CHUNK, MAX_CHUNK).max(len.div_ceil(u16::MAX.into())).next_multiple_of(PAGE)
+        let pairs = len.div_ceil(2 * MAX_CHUNK).clamp(1, usize::from(u16::MAX / 2));
+        len.div_ceil(2 * pairs).max(MIN_CHUNK).next_multiple_of(PAGE)
     }
 
     pub fn chunks(&self) -> u16 {
@@ -102,5 +104,20 @@ impl Invitation {
             Some((buffer, unsafe { buffer.hold() }))
         };
         Some((plan, [buffer(plan.from, from)?, buffer(plan.to, to)?]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_processes_get_equal_shares_of_any_length() {
+        for len in (16 << 10..8 << 20).step_by(37_001).chain([3 << 19, 1 << 32, 1 << 40]) {
+            let plan = Plan { len: len as u64, ..Plan::zeroed() };
+            let (chunks, each) = (usize::from(plan.chunks()), plan.chunk_len());
+            assert!((chunks - 1) * each < len && len <= chunks * each, "{len} bytes in {chunks} of {each}");
+            assert!(chunks.div_ceil(2) * each <= len / 2 + PAGE.max(len / 100), "{len} bytes in {chunks} of {each}");
+        }
     }
 }
