@@ -8,7 +8,7 @@
 //!
 //! A record holds up to four, filled from its end, so the first gives it a code of [`FIRST_CODE`] or more. The rest is zeros.
 
-use crate::record::Record;
+use crate::record::{FIRST_CALL, Record};
 
 pub(crate) const FIRST_CODE: u8 = 0b11 << 6;
 pub(crate) const LEN: usize = size_of::<u32>();
@@ -19,14 +19,17 @@ const SLOT_SHIFT: u32 = DURATION_BITS + GAP_BITS;
 const SLOTS: usize = 16;
 const ONES: u32 = (FIRST_CODE as u32) << 24;
 
-/// The calls that can be echoed. The writer and the reader each keep it, from every call that has a whole record.
+/// The calls that can be echoed. The writer and the reader each keep it, by the same rule.
 #[derive(Default)]
 pub(crate) struct Originals([Record; SLOTS]);
 
 impl Originals {
+    /// Takes each whole record, and keeps it if it is a call.
     #[inline(always)]
-    pub fn remember(&mut self, call: Record) {
-        self.0[slot(call)] = call;
+    pub fn remember(&mut self, record: Record) {
+        if record.code >= FIRST_CALL {
+            self.0[slot(record)] = record;
+        }
     }
 
     #[inline(always)]

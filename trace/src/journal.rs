@@ -91,9 +91,7 @@ impl Journal {
         if let Some(wide) = record.wide() {
             self.push(wide);
         }
-        if record.code >= record::FIRST_CALL {
-            self.originals.remember(record);
-        }
+        self.originals.remember(record);
         self.push(record.narrow())
     }
 

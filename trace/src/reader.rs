@@ -300,9 +300,7 @@ impl Events<'_> {
             let Some(words @ [low, high]) = self.words()? else { return Ok(None) };
             let record = Record::decode(words, wide);
             if record.code < echo::FIRST_CODE {
-                if record.code >= record::FIRST_CALL {
-                    self.originals.remember(record);
-                }
+                self.originals.remember(record);
                 return Ok(Some(record));
             }
             self.echoes = u128::from(high) << u64::BITS | u128::from(low);
